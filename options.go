@@ -1,0 +1,150 @@
+package untorn
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/untorn-kv/untorn/contract"
+)
+
+// A key has from 1 to MaxKeySize bytes, and a value from 0 to MaxValueSize.
+const MaxKeySize, MaxValueSize = 4096, 16 << 20
+
+// MinVolumeSize is the size of the smallest volume, in bytes.
+const MinVolumeSize = 16 << 20
+
+// Mode says how a write is made durable. It belongs to an open engine, not to
+// the volume: what is written in one mode opens in the other.
+type Mode int
+
+const (
+	// ModeAuto is ModeFsyncFree where the device contract holds, and ModeSync
+	// elsewhere. It goes over to ModeSync if the contract stops holding.
+	ModeAuto Mode = iota
+	// ModeFsyncFree acknowledges a write as soon as the device completes it.
+	// Open refuses it unless the device contract holds, and writing stops if
+	// the contract stops holding.
+	ModeFsyncFree
+	// ModeSync ends every commit with a flush.
+	ModeSync
+)
+
+// String returns "auto", "fsync-free" or "sync".
+func (m Mode) String() string {
+	switch m {
+	case ModeAuto:
+		return "auto"
+	case ModeFsyncFree:
+		return "fsync-free"
+	case ModeSync:
+		return "sync"
+	}
+	return fmt.Sprintf("Mode(%d)", int(m))
+}
+
+// Options configures [Open]. The zero value opens an existing volume for
+// writing, in the fastest mode that is known to be safe.
+type Options struct {
+	// Size is the size in bytes of the file volume to create if the path does
+	// not exist. Zero means do not create.
+	Size int64
+	// Mode says how writes are made durable.
+	Mode Mode
+	// Assume is the operator's word for what the device does not report. A
+	// false assumption can lose acknowledged writes when power fails.
+	Assume contract.Assumptions
+	// ReadOnly writes nothing, and shuts writers out. Read-only openers may
+	// share a file.
+	ReadOnly bool
+	// Logger receives the mode, recovery, damage and failures. Nil means
+	// [slog.Default].
+	Logger *slog.Logger
+
+	// CacheBytes is the memory for recently read values. Direct I/O bypasses
+	// the page cache, so with zero every Get reads the device.
+	CacheBytes int64
+	// IndexBytes is the memory that the index tries to stay within, by reading
+	// parts of itself again when they are needed. Zero means no limit.
+	IndexBytes int64
+	// DisableIOUring uses pread and pwrite even where io_uring is allowed.
+	DisableIOUring bool
+}
+
+func (o Options) validate() error {
+	switch {
+	case o.Mode < ModeAuto || o.Mode > ModeSync:
+		return fmt.Errorf("unknown %v: use ModeAuto, ModeFsyncFree or ModeSync", o.Mode)
+	case o.Size < 0 || o.CacheBytes < 0 || o.IndexBytes < 0:
+		return fmt.Errorf("sizes may not be negative: Size is %d, CacheBytes %d, IndexBytes %d",
+			o.Size, o.CacheBytes, o.IndexBytes)
+	}
+	return nil
+}
+
+// FormatOptions configures [Format].
+type FormatOptions struct {
+	// Size is the volume's size in bytes, rounded down to 4 KiB. Zero means
+	// all of a block device or of an existing file.
+	Size int64
+	// JournalSize is the journal's size in bytes, from 256 KiB to 1 GiB and at
+	// most a quarter of the volume. Zero means 1/32 of the volume, from 1 to
+	// 64 MiB, or 1/4096 of it where that is more. A larger journal means fewer
+	// checkpoints and larger batches, and a longer Open after a crash.
+	JournalSize int64
+	// Force overwrites a target that is not blank, but never one in use.
+	Force bool
+	// Progress, if set, is called as bytes are written.
+	Progress func(done, total int64)
+}
+
+// GrowOptions configures [Grow].
+type GrowOptions struct {
+	// Size is the new size in bytes, rounded down to 4 KiB. Zero means up to
+	// the present end of the device or file.
+	Size int64
+	// Logger is as in [Options].
+	Logger *slog.Logger
+	// Progress, if set, is called as bytes are written.
+	Progress func(done, total int64)
+}
+
+// RestoreOptions configures [Restore].
+type RestoreOptions struct {
+	// Size is the size in bytes of the file volume to create if the path does
+	// not exist. Zero means large enough for the backup.
+	Size int64
+	// Mode, Assume and Logger are as in [Options].
+	Mode   Mode
+	Assume contract.Assumptions
+	Logger *slog.Logger
+	// Progress, if set, is called as bytes of keys and values are stored.
+	Progress func(done, total int64)
+}
+
+// VerifyOptions configures [Engine.Verify].
+type VerifyOptions struct {
+	// Progress, if set, is called as bytes of values are checked.
+	Progress func(done, total int64)
+}
+
+// SalvageOptions configures [Salvage].
+type SalvageOptions struct {
+	// Progress, if set, is called as bytes of values are read.
+	Progress func(done, total int64)
+}
+
+// ListOptions selects what [Engine.List] yields. The zero value is every key.
+type ListOptions struct {
+	// Prefix keeps only the keys that start with it.
+	Prefix []byte
+	// After starts the listing just past this key, in the listing's direction.
+	// Pass the last Entry's Key to get the next page.
+	After []byte
+	// Delimiter folds all keys that contain it after Prefix into one Entry for
+	// each distinct part up to and including it, as folders fold files.
+	Delimiter []byte
+	// Limit is the most entries to yield. Zero means no limit.
+	Limit int
+	// Reverse lists in descending byte order.
+	Reverse bool
+}
