@@ -1,3 +1,11 @@
+// Package blockdev does aligned I/O on a raw block device or a preallocated
+// file: direct where that is allowed, through io_uring where that is allowed,
+// and under a lock that keeps other openers out.
+//
+// It is a building block of package untorn, and imports nothing of the module
+// but its errors. Calls block, and concurrency comes from making several at once.
+// Three locks never nest: one for each size of idle buffer, one for a ring's
+// queues, and one that makes flushes take turns.
 package blockdev
 
 // BlockSize is the unit of all I/O: every offset, length and buffer address is
@@ -5,7 +13,7 @@ package blockdev
 const BlockSize = 4096
 
 // A Request is one transfer between Buf and the device at byte Offset. Buf
-// comes from a [Pool].
+// comes from [Alloc].
 type Request struct {
 	Offset int64
 	Buf    []byte

@@ -1,0 +1,97 @@
+package blockdev
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/untorn-kv/untorn/internal/fault"
+)
+
+// draftSuffix names a file until it is complete. The name is fixed, so that the
+// next try takes over what an interrupted one left.
+const draftSuffix = ".untorn-new"
+
+// Create makes a new file at path. It is handed to fill empty and under another
+// name, and appears at path, durably, only if fill succeeds. If path has come
+// to exist meanwhile, the error wraps [fs.ErrExist].
+func Create(path string, opts Options, fill func(*File) error) error {
+	draft := path + draftSuffix
+	f, err := openDraft(draft, opts)
+	if err != nil {
+		if named := (*fs.PathError)(nil); errors.As(err, &named) {
+			named.Path = path
+		}
+		return err
+	}
+	if err = absent(path); err == nil {
+		err = f.Resize(0)
+	}
+	if err == nil {
+		err = fill(f)
+	}
+	if err == nil {
+		err = absent(path)
+	}
+	if err != nil {
+		return errors.Join(err, f.closeWith(func() error { return os.Remove(draft) }))
+	}
+	if err := f.closeWith(func() error { return os.Rename(draft, path) }); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+// openDraft locks the file that bears the draft's name now. The one first opened
+// may since have been finished and renamed by whoever held its lock.
+func openDraft(draft string, opts Options) (*File, error) {
+	for range 10 {
+		if named, err := os.Lstat(draft); err == nil && !named.Mode().IsRegular() {
+			return nil, fmt.Errorf("%s is in the way and is not a regular file: remove it", draft)
+		}
+		f, err := open(draft, false, os.O_CREATE, opts)
+		if err != nil {
+			return nil, err
+		}
+		opened, err := f.f.Stat()
+		if err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+		if named, err := os.Lstat(draft); err == nil && os.SameFile(opened, named) {
+			return f, nil
+		}
+		if err := f.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("%w: others keep creating it", fault.ErrLocked)
+}
+
+func absent(path string) error {
+	if _, err := os.Lstat(path); err == nil {
+		return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+	}
+	return nil
+}
+
+// Resize sets a regular file's length, and has the file system set aside all of
+// its blocks. If there is no room, the file keeps its length. New blocks must
+// still be written, and flushed, before writes to them change no metadata.
+func (f *File) Resize(size int64) error {
+	if f.raw {
+		return errors.New("a block device cannot be resized from here")
+	}
+	if size > 0 {
+		if err := preallocate(f.f, size); err != nil {
+			return errors.Join(fmt.Errorf("set aside %d bytes: %w", size, err), f.f.Truncate(f.Size()))
+		}
+	}
+	if err := f.f.Truncate(size); err != nil {
+		return err
+	}
+	f.size.Store(size)
+	// The file may be one that its owner has only just made.
+	return syncDir(filepath.Dir(f.path))
+}

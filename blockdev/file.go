@@ -1,0 +1,219 @@
+package blockdev
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/untorn-kv/untorn/internal/fault"
+)
+
+// lockPatience outlasts the lock of a killed process, which its unfinished
+// io_uring requests keep for a moment.
+const lockPatience = time.Second
+
+// Options configures [Open] and [Create].
+type Options struct {
+	// ReadOnly shares a file with other read-only openers.
+	ReadOnly bool
+	// NoRing uses pread and pwrite even where io_uring is allowed.
+	NoRing bool
+}
+
+// Info says how a [File] is reached.
+type Info struct {
+	// Raw is true of a block device, and false of a regular file.
+	Raw bool
+	// NoDirect is why I/O is buffered, or nil if it is direct.
+	NoDirect error
+	// NoRing is why pread and pwrite are used, or nil if io_uring is.
+	NoRing error
+}
+
+// A File is a [Device] on a block device or a regular file, locked until Close.
+type File struct {
+	f    *os.File
+	path string
+	raw  bool
+	size atomic.Int64
+
+	ring   *queue
+	noRing error
+
+	noDirect atomic.Pointer[error]
+	// written says that a write has succeeded, so direct I/O is known to work.
+	written atomic.Bool
+	dsync   atomic.Bool
+
+	readOnly bool
+	flushMu  sync.Mutex
+	flushErr error
+}
+
+// Open opens and locks an existing block device or regular file. If another
+// opener has it, the error wraps untorn's ErrLocked.
+func Open(path string, opts Options) (*File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	switch kind := info.Mode().Type(); {
+	case kind.IsRegular(), kind == fs.ModeDevice:
+		return open(path, kind == fs.ModeDevice, 0, opts)
+	case kind.IsDir():
+		err = fmt.Errorf("%w: name a file in it, or a block device", syscall.EISDIR)
+	case kind&fs.ModeCharDevice != 0:
+		err = errors.New("is a character device: name a block device, such as the namespace /dev/nvme0n1, or a file")
+	default:
+		err = errors.New("is neither a regular file nor a block device")
+	}
+	return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+}
+
+func open(path string, raw bool, flag int, opts Options) (*File, error) {
+	if !opts.ReadOnly {
+		flag |= os.O_RDWR
+	}
+	f, err := openLocked(path, flag, raw)
+	for start := time.Now(); errors.Is(err, fault.ErrLocked) && time.Since(start) < lockPatience; {
+		time.Sleep(2 * time.Millisecond)
+		f, err = openLocked(path, flag, raw)
+	}
+	if err != nil {
+		return nil, err
+	}
+	size, err := measure(f, raw)
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	file := &File{f: f, path: path, raw: raw, readOnly: opts.ReadOnly}
+	file.size.Store(size)
+	if err := setDirect(f, true); err != nil {
+		file.noDirect.Store(&err)
+	}
+	if opts.NoRing {
+		file.noRing = errors.New("turned off by an option")
+	} else {
+		file.ring, file.noRing = newQueue(f)
+	}
+	return file, nil
+}
+
+func lockedError(path string, raw bool) error {
+	err := fmt.Errorf("%w: close the program that has it open", fault.ErrLocked)
+	if raw {
+		err = fmt.Errorf("%w: the device is mounted, part of an array, or open in another program", fault.ErrLocked)
+	}
+	return &fs.PathError{Op: "open", Path: path, Err: err}
+}
+
+// Info says how the file is reached. Direct I/O is certain only once a write
+// has succeeded: some file systems accept it at first and refuse it in use.
+func (f *File) Info() Info {
+	info := Info{Raw: f.raw, NoRing: f.noRing}
+	if why := f.noDirect.Load(); why != nil {
+		info.NoDirect = *why
+	}
+	return info
+}
+
+// Size returns the length in bytes.
+func (f *File) Size() int64 { return f.size.Load() }
+
+// SetDSync makes later writes carry RWF_DSYNC, or not. Only Linux has it.
+func (f *File) SetDSync(on bool) { f.dsync.Store(on) }
+
+// Read implements [Device].
+func (f *File) Read(reqs []Request) error { return f.transfer(reading, reqs) }
+
+// Write implements [Device].
+func (f *File) Write(reqs []Request) error {
+	dir := writing
+	if f.dsync.Load() {
+		dir = writingDSync
+	}
+	err := f.transfer(dir, reqs)
+	if err == nil && len(reqs) > 0 && !f.written.Load() {
+		f.written.Store(true)
+	}
+	return err
+}
+
+type direction uint8
+
+const (
+	reading direction = iota
+	writing
+	writingDSync
+)
+
+func (d direction) failed(offset int64, err error) error {
+	verb := "write"
+	if d == reading {
+		verb = "read"
+	}
+	return fmt.Errorf("%s at byte %d: %w", verb, offset, err)
+}
+
+func (f *File) transfer(dir direction, reqs []Request) error {
+	size := f.Size()
+	for _, r := range reqs {
+		if r.Offset < 0 || r.Offset%BlockSize != 0 || len(r.Buf)%BlockSize != 0 || len(r.Buf) == 0 {
+			return dir.failed(r.Offset, fmt.Errorf("%d bytes are not whole, aligned blocks", len(r.Buf)))
+		}
+		if int64(len(r.Buf)) > size-r.Offset {
+			return dir.failed(r.Offset, io.ErrUnexpectedEOF)
+		}
+	}
+	unproven := !f.written.Load() && f.noDirect.Load() == nil
+	err := f.send(dir, reqs)
+	if err != nil && unproven && errors.Is(err, syscall.EINVAL) && setDirect(f.f, false) == nil {
+		why := fmt.Errorf("O_DIRECT was refused in use: %w", err)
+		f.noDirect.Store(&why)
+		return f.send(dir, reqs)
+	}
+	return err
+}
+
+func (f *File) send(dir direction, reqs []Request) error {
+	if f.ring != nil {
+		return f.ring.do(dir, reqs)
+	}
+	for _, r := range reqs {
+		if err := transferAt(f.f, dir, r.Buf, r.Offset); err != nil {
+			return dir.failed(r.Offset, err)
+		}
+	}
+	return nil
+}
+
+// Flush implements [Device]. Once one has failed, all later ones do: the kernel
+// reports a lost write to one caller only, and may have dropped the data.
+func (f *File) Flush() error {
+	f.flushMu.Lock()
+	defer f.flushMu.Unlock()
+	if f.flushErr == nil {
+		if err := flush(f.f, f.readOnly); err != nil {
+			f.flushErr = fmt.Errorf("flush: %w", err)
+		}
+	}
+	return f.flushErr
+}
+
+// DropCache makes later buffered reads come from the device. After a failed
+// flush the page cache can hold, as clean, bytes that never reached it.
+func (f *File) DropCache() error { return dropCache(f.f) }
+
+// Close implements [Device].
+func (f *File) Close() error {
+	if f.ring != nil {
+		f.ring.close()
+	}
+	return f.f.Close()
+}

@@ -1,0 +1,120 @@
+package superblock
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/fault"
+)
+
+// A Header is what the label and the two copies were found to hold.
+type Header struct {
+	// Labelled says that block 0 starts as the label does, and LabelOK that all of it is right.
+	Labelled, LabelOK bool
+	Copies            [2]Superblock
+	// Errs says why a copy is of no use.
+	Errs [2]error
+}
+
+// ReadHeader reads the label and both copies, each twice if it looks wrong. It
+// fails on a read error: the copy that cannot be read may be the newer one.
+func ReadHeader(dev blockdev.Device) (Header, error) {
+	h := Header{Errs: [2]error{fault.ErrNotFormatted, fault.ErrNotFormatted}}
+	buf := blockdev.Alloc(blockdev.BlockSize)
+	defer blockdev.Free(buf)
+	read := func(block int64, accept func() bool) error {
+		for try := 0; try < 2 && (block+1)*blockdev.BlockSize <= dev.Size(); try++ {
+			if err := dev.Read([]blockdev.Request{{Offset: block * blockdev.BlockSize, Buf: buf}}); err != nil || accept() {
+				return err
+			}
+		}
+		return nil
+	}
+	err := read(0, func() bool {
+		h.Labelled = bytes.HasPrefix(buf, []byte(Label))
+		h.LabelOK = h.Labelled && len(bytes.TrimRight(buf, "\x00")) == len(Label)
+		return h.LabelOK
+	})
+	for i, block := range CopyBlocks {
+		err = errors.Join(err, read(block, func() bool {
+			h.Copies[i], h.Errs[i] = Decode(buf)
+			return h.Errs[i] == nil
+		}))
+	}
+	return h, err
+}
+
+// Newest returns the copy that counts, in whatever state.
+func (h *Header) Newest() (Superblock, error) {
+	for _, err := range h.Errs {
+		if errors.Is(err, fault.ErrVersion) {
+			return Superblock{}, err // The other copy may be from before the upgrade.
+		}
+	}
+	if h.Errs[0] != nil && h.Errs[1] != nil {
+		if h.Labelled || errors.Is(errors.Join(h.Errs[:]...), fault.ErrCorrupt) {
+			return Superblock{}, fault.Corrupt("both superblock copies are bad")
+		}
+		return Superblock{}, fault.ErrNotFormatted
+	}
+	newest, other := h.Copies[1-h.Stale()], h.Copies[h.Stale()]
+	if h.Errs[h.Stale()] == nil && newest.State == Ready && other.State == Ready && newest.VolumeID != other.VolumeID {
+		return Superblock{}, fault.Corrupt("the two superblock copies belong to different volumes")
+	}
+	return newest, nil
+}
+
+// Stale returns the copy to write first: the invalid or older one.
+func (h *Header) Stale() int {
+	a, b := &h.Copies[0], &h.Copies[1]
+	switch {
+	case h.Errs[1] != nil:
+		return 1
+	case h.Errs[0] != nil:
+		return 0
+	case a.VolumeID != b.VolumeID: // A format has begun over an old volume.
+		if a.State != Ready {
+			return 1
+		}
+		return 0
+	case a.Epoch < b.Epoch:
+		return 0
+	}
+	return 1
+}
+
+// Write updates both copies, starting with first. All that was written before is
+// flushed first, and one copy is durable before the other is touched, so a crash
+// leaves a valid copy whose checkpoint is whole.
+func Write(dev blockdev.Device, s *Superblock, first int) error {
+	buf := blockdev.Alloc(blockdev.BlockSize)
+	defer blockdev.Free(buf)
+	s.Encode(buf)
+	if err := dev.Flush(); err != nil {
+		return err
+	}
+	for _, i := range []int{first, 1 - first} {
+		if err := writeDurably(dev, CopyBlocks[i], buf); err != nil {
+			return fmt.Errorf("superblock copy %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+// WriteLabel makes block 0 the label.
+func WriteLabel(dev blockdev.Device) error {
+	buf := blockdev.Alloc(blockdev.BlockSize)
+	defer blockdev.Free(buf)
+	clear(buf)
+	copy(buf, Label)
+	return writeDurably(dev, 0, buf)
+}
+
+func writeDurably(dev blockdev.Device, block int64, buf []byte) error {
+	if err := dev.Write([]blockdev.Request{{Offset: block * blockdev.BlockSize, Buf: buf}}); err != nil {
+		return err
+	}
+	return dev.Flush()
+}

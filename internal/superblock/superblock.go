@@ -1,0 +1,200 @@
+// Package superblock owns the first 16 blocks of a volume: the label, and the two
+// copies of the superblock, each of which holds all that Open needs. It has no
+// lock: one goroutine at a time updates a volume's superblock.
+//
+//	block 0    the label: Label, then zeros
+//	block 1    copy 0
+//	block 8    copy 1
+//	block 16   the journal, then the data zone
+//
+// A copy, with what each field guards against:
+//
+//	   0  8  "untornSB"
+//	   8  4  format version            a reader too old for the volume
+//	  12  4  required features         the same, for an unknown bit
+//	  16  4  optional features         nothing: a writer drops bits that it does not know
+//	  20  1  state                     a half-made volume
+//	  21  1  flags: 1 clean, 2 recount
+//	  22  2  zero
+//	  24 16  volume id                 blocks of an earlier format
+//	  40  8  epoch                     the older copy
+//	  48  8  generation                a journal tail that recovery abandoned
+//	  56  8  blocks in the volume      truncation
+//	  64  8  blocks in the journal
+//	  72  8  first journal sequence number that the checkpoint lacks
+//	  80 24  keys, their bytes, their values' bytes
+//	 104  …  pointers to the index's root and the space map, each after a varint length
+//	4092  4  CRC-32C of all before it  tearing and rot
+//
+// The magic, the version and the checksum keep their places in every version.
+package superblock
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/klauspost/crc32"
+
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/wire"
+)
+
+// The format's constants. Positions and lengths are in blocks.
+const (
+	Version      = 1
+	Label        = "untorn volume\n"
+	JournalStart = 16
+
+	MinBlocks        = 16 << 20 / blockdev.BlockSize
+	MaxBlocks        = 1 << 35
+	MinJournalBlocks = 256 << 10 / blockdev.BlockSize
+	MaxJournalBlocks = 1 << 30 / blockdev.BlockSize
+
+	// MaxRootBytes bounds each of the two pointers.
+	MaxRootBytes = 1900
+
+	magic     = "untornSB"
+	crcOffset = blockdev.BlockSize - 4
+
+	flagClean   = 1
+	flagRecount = 2
+)
+
+// CopyBlocks are the block numbers of the two copies.
+var CopyBlocks = [2]int64{1, 8}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// State says whether a volume is complete.
+type State uint8
+
+// Only a Ready volume opens. The other two count as blank.
+const (
+	Ready State = 1 + iota
+	Formatting
+	Restoring
+)
+
+// Totals counts what a volume holds.
+type Totals struct{ Keys, KeyBytes, ValueBytes int64 }
+
+// A Superblock describes a volume and its latest checkpoint.
+type Superblock struct {
+	State State
+	// Clean says that the journal holds nothing past the checkpoint.
+	Clean bool
+	// Recount says that index was lost, so the map and the totals count too much.
+	Recount bool
+
+	VolumeID [16]byte
+	// Epoch rises with every update, and Generation with every writable open.
+	Epoch, Generation     uint64
+	Blocks, JournalBlocks int64
+	JournalSeq            uint64
+	Totals                Totals
+	IndexRoot, MapRoot    []byte
+}
+
+// DataStart is the data zone's first block.
+func (s *Superblock) DataStart() int64 { return JournalStart + s.JournalBlocks }
+
+// Encode fills block with a copy.
+func (s *Superblock) Encode(block []byte) {
+	clear(block)
+	var flags byte
+	if s.Clean {
+		flags |= flagClean
+	}
+	if s.Recount {
+		flags |= flagRecount
+	}
+	le := binary.LittleEndian
+	b := le.AppendUint32(append(block[:0], magic...), Version)
+	b = le.AppendUint64(b, 0) // This version has no features.
+	b = append(append(b, byte(s.State), flags, 0, 0), s.VolumeID[:]...)
+	for _, n := range []uint64{
+		s.Epoch, s.Generation, uint64(s.Blocks), uint64(s.JournalBlocks), s.JournalSeq,
+		uint64(s.Totals.Keys), uint64(s.Totals.KeyBytes), uint64(s.Totals.ValueBytes),
+	} {
+		b = le.AppendUint64(b, n)
+	}
+	wire.AppendField(wire.AppendField(b, s.IndexRoot), s.MapRoot)
+	Seal(block)
+}
+
+// Seal sets a copy's checksum.
+func Seal(block []byte) {
+	binary.LittleEndian.PutUint32(block[crcOffset:], crc32.Checksum(block[:crcOffset], castagnoli))
+}
+
+// Decode reads a copy. It is not ours, or damaged, or of a later version: three errors.
+func Decode(block []byte) (Superblock, error) {
+	if len(block) != blockdev.BlockSize || !bytes.HasPrefix(block, []byte(magic)) {
+		return Superblock{}, fault.ErrNotFormatted
+	}
+	if binary.LittleEndian.Uint32(block[crcOffset:]) != crc32.Checksum(block[:crcOffset], castagnoli) {
+		return Superblock{}, fault.Corrupt("the superblock fails its checksum")
+	}
+	r := wire.NewReader(block[len(magic):crcOffset])
+	if version, required := r.Uint32(), r.Uint32(); version != Version || required != 0 {
+		return Superblock{}, fmt.Errorf("%w: the volume has format %d with features %#x, and this release reads format %d: "+
+			"upgrade untorn", fault.ErrVersion, version, required, Version)
+	}
+	r.Uint32()
+	s := Superblock{State: State(r.Byte())}
+	flags := r.Byte()
+	s.Clean, s.Recount = flags&flagClean != 0, flags&flagRecount != 0
+	r.Uint16()
+	copy(s.VolumeID[:], r.Bytes(16))
+	s.Epoch, s.Generation = r.Uint64(), r.Uint64()
+	s.Blocks, s.JournalBlocks, s.JournalSeq = int64(r.Uint64()), int64(r.Uint64()), r.Uint64()
+	s.Totals = Totals{Keys: int64(r.Uint64()), KeyBytes: int64(r.Uint64()), ValueBytes: int64(r.Uint64())}
+	s.IndexRoot, s.MapRoot = bytes.Clone(r.Field()), bytes.Clone(r.Field())
+	if err := s.check(); err != nil || !r.OK() {
+		return Superblock{}, fault.Corrupt("the superblock makes no sense: %v", errors.Join(err, cutShort(r)))
+	}
+	return s, nil
+}
+
+func cutShort(r wire.Reader) error {
+	if r.OK() {
+		return nil
+	}
+	return errors.New("a pointer runs past its end")
+}
+
+func (s *Superblock) check() error {
+	const counterLimit = 1 << 62 // No volume lives long enough, and sums cannot overflow.
+	switch {
+	case s.State < Ready || s.State > Restoring:
+		return fmt.Errorf("state %d", s.State)
+	case s.JournalSeq == 0 || max(s.JournalSeq, s.Epoch, s.Generation) > counterLimit:
+		return fmt.Errorf("sequence number %d, epoch %d, generation %d", s.JournalSeq, s.Epoch, s.Generation)
+	case max(len(s.IndexRoot), len(s.MapRoot)) > MaxRootBytes:
+		return errors.New("a pointer is too long")
+	}
+	return CheckLayout(s.Blocks, s.JournalBlocks)
+}
+
+// CheckLayout says why a volume cannot have these lengths.
+func CheckLayout(blocks, journalBlocks int64) error {
+	switch {
+	case blocks < MinBlocks || blocks > MaxBlocks:
+		return fmt.Errorf("a volume has from 16 MiB to 128 TiB, not %d bytes", blocks*blockdev.BlockSize)
+	case journalBlocks < MinJournalBlocks || journalBlocks > min(MaxJournalBlocks, blocks/4):
+		return fmt.Errorf("a journal has from 256 KiB to 1 GiB and at most a quarter of the volume's %d bytes, not %d",
+			blocks*blockdev.BlockSize, journalBlocks*blockdev.BlockSize)
+	}
+	return nil
+}
+
+// DefaultJournalBlocks is 1/32 of the volume, from 1 to 64 MiB, which replays in
+// seconds. Past 256 GiB it is 1/4096, so that the checkpoints of a large index
+// stay a small share of the writes.
+func DefaultJournalBlocks(blocks int64) int64 {
+	const mib = 1 << 20 / blockdev.BlockSize
+	return max(mib, min(blocks/32, 64*mib), min(blocks/4096, MaxJournalBlocks))
+}
