@@ -1,0 +1,85 @@
+package contract
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Gather collects the facts about a block device or a file. For a folder, or a
+// path that does not exist yet, they are those of a volume as it would be made
+// there.
+//
+// It fails only if the path cannot be looked at or could never hold a volume.
+// Anything else that it cannot learn is recorded in the facts, and judged unknown.
+func Gather(path string) (Facts, error) {
+	resolved, info, err := locate(path)
+	if err != nil {
+		return Facts{}, fmt.Errorf("check device contract: %w", err)
+	}
+	return gather(resolved, info), nil
+}
+
+// locate resolves path or, if it does not exist, the nearest folder above it.
+func locate(path string) (string, fs.FileInfo, error) {
+	if path == "" {
+		return "", nil, errors.New("the path is empty")
+	}
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return locateMissing(path, err)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	if t := info.Mode().Type(); t != 0 && t != fs.ModeDir && t != fs.ModeDevice {
+		hint := ""
+		if strings.HasPrefix(path, "/dev/n") && path != "/dev/null" {
+			hint = "; name an NVMe drive by its namespace, such as /dev/nvme0n1"
+		}
+		return "", nil, fmt.Errorf("%q is not a block device, a file or a folder%s", path, hint)
+	}
+	resolved, err := resolve(path)
+	return resolved, info, err
+}
+
+// locateMissing never cleans the path: after a link, ".." is not the folder that
+// the text suggests, and may be on another disk.
+func locateMissing(path string, notExist error) (string, fs.FileInfo, error) {
+	parent, name := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
+	if name == "" || name == "." {
+		if parent == "" || parent == path {
+			return "", nil, notExist
+		}
+	}
+	next := parent
+	if target, err := os.Readlink(parent + name); err == nil {
+		// A file made through a dangling link lands where the link points.
+		next = parent + target
+		if filepath.IsAbs(target) {
+			next = target
+		}
+	}
+	if next == "" {
+		next = "."
+	}
+	dir, info, err := locate(next)
+	if err == nil && strings.HasPrefix(dir+"/", "/dev/") && !strings.HasPrefix(dir+"/", "/dev/shm/") {
+		err = notExist // a mistyped device, not a file to be made
+	}
+	return dir, info, err
+}
+
+func resolve(path string) (string, error) {
+	if !filepath.IsAbs(path) && filepath.Separator == '/' {
+		wd, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = wd + "/" + path // Join would clean it
+	}
+	return filepath.EvalSymlinks(path)
+}

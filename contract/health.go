@@ -1,0 +1,51 @@
+package contract
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+)
+
+// judgeHealth looks at every drive, also those under layers that hide the other
+// clauses, since no assumption may hide a failed backup.
+func judgeHealth(f Facts) finding {
+	if f.Saved {
+		return found(Unknown, "Identify output does not include the SMART log")
+	}
+	var findings []finding
+	f.Device.walk(func(d Device, _ int) {
+		if d.Drive != nil {
+			findings = append(findings, driveHealth(d))
+		}
+	})
+	if len(findings) == 0 {
+		return found(Met, "nothing reports a failure, as there is no NVMe health log to read")
+	}
+	return worst(findings...)
+}
+
+func driveHealth(d Device) finding {
+	const replace = "back up the volume now, and replace the drive"
+	h := d.Drive.Health
+	switch {
+	case d.Drive.logOutOfReach():
+		return found(Met, "nothing reports a failure, but the SMART log of %s was not read", d.Name)
+	case h == nil:
+		return found(Unknown, "%s did not give its SMART log (%v)", d.Name, d.Drive.HealthErr)
+	case h.BackupFailed():
+		return found(NotMet, "%s reports that its power-loss backup has failed", d.Name).fix(replace)
+	case h.ReadOnly():
+		return found(NotMet, "%s reports that its media is read-only", d.Name).fix(replace)
+	}
+	capacitor := ""
+	if ocp := d.Drive.OCP; ocp != nil && ocp.CapacitorHealth != 0xFFFF {
+		capacitor = fmt.Sprintf(", capacitor health %d%%", ocp.CapacitorHealth)
+	}
+	return found(Met, "%s reports no failed backup and writable media (%d unsafe shutdowns%s)", d.Name, h.UnsafeShutdowns, capacitor)
+}
+
+// logOutOfReach is the one exception to "unknown is no": this process may not
+// ask for the log. A drive that is asked and fails to answer gets no such grace.
+func (d *Drive) logOutOfReach() bool {
+	return d.Health == nil && (errors.Is(d.HealthErr, fs.ErrPermission) || errors.Is(d.HealthErr, fs.ErrNotExist))
+}

@@ -1,0 +1,106 @@
+package contract
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Judge applies the contract to the facts. It does no I/O.
+func Judge(f Facts, a Assumptions) Report {
+	cache := judgeCache(f.Device, f.Saved, true)
+	atomic := judgeAtomic(f.Device)
+	r := Report{
+		Met:              true,
+		Mode:             "fsync-free",
+		AtomicWriteBytes: atomicWriteBytes(f.Device),
+		Layers:           printableAll(layers(f)),
+		Warnings:         printableAll(warnings(f)),
+		Clauses: []Clause{
+			cache.clause("cache", a.ProtectedCache),
+			atomic.clause("atomic", a.AtomicWrites),
+			judgeHealth(f).clause("health", false),
+			judgeDirect(f).clause("direct", false),
+		},
+	}
+	if slices.ContainsFunc(r.Clauses, func(c Clause) bool { return !c.Holds() }) {
+		r.Met, r.Mode = false, "sync"
+	}
+	r.NeedsDSync = r.Met && !a.ProtectedCache && (f.File != nil || hasVolatileCache(f.Device))
+	return r
+}
+
+// A finding is what one rule says of one layer.
+type finding struct {
+	status           Status
+	evidence, remedy string
+}
+
+func found(s Status, format string, args ...any) finding {
+	return finding{status: s, evidence: fmt.Sprintf(format, args...)}
+}
+
+func (f finding) fix(format string, args ...any) finding {
+	f.remedy = fmt.Sprintf(format, args...)
+	return f
+}
+
+func (f finding) clause(id string, assumed bool) Clause {
+	if assumed {
+		return Clause{ID: id, Status: Assumed, Evidence: printable(
+			fmt.Sprintf("on the operator's word; otherwise %s, as %s", f.status, f.evidence))}
+	}
+	return Clause{ID: id, Status: f.status, Evidence: printable(f.evidence), Remedy: printable(f.remedy)}
+}
+
+// worst merges the findings that share the worst status. No findings at all
+// prove nothing.
+func worst(findings ...finding) finding {
+	for _, status := range []Status{NotMet, Unknown, Met} {
+		var evidence, remedies []string
+		for _, f := range findings {
+			if f.status == status {
+				evidence = appendNew(evidence, f.evidence)
+				remedies = appendNew(remedies, f.remedy)
+			}
+		}
+		if len(evidence) > 0 {
+			return finding{status, strings.Join(evidence, "; "), strings.Join(remedies, "; ")}
+		}
+	}
+	return found(Unknown, "no device was found beneath it")
+}
+
+// ofMembers judges each member of d.
+func ofMembers(d Device, judge func(Device) finding) finding {
+	var findings []finding
+	for _, m := range d.Members {
+		findings = append(findings, judge(m))
+	}
+	return worst(findings...)
+}
+
+// notNVMe is the finding, for cache or atomic, on a device that cannot be asked.
+func notNVMe(d Device, question string) finding {
+	switch d.Kind {
+	case Memory:
+		return found(NotMet, "%s, which keeps nothing without power", d.phrase()).fix(useSSD)
+	case Opaque, Indirect:
+		return found(Unknown, "%s, which does not say %s", d.phrase(), question).fix(useNVMe)
+	default:
+		return found(Unknown, "%s", d.phrase())
+	}
+}
+
+const (
+	useSSD  = "put the volume on an SSD"
+	useNVMe = "stay in sync mode, or use an NVMe drive with power-loss protection; " +
+		"pass --assume cache,atomic only if the device's maker guarantees both"
+)
+
+func appendNew(list []string, s string) []string {
+	if s == "" || slices.Contains(list, s) {
+		return list
+	}
+	return append(list, s)
+}

@@ -1,0 +1,180 @@
+package contract
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	sectorBytes = 512 // the unit of sysfs and device-mapper, whatever the block size
+	maxDepth    = 16  // ends a circle, which a loop device's stale file name can make
+)
+
+// A sysDir is a block device's folder in sysfs.
+type sysDir string
+
+func (s sysDir) path(name string) string { return filepath.Join(string(s), name) }
+func (s sysDir) name() string            { return filepath.Base(string(s)) }
+
+func (s sysDir) has(name string) bool {
+	_, err := os.Stat(s.path(name))
+	return err == nil
+}
+
+// text returns an attribute, or "" if it cannot be read.
+func (s sysDir) text(name string) string {
+	b, _ := os.ReadFile(s.path(name))
+	return strings.TrimSuffix(string(b), "\n")
+}
+
+func (s sysDir) number(name string) (int64, error) {
+	n, err := strconv.ParseInt(s.text(name), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%s holds no number", s.path(name))
+	}
+	return n, nil
+}
+
+// list returns the entries of a subfolder whose names match.
+func (s sysDir) list(folder string, match *regexp.Regexp) []sysDir {
+	entries, _ := os.ReadDir(s.path(folder))
+	var dirs []sysDir
+	for _, e := range entries {
+		if match == nil || match.MatchString(e.Name()) {
+			dirs = append(dirs, sysDir(s.path(folder+"/"+e.Name())))
+		}
+	}
+	return dirs
+}
+
+func (s sysDir) deviceNumber() uint64 {
+	var major, minor uint32
+	_, _ = fmt.Sscanf(s.text("dev"), "%d:%d", &major, &minor) // 0:0 matches no device
+	return unix.Mkdev(major, minor)
+}
+
+func (h host) numbered(number uint64) Device {
+	return h.device(sysDir(filepath.Join(h.sysfs, "dev/block", majorMinor(number))))
+}
+
+// device describes the block device that link leads to, and all beneath it.
+func (h host) device(link sysDir) Device {
+	resolved, err := filepath.EvalSymlinks(string(link))
+	if err != nil {
+		return Device{Name: "device " + link.name(), What: fmt.Sprintf("not in sysfs (%v)", err)}
+	}
+	dir := sysDir(resolved)
+	d := Device{Name: dir.name()}
+	if h.depth++; h.depth > maxDepth {
+		d.What = "stacked too deep to follow"
+		return d
+	}
+	if dir.has("partition") {
+		err = h.partition(&d, dir)
+	} else {
+		err = h.disk(&d, dir)
+	}
+	if err != nil {
+		d.Kind, d.What = Unseen, fmt.Sprintf("a device that could not be examined (%v)", err)
+	}
+	return d
+}
+
+func (h host) partition(d *Device, dir sysDir) error {
+	disk := h.device(sysDir(filepath.Dir(string(dir))))
+	start, err := dir.number("start")
+	d.Kind, d.What = Mapping, "a partition"
+	d.Offsets, d.WriteBack, d.Members = []int64{start * sectorBytes}, disk.WriteBack, []Device{disk}
+	return err
+}
+
+var (
+	namespaceName  = regexp.MustCompile(`^nvme\d+n\d+$`)
+	controllerName = regexp.MustCompile(`^nvme\d+$`)
+	memoryName     = regexp.MustCompile(`^z?ram\d+$`)
+	cachingName    = regexp.MustCompile(`^(bcache|zd|cas\d+-)\d+$`) // bcache, a ZFS volume, Open CAS
+)
+
+func (h host) disk(d *Device, dir sysDir) (err error) {
+	if d.BlockBytes, err = dir.number("queue/logical_block_size"); err != nil {
+		return err
+	}
+	d.WriteBack = dir.text("queue/write_cache") == "write back"
+	d.Zoned = strings.HasPrefix(dir.text("queue/zoned"), "host-")
+	d.KernelAtomic, _ = dir.number("queue/atomic_write_unit_max_bytes") // since Linux 6.11
+	if namespaceName.MatchString(d.Name) {
+		h.namespace(d, dir)
+		return nil
+	}
+	for _, slave := range dir.list("slaves", nil) {
+		d.Members = append(d.Members, h.device(slave))
+	}
+	switch {
+	case dir.has("md"):
+		return raid(d, dir)
+	case dir.has("dm"):
+		return h.mapper(d, dir)
+	case strings.HasPrefix(d.Name, "loop"):
+		h.loop(d, dir)
+	case memoryName.MatchString(d.Name):
+		d.Kind, d.What = Memory, "a RAM disk"
+	case cachingName.MatchString(d.Name):
+		d.Kind, d.What = Indirect, "a caching device"
+	case strings.HasPrefix(d.Name, "vd"):
+		d.Kind, d.What = Opaque, "a virtio disk"
+	case strings.HasPrefix(d.Name, "sd"):
+		d.Kind, d.What = Opaque, "a SCSI or SATA disk"
+	default:
+		d.Kind, d.What = Opaque, "a block device other than NVMe"
+	}
+	return nil
+}
+
+var raidMemberName = regexp.MustCompile(`^dev-`)
+
+func raid(d *Device, dir sysDir) error {
+	level := dir.text("md/level")
+	d.Kind, d.What = Opaque, "an md "+level+" array"
+	if level != "raid0" {
+		return nil
+	}
+	chunk, err := dir.number("md/chunk_size")
+	if err != nil {
+		return err
+	}
+	d.Kind, d.Offsets = Mapping, []int64{chunk}
+	members := dir.list("md", raidMemberName)
+	if len(members) != len(d.Members) {
+		return fmt.Errorf("it lists %d members, but %d devices lie beneath it", len(members), len(d.Members))
+	}
+	for _, member := range members {
+		offset, err := member.number("offset")
+		if err != nil {
+			return err
+		}
+		d.Offsets = append(d.Offsets, offset*sectorBytes)
+	}
+	return nil
+}
+
+func (h host) loop(d *Device, dir sysDir) {
+	d.Kind, d.What = Indirect, "a loop device without direct I/O"
+	if dir.text("loop/dio") == "1" {
+		d.Kind, d.What = Opaque, "a loop device"
+	}
+	// The file may be deleted, or in another mount namespace.
+	path := dir.text("loop/backing_file")
+	if info, err := os.Stat(path); err == nil {
+		backing := h.gather(path, info)
+		d.Backing = backing.File
+		if backing.Device.Name != "" || backing.Device.Kind == Memory {
+			d.Members = []Device{backing.Device}
+		}
+	}
+}
