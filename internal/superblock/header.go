@@ -18,32 +18,45 @@ type Header struct {
 	Errs [2]error
 }
 
-// ReadHeader reads the label and both copies, each twice if it looks wrong. It
-// fails on a read error: the copy that cannot be read may be the newer one.
+// ReadHeader reads the label and both copies, each twice if it looks wrong. A
+// block that cannot be read is bad like any other, but if no copy is left, the
+// read error is returned: nothing is known of the target then.
 func ReadHeader(dev blockdev.Device) (Header, error) {
 	h := Header{Errs: [2]error{fault.ErrNotFormatted, fault.ErrNotFormatted}}
 	buf := blockdev.Alloc(blockdev.BlockSize)
 	defer blockdev.Free(buf)
-	read := func(block int64, accept func() bool) error {
+	read := func(block int64, accept func() bool) (err error) {
 		for try := 0; try < 2 && (block+1)*blockdev.BlockSize <= dev.Size(); try++ {
-			if err := dev.Read([]blockdev.Request{{Offset: block * blockdev.BlockSize, Buf: buf}}); err != nil || accept() {
-				return err
+			if err = dev.Read([]blockdev.Request{{Offset: block * blockdev.BlockSize, Buf: buf}}); err == nil && accept() {
+				break
 			}
 		}
-		return nil
+		return err
 	}
-	err := read(0, func() bool {
+	unread := read(0, func() bool {
 		h.Labelled = bytes.HasPrefix(buf, []byte(Label))
 		h.LabelOK = h.Labelled && len(bytes.TrimRight(buf, "\x00")) == len(Label)
 		return h.LabelOK
 	})
 	for i, block := range CopyBlocks {
-		err = errors.Join(err, read(block, func() bool {
+		err := read(block, func() bool {
 			h.Copies[i], h.Errs[i] = Decode(buf)
 			return h.Errs[i] == nil
-		}))
+		})
+		if err != nil {
+			h.Errs[i], unread = err, err
+		}
 	}
-	return h, err
+	if h.Errs[0] != nil && h.Errs[1] != nil {
+		return h, unread
+	}
+	return h, nil
+}
+
+// Agree says that both copies are valid and from one update.
+func (h *Header) Agree() bool {
+	a, b := &h.Copies[0], &h.Copies[1]
+	return h.Errs[0] == nil && h.Errs[1] == nil && a.VolumeID == b.VolumeID && a.Epoch == b.Epoch
 }
 
 // Newest returns the copy that counts, in whatever state.

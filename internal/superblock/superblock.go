@@ -23,7 +23,8 @@
 //	  64  8  blocks in the journal
 //	  72  8  first journal sequence number that the checkpoint lacks
 //	  80 24  keys, their bytes, their values' bytes
-//	 104  …  pointers to the index's root and the space map, each after a varint length
+//	 104  …  pointers to the index's root, a spare copy of that root, and the
+//	         space map, each after its length as a varint
 //	4092  4  CRC-32C of all before it  tearing and rot
 //
 // The magic, the version and the checksum keep their places in every version.
@@ -53,8 +54,8 @@ const (
 	MinJournalBlocks = 256 << 10 / blockdev.BlockSize
 	MaxJournalBlocks = 1 << 30 / blockdev.BlockSize
 
-	// MaxRootBytes bounds each of the two pointers.
-	MaxRootBytes = 1900
+	// MaxRootBytes bounds each of the three pointers.
+	MaxRootBytes = 1300
 
 	magic     = "untornSB"
 	crcOffset = blockdev.BlockSize - 4
@@ -95,7 +96,8 @@ type Superblock struct {
 	Blocks, JournalBlocks int64
 	JournalSeq            uint64
 	Totals                Totals
-	IndexRoot, MapRoot    []byte
+
+	IndexRoot, SpareRoot, MapRoot []byte
 }
 
 // DataStart is the data zone's first block.
@@ -121,7 +123,9 @@ func (s *Superblock) Encode(block []byte) {
 	} {
 		b = le.AppendUint64(b, n)
 	}
-	wire.AppendField(wire.AppendField(b, s.IndexRoot), s.MapRoot)
+	for _, root := range [][]byte{s.IndexRoot, s.SpareRoot, s.MapRoot} {
+		b = wire.AppendField(b, root)
+	}
 	Seal(block)
 }
 
@@ -152,18 +156,14 @@ func Decode(block []byte) (Superblock, error) {
 	s.Epoch, s.Generation = r.Uint64(), r.Uint64()
 	s.Blocks, s.JournalBlocks, s.JournalSeq = int64(r.Uint64()), int64(r.Uint64()), r.Uint64()
 	s.Totals = Totals{Keys: int64(r.Uint64()), KeyBytes: int64(r.Uint64()), ValueBytes: int64(r.Uint64())}
-	s.IndexRoot, s.MapRoot = bytes.Clone(r.Field()), bytes.Clone(r.Field())
-	if err := s.check(); err != nil || !r.OK() {
-		return Superblock{}, fault.Corrupt("the superblock makes no sense: %v", errors.Join(err, cutShort(r)))
+	s.IndexRoot, s.SpareRoot, s.MapRoot = bytes.Clone(r.Field()), bytes.Clone(r.Field()), bytes.Clone(r.Field())
+	if !r.OK() {
+		return Superblock{}, fault.Corrupt("a pointer runs past the superblock's end")
+	}
+	if err := s.check(); err != nil {
+		return Superblock{}, fault.Corrupt("the superblock makes no sense: %v", err)
 	}
 	return s, nil
-}
-
-func cutShort(r wire.Reader) error {
-	if r.OK() {
-		return nil
-	}
-	return errors.New("a pointer runs past its end")
 }
 
 func (s *Superblock) check() error {
@@ -173,7 +173,7 @@ func (s *Superblock) check() error {
 		return fmt.Errorf("state %d", s.State)
 	case s.JournalSeq == 0 || max(s.JournalSeq, s.Epoch, s.Generation) > counterLimit:
 		return fmt.Errorf("sequence number %d, epoch %d, generation %d", s.JournalSeq, s.Epoch, s.Generation)
-	case max(len(s.IndexRoot), len(s.MapRoot)) > MaxRootBytes:
+	case max(len(s.IndexRoot), len(s.SpareRoot), len(s.MapRoot)) > MaxRootBytes:
 		return errors.New("a pointer is too long")
 	}
 	return CheckLayout(s.Blocks, s.JournalBlocks)

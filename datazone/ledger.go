@@ -1,0 +1,223 @@
+package datazone
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/untorn-kv/untorn/internal/fault"
+)
+
+const (
+	// pageBlocks is how many blocks one page of the ledger covers: 64 MiB.
+	pageBlocks = 1 << 14
+
+	// SparseLevels is how many grades of sparseness there are. A block is at
+	// level n when at least n eighths of it are dead.
+	SparseLevels = 8
+	levelBytes   = blockSize / SparseLevels
+)
+
+// A page is the unit of copy-on-write, in memory and on disk.
+type page struct {
+	// owner is the one ledger that may change this page in place.
+	owner *owner
+	used  [pageBlocks / 64]uint64
+	// dead counts the bytes of each used block that no value owns. It is nil
+	// while the page has no such block, which is always for large values.
+	dead    *[pageBlocks]uint16
+	partial int
+}
+
+type owner struct{ _ byte }
+
+func (p *page) live(i int64) int {
+	switch {
+	case p == nil || p.used[i/64]&(1<<(i%64)) == 0:
+		return 0
+	case p.dead == nil:
+		return blockSize
+	}
+	return blockSize - int(p.dead[i])
+}
+
+// Usage sums up a [Ledger].
+type Usage struct {
+	// Blocks counts the blocks in use, and IndexBlocks those that index blobs own.
+	Blocks, IndexBlocks int64
+	// dead holds the dead bytes in the blocks whose highest level is n.
+	dead [SparseLevels]int64
+}
+
+// DeadBytes sums the dead bytes in the blocks at a level of sparseness. Level 0 is all blocks.
+func (u *Usage) DeadBytes(level int) (bytes int64) {
+	for _, n := range u.dead[level:] {
+		bytes += n
+	}
+	return bytes
+}
+
+// count adds or removes one block with this many live bytes.
+func (u *Usage) count(live int, sign int64) {
+	if dead := blockSize - live; live > 0 {
+		u.Blocks += sign
+		u.dead[dead/levelBytes] += sign * int64(dead)
+	}
+}
+
+// A Ledger knows how many bytes of each block are owned.
+type Ledger struct {
+	zone  Zone
+	owner *owner
+	pages []*page
+	usage Usage
+}
+
+// NewLedger returns the ledger of an empty zone.
+func NewLedger(z Zone) *Ledger {
+	l := &Ledger{owner: new(owner)}
+	l.Grow(z)
+	return l
+}
+
+func pageCount(z Zone) int { return int((z.Blocks + pageBlocks - 1) / pageBlocks) }
+
+// Grow adds the free blocks of a zone that has become longer.
+func (l *Ledger) Grow(z Zone) {
+	l.zone = z
+	l.pages = append(l.pages, make([]*page, pageCount(z)-len(l.pages))...)
+}
+
+// Usage returns the sums.
+func (l *Ledger) Usage() Usage { return l.usage }
+
+// Clone returns an independent ledger that shares its pages until they change.
+func (l *Ledger) Clone() *Ledger {
+	l.owner = new(owner)
+	return &Ledger{zone: l.zone, owner: new(owner), pages: slices.Clone(l.pages), usage: l.usage}
+}
+
+func (l *Ledger) live(block int64) int { return l.pages[block/pageBlocks].live(block % pageBlocks) }
+
+// Claim marks p's bytes as owned. It fails, part done, if there is no room for
+// them in their blocks: two pointers would name the same bytes.
+func (l *Ledger) Claim(p *Pointer) error {
+	for block, n := range p.shares() {
+		live := l.live(block)
+		if live+n > blockSize {
+			return fault.Corrupt("block %d of the data zone is claimed twice", block)
+		}
+		l.set(block, live, live+n)
+	}
+	return nil
+}
+
+// Release undoes Claim, and appends the blocks that this leaves empty to freed.
+func (l *Ledger) Release(p *Pointer, freed []Run) ([]Run, error) {
+	for block, n := range p.shares() {
+		live := l.live(block)
+		if live < n {
+			return freed, fault.Corrupt("block %d of the data zone is freed twice", block)
+		}
+		if l.set(block, live, live-n); live == n {
+			freed = appendRun(freed, Run{block, 1})
+		}
+	}
+	return freed, nil
+}
+
+// Reindex claims the index blobs that a checkpoint wrote and releases those that it dropped.
+func (l *Ledger) Reindex(written, dropped []Pointer) (freed []Run, err error) {
+	for i := range written {
+		if err := l.Claim(&written[i]); err != nil {
+			return nil, err
+		}
+		l.usage.IndexBlocks += written[i].Blocks()
+	}
+	for i := range dropped {
+		if freed, err = l.Release(&dropped[i], freed); err != nil {
+			return nil, err
+		}
+		l.usage.IndexBlocks -= dropped[i].Blocks()
+	}
+	return freed, nil
+}
+
+func (l *Ledger) set(block int64, was, now int) {
+	p, i := l.own(block/pageBlocks), block%pageBlocks
+	l.usage.count(was, -1)
+	l.usage.count(now, +1)
+	if p.used[i/64] &^= 1 << (i % 64); now > 0 {
+		p.used[i/64] |= 1 << (i % 64)
+	}
+	if was%blockSize != 0 {
+		p.dead[i] = 0
+		p.partial--
+	}
+	if now%blockSize != 0 {
+		if p.dead == nil {
+			p.dead = new([pageBlocks]uint16)
+		}
+		p.dead[i] = uint16(blockSize - now)
+		p.partial++
+	}
+}
+
+// own returns page n, copied first if a clone shares it.
+func (l *Ledger) own(n int64) *page {
+	old := l.pages[n]
+	if old != nil && old.owner == l.owner {
+		return old
+	}
+	p := &page{owner: l.owner}
+	if old != nil {
+		p.used, p.partial = old.used, old.partial
+		if old.partial > 0 {
+			dead := *old.dead
+			p.dead = &dead
+		}
+	}
+	l.pages[n] = p
+	return p
+}
+
+// Sparsest returns the lowest block at this level of sparseness that p touches, or -1.
+func (l *Ledger) Sparsest(p *Pointer, level int) int64 {
+	found := int64(-1)
+	for block := range p.shares() {
+		if live := l.live(block); live > 0 && blockSize-live >= level*levelBytes && (found < 0 || block < found) {
+			found = block
+		}
+	}
+	return found
+}
+
+// A Difference is a block whose owned bytes differ between two ledgers.
+type Difference struct {
+	Block        int64
+	Ours, Theirs int
+}
+
+// Diff compares l with another ledger of the same zone.
+func (l *Ledger) Diff(other *Ledger) iter.Seq[Difference] {
+	return func(yield func(Difference) bool) {
+		for n, ours := range l.pages {
+			theirs := other.pages[n]
+			if samePage(ours, theirs) {
+				continue
+			}
+			for i := range int64(pageBlocks) {
+				if a, b := ours.live(i), theirs.live(i); a != b && !yield(Difference{int64(n)*pageBlocks + i, a, b}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// samePage may miss that a nil page equals an empty one.
+func samePage(a, b *page) bool {
+	if a == nil || b == nil || a == b {
+		return a == b
+	}
+	return a.used == b.used && a.partial == b.partial && (a.partial == 0 || *a.dead == *b.dead)
+}

@@ -1,0 +1,147 @@
+package datazone
+
+import (
+	"encoding/binary"
+	"iter"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/wire"
+)
+
+const (
+	flagScattered = 1
+	flagShared    = 2
+	flagBits      = 2
+
+	// maxStoredBytes bounds anything that a pointer names.
+	maxStoredBytes = 256 << 20
+)
+
+// A Pointer names stored bytes and holds their hash, so that a lost or
+// misdirected write shows as plainly as rot. Encoded:
+//
+//	varint  size<<2 | shared<<1 | scattered; with size 0, nothing follows
+//	8       XXH3-64 of the bytes
+//	2       only if shared: where in the first block they start
+//	varint  the first block; or, if scattered, varint pairs of
+//	        first block and block count, until the bytes are covered
+//
+// Bytes that are not shared own all of their last block.
+type Pointer struct {
+	Size int64
+	Hash uint64
+
+	shared, scattered bool
+	skip              int64
+	runs              []byte
+}
+
+// Hash is the hash that a pointer keeps.
+func Hash(b []byte) uint64 { return xxh3.Hash(b) }
+
+// MaxPointerBytes bounds the encoded pointer to size bytes, however scattered.
+func MaxPointerBytes(size int64) int64 { return 24 + 7*BlocksFor(size) }
+
+// Parse decodes a pointer and checks that it lies in the zone. The result refers to b.
+func (z Zone) Parse(b []byte) (Pointer, error) {
+	r := wire.NewReader(b)
+	head := r.Uvarint()
+	p := Pointer{Size: int64(head >> flagBits), shared: head&flagShared != 0, scattered: head&flagScattered != 0}
+	if head != 0 {
+		p.Hash = r.Uint64()
+	}
+	if p.shared {
+		p.skip = int64(r.Uint16())
+	}
+	p.runs = r.Rest()
+	left := uint64(p.Blocks())
+	ok := p.Size <= maxStoredBytes && p.skip < blockSize && left <= uint64(z.Blocks) && (p.Size > 0 || head == 0)
+	for ok && left > 0 {
+		start, n := r.Uvarint(), left
+		if p.scattered {
+			n = r.Uvarint()
+		}
+		ok = n > 0 && n <= left && start <= uint64(z.Blocks)-n
+		left -= n
+	}
+	if !ok || !r.OK() || len(r.Rest()) > 0 {
+		return Pointer{}, fault.Corrupt("a pointer is malformed or leaves the data zone")
+	}
+	return p, nil
+}
+
+// Blocks counts the blocks that p touches.
+func (p *Pointer) Blocks() int64 { return BlocksFor(p.skip + p.Size) }
+
+// Shared says that p's first and last block may hold other values too.
+func (p *Pointer) Shared() bool { return p.shared }
+
+// Address is the byte in the zone where p starts.
+func (p *Pointer) Address() int64 {
+	first, _ := binary.Uvarint(p.runs)
+	return int64(first)*blockSize + p.skip
+}
+
+// Runs yields p's blocks in order.
+func (p *Pointer) Runs() iter.Seq[Run] {
+	return func(yield func(Run) bool) {
+		for rest := p.runs; len(rest) > 0; {
+			start, n := binary.Uvarint(rest)
+			rest = rest[n:]
+			run := Run{Start: int64(start), Blocks: p.Blocks()}
+			if p.scattered {
+				blocks, n := binary.Uvarint(rest)
+				rest, run.Blocks = rest[n:], int64(blocks)
+			}
+			if !yield(run) {
+				return
+			}
+		}
+	}
+}
+
+// shares yields each of p's blocks with the bytes that p owns of it.
+func (p *Pointer) shares() iter.Seq2[int64, int] {
+	return func(yield func(block int64, bytes int) bool) {
+		skip, left := p.skip, p.Size
+		for run := range p.Runs() {
+			for block := run.Start; block < run.end(); block++ {
+				n := int64(blockSize)
+				if p.shared {
+					n = min(left, blockSize-skip)
+					skip, left = 0, left-n
+				}
+				if !yield(block, int(n)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// appendPointer encodes p as lying in runs, which cover it exactly.
+func appendPointer(dst []byte, p Pointer, runs []Run) []byte {
+	if p.Size == 0 {
+		return append(dst, 0)
+	}
+	head := uint64(p.Size) << flagBits
+	if p.shared {
+		head |= flagShared
+	}
+	if len(runs) > 1 {
+		head |= flagScattered
+	}
+	dst = binary.LittleEndian.AppendUint64(binary.AppendUvarint(dst, head), p.Hash)
+	if p.shared {
+		dst = binary.LittleEndian.AppendUint16(dst, uint16(p.skip))
+	}
+	for _, run := range runs {
+		dst = binary.AppendUvarint(dst, uint64(run.Start))
+		if len(runs) > 1 {
+			dst = binary.AppendUvarint(dst, uint64(run.Blocks))
+		}
+	}
+	return dst
+}

@@ -1,0 +1,187 @@
+package datazone
+
+import "slices"
+
+// Space hands out free blocks, and takes freed ones back once nothing can still
+// need what they hold. A freed block waits for three things in turn:
+//
+//   - for its commit to be confirmed, or recovery could check an acknowledged
+//     value against a block that was since overwritten;
+//   - for the reads that began before it was freed, told apart by epoch;
+//   - for every [Hold] whose snapshot reaches it.
+type Space struct {
+	alloc allocator
+	zone  Zone
+	// Index blocks queue apart: they need no confirming, and a checkpoint must
+	// not wait for commits, which may be waiting for it.
+	values, index quarantine
+	holds         []*Hold
+	held          []Run
+	heldBlocks    int64
+}
+
+// A quarantine is a queue of freed runs, in lots.
+type quarantine struct {
+	lots   []lot
+	runs   []Run
+	blocks int64
+}
+
+type lot struct {
+	seq, epoch uint64
+	runs       int
+}
+
+// A Hold keeps the blocks of a snapshot from being reused, and no others.
+type Hold struct {
+	ledger *Ledger
+	// expecting says that the next checkpoint will give blocks to blobs which the
+	// snapshot shares with the live index, and which only memory holds so far.
+	expecting bool
+}
+
+// NewSpace makes free what neither the ledger nor the saved map uses.
+func NewSpace(l *Ledger, m *SavedMap) (*Space, error) {
+	s := &Space{alloc: newAllocator(l), zone: l.zone}
+	for _, run := range m.Runs(l.zone) {
+		if err := s.alloc.occupy(run); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Free counts the blocks that can be taken now.
+func (s *Space) Free() int64 { return s.alloc.free }
+
+// Waiting counts the freed blocks that time alone will make free.
+func (s *Space) Waiting() int64 { return s.values.blocks + s.index.blocks }
+
+// Unconfirmed says whether freed blocks are waiting for a commit past confirmed.
+func (s *Space) Unconfirmed(confirmed uint64) bool {
+	lots := s.values.lots
+	return len(lots) > 0 && lots[len(lots)-1].seq > confirmed
+}
+
+// Held counts the freed blocks that only a [Hold] keeps.
+func (s *Space) Held() int64 { return s.heldBlocks }
+
+// Take appends n blocks to runs. There must be that many free.
+func (s *Space) Take(class Class, n int64, runs []Run) []Run { return s.alloc.take(class, n, runs) }
+
+// Occupy takes those of a replayed pointer's blocks that the ledger does not use yet.
+func (s *Space) Occupy(l *Ledger, p *Pointer) error {
+	for block := range p.shares() {
+		if l.live(block) == 0 {
+			if err := s.alloc.occupy(Run{block, 1}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// RetireValues queues the runs that the commit ending at seq freed, in this epoch.
+func (s *Space) RetireValues(runs []Run, seq, epoch uint64) { s.values.add(runs, seq, epoch) }
+
+// RetireIndex queues the runs that a durable checkpoint dropped, in this epoch.
+func (s *Space) RetireIndex(runs []Run, epoch uint64) { s.index.add(runs, 0, epoch) }
+
+func (q *quarantine) add(runs []Run, seq, epoch uint64) {
+	if len(runs) > 0 {
+		q.lots, q.runs = append(q.lots, lot{seq, epoch, len(runs)}), append(q.runs, runs...)
+		q.blocks += CountBlocks(runs)
+	}
+}
+
+// CountBlocks sums the lengths of runs.
+func CountBlocks(runs []Run) (blocks int64) {
+	for _, run := range runs {
+		blocks += run.Blocks
+	}
+	return blocks
+}
+
+// Reclaim frees what was retired by commits up to confirmed, in epochs before oldestRead.
+func (s *Space) Reclaim(confirmed, oldestRead uint64) {
+	for _, q := range []*quarantine{&s.values, &s.index} {
+		lots, runs := 0, 0
+		for ; lots < len(q.lots) && q.lots[lots].seq <= confirmed && q.lots[lots].epoch < oldestRead; lots++ {
+			runs += q.lots[lots].runs
+		}
+		q.blocks -= CountBlocks(q.runs[:runs])
+		s.giveBack(q.runs[:runs])
+		q.lots, q.runs = slices.Delete(q.lots, 0, lots), slices.Delete(q.runs, 0, runs)
+	}
+}
+
+func (s *Space) giveBack(runs []Run) {
+	for _, run := range runs {
+		if len(s.holds) == 0 {
+			s.alloc.flip(run, +1)
+			continue
+		}
+		for block := run.Start; block < run.end(); block++ {
+			if slices.ContainsFunc(s.holds, func(h *Hold) bool { return h.ledger.live(block) > 0 }) {
+				s.held = appendRun(s.held, Run{block, 1})
+				s.heldBlocks++
+			} else {
+				s.alloc.flip(Run{block, 1}, +1)
+			}
+		}
+	}
+}
+
+// Hold keeps what the ledger reaches. The ledger is the hold's own from now on.
+// No checkpoint may be under way.
+func (s *Space) Hold(l *Ledger) *Hold {
+	h := &Hold{ledger: l, expecting: true}
+	s.holds = append(s.holds, h)
+	return h
+}
+
+// Checkpointed extends each new hold to the index blobs that a checkpoint wrote.
+func (s *Space) Checkpointed(written []Pointer) error {
+	for _, h := range s.holds {
+		if h.expecting {
+			h.expecting = false
+			if _, err := h.ledger.Reindex(written, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Holding says whether h is still in force.
+func (s *Space) Holding(h *Hold) bool { return slices.Contains(s.holds, h) }
+
+// Unhold ends a hold, if it is still in force.
+func (s *Space) Unhold(h *Hold) {
+	s.holds = slices.DeleteFunc(s.holds, func(other *Hold) bool { return other == h })
+	held := s.held
+	s.held, s.heldBlocks = nil, 0
+	s.giveBack(held)
+}
+
+// Revoke ends the oldest hold. There must be one.
+func (s *Space) Revoke() { s.Unhold(s.holds[0]) }
+
+// Occupancy returns the busy share of each of n equal slices of the zone.
+func (s *Space) Occupancy(n int) []float64 {
+	shares := make([]float64, n)
+	for i := range shares {
+		from := s.zone.Blocks * int64(i) / int64(n)
+		to := max(from+1, s.zone.Blocks*int64(i+1)/int64(n))
+		free := int64(0)
+		for block := from; block < to; {
+			if block%groupBlocks == 0 && block+groupBlocks <= to {
+				free, block = free+int64(s.alloc.groups[block/groupBlocks].free), block+groupBlocks
+			} else {
+				free, block = free+int64(^s.alloc.busy[block/64]>>(block%64)&1), block+1
+			}
+		}
+		shares[i] = 1 - float64(free)/float64(to-from)
+	}
+	return shares
+}
