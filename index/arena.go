@@ -1,0 +1,206 @@
+package index
+
+import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	regionBytes    = 4 << 20
+	grainBytes     = 128
+	regionGrains   = regionBytes / grainBytes
+	chunkHeadBytes = int(unsafe.Sizeof(chunk{}))
+	binCount       = 256 // bin n holds free chunks of n grains; the last, all larger ones
+)
+
+// address is a region's number times regionGrains, plus a grain in it. There
+// is no region 0, so the zero address is none.
+type address uint64
+
+// chunk heads each run of grains in a region.
+type chunk struct {
+	grains, grainsBefore uint32
+	users                uint64 // 0 if free
+	next, prev           address
+}
+
+// block is memory from an arena. The zero block is empty.
+type block struct {
+	b    []byte
+	addr address
+}
+
+type region struct {
+	mem    []byte
+	mapped bool
+}
+
+// arena is a best-fit allocator that joins free neighbours. Size classes would
+// strand memory here, since leaves tend to outgrow a class all together.
+type arena struct {
+	usedBytes atomic.Int64
+
+	mu      sync.Mutex
+	regions []region
+	bins    [binCount]address
+	filled  [binCount / 64]uint64 // which bins hold a chunk
+	spare   address               // a wholly free region, kept against thrashing
+}
+
+func (a *arena) chunk(p address) *chunk {
+	return (*chunk)(unsafe.Pointer(&a.regions[p/regionGrains-1].mem[p%regionGrains*grainBytes]))
+}
+
+// alloc returns n bytes, not zeroed, with one user.
+func (a *arena) alloc(n int) block {
+	grains := uint32((n + chunkHeadBytes + grainBytes - 1) / grainBytes)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p := a.take(grains)
+	c := a.chunk(p)
+	c.users = 1
+	if rest := c.grains - grains; rest > 0 {
+		c.grains = grains
+		a.chunk(p + address(grains)).grainsBefore = grains
+		a.list(p+address(grains), rest)
+	}
+	a.usedBytes.Add(int64(grains) * grainBytes)
+	start := int(p%regionGrains)*grainBytes + chunkHeadBytes
+	return block{a.regions[p/regionGrains-1].mem[start : start+n : start+n], p}
+}
+
+// take finds a free chunk of at least the given size.
+func (a *arena) take(grains uint32) address {
+	for bin := min(grains, binCount-1); bin < binCount; bin = bin&^63 + 64 {
+		word := a.filled[bin/64] >> (bin % 64)
+		if word == 0 {
+			continue
+		}
+		for p := a.bins[int(bin)+bits.TrailingZeros64(word)]; p != 0; p = a.chunk(p).next {
+			if a.chunk(p).grains >= grains {
+				a.unlist(p)
+				return p
+			}
+		}
+	}
+	if p := a.spare; p != 0 {
+		a.spare = 0
+		return p
+	}
+	return a.grow()
+}
+
+func (a *arena) grow() address {
+	i := 0
+	for i < len(a.regions) && a.regions[i].mem != nil {
+		i++
+	}
+	if i == len(a.regions) {
+		a.regions = append(a.regions, region{})
+	}
+	// A small tree should not pay for a huge page.
+	mem := mapRegion(i > 0)
+	a.regions[i] = region{mem, mem != nil}
+	if mem == nil {
+		a.regions[i].mem = make([]byte, regionBytes)
+	}
+	p := address(i+1) * regionGrains
+	*a.chunk(p) = chunk{grains: regionGrains}
+	return p
+}
+
+// list makes the grains at p one free chunk.
+func (a *arena) list(p address, grains uint32) {
+	bin := min(grains, binCount-1)
+	c := a.chunk(p)
+	c.grains, c.users, c.prev, c.next = grains, 0, 0, a.bins[bin]
+	if c.next != 0 {
+		a.chunk(c.next).prev = p
+	}
+	a.bins[bin] = p
+	a.filled[bin/64] |= 1 << (bin % 64)
+	if after := p + address(grains); after%regionGrains != 0 {
+		a.chunk(after).grainsBefore = grains
+	}
+}
+
+func (a *arena) unlist(p address) {
+	c := a.chunk(p)
+	if c.next != 0 {
+		a.chunk(c.next).prev = c.prev
+	}
+	if c.prev != 0 {
+		a.chunk(c.prev).next = c.next
+		return
+	}
+	bin := min(c.grains, binCount-1)
+	if a.bins[bin] = c.next; c.next == 0 {
+		a.filled[bin/64] &^= 1 << (bin % 64)
+	}
+}
+
+// share adds a user to b.
+func (a *arena) share(b block) {
+	if b.addr == 0 {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.chunk(b.addr).users++
+}
+
+func (a *arena) isShared(b block) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return b.addr != 0 && a.chunk(b.addr).users > 1
+}
+
+// free takes a user from b.
+func (a *arena) free(b block) {
+	p := b.addr
+	if p == 0 {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	c := a.chunk(p)
+	if c.users--; c.users > 0 {
+		return
+	}
+	grains := c.grains
+	a.usedBytes.Add(-int64(grains) * grainBytes)
+	if after := p + address(grains); after%regionGrains != 0 && a.chunk(after).users == 0 {
+		a.unlist(after)
+		grains += a.chunk(after).grains
+	}
+	if before := p - address(c.grainsBefore); before != p && a.chunk(before).users == 0 {
+		a.unlist(before)
+		p, grains = before, grains+c.grainsBefore
+	}
+	switch {
+	case grains < regionGrains:
+		a.list(p, grains)
+	case a.spare == 0:
+		a.chunk(p).grains, a.spare = grains, p
+	default:
+		a.regions[p/regionGrains-1].release()
+	}
+}
+
+func (r *region) release() {
+	if r.mapped {
+		unmapRegion(r.mem)
+	}
+	*r = region{}
+}
+
+func (a *arena) close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for i := range a.regions {
+		a.regions[i].release()
+	}
+	a.usedBytes.Store(0)
+}

@@ -1,0 +1,214 @@
+package index
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+)
+
+const (
+	// An offset into a base's entries shares 32 bits with a small offset.
+	smallBits    = 14
+	smallMask    = 1<<smallBits - 1
+	maxLeafBytes = 1<<(32-smallBits) - 1
+
+	markBytes   = 8
+	markSpacing = 256 // bytes of entries that a search reads, about
+)
+
+// base is the sorted bulk of a leaf: its entries as on disk, behind marks that
+// let a search start near its key.
+//
+//	| prefix | mark ... | separator ... | entry ... |
+//
+// Every key in the leaf's span has the same first skip bytes, and every key in
+// the base goes on with prefix. A separator is the shortest key after a marked
+// entry's predecessor that starts the entry's key, less those common bytes.
+// A mark is a number made of, from the top: the separator's first four bytes,
+// the entry's offset, and the separator's end.
+type base struct {
+	block
+	entriesAt           uint32
+	skip, prefix, marks uint16
+}
+
+// position says where a key is, or would be, among the entries of a base.
+type position struct {
+	off    int // of the first entry at or after the key
+	shared int // with the key before that entry
+	found  bool
+}
+
+func (b *base) entries() []byte { return b.b[b.entriesAt:] }
+
+func (b *base) mark(i int) uint64 {
+	return binary.LittleEndian.Uint64(b.b[int(b.prefix)+i*markBytes:])
+}
+
+func (b *base) separator(i int) []byte {
+	all, start := b.b[int(b.prefix)+int(b.marks)*markBytes:], uint64(0)
+	if i > 0 {
+		start = b.mark(i-1) & smallMask
+	}
+	return all[start : b.mark(i)&smallMask]
+}
+
+// head returns the first four bytes of s, padded with zeros.
+func head(s []byte) uint64 {
+	if len(s) >= 4 {
+		return uint64(binary.BigEndian.Uint32(s))
+	}
+	var h uint64
+	for i, c := range s {
+		h |= uint64(c) << (24 - 8*i)
+	}
+	return h
+}
+
+// floorMark returns the last mark at or before key, or -1, and how many bytes
+// at least key shares with its separator, exactly so if they differ within it.
+func (b *base) floorMark(key []byte) (i, shared int) {
+	n := int(b.marks)
+	if n == 0 {
+		return -1, 0
+	}
+	rest, prefix := key[b.skip:], b.b[:b.prefix]
+	if same := commonPrefix(rest, prefix); same < len(prefix) {
+		if same == len(rest) || rest[same] < prefix[same] {
+			return -1, 0
+		}
+		return n - 1, int(b.skip) + same
+	}
+	rest = rest[len(prefix):]
+	shared = len(key) - len(rest)
+
+	// Counting has no branch to mispredict, and its cache misses overlap.
+	h, lo := head(rest), 0
+	for m := b.b[len(prefix):][:n*markBytes]; len(m) >= markBytes; m = m[markBytes:] {
+		lo += int((uint64(binary.LittleEndian.Uint32(m[4:])) - h) >> 63)
+	}
+	if lo < n && b.mark(lo)>>32 == h {
+		for hi := n; lo < hi; {
+			if mid := (lo + hi) / 2; b.mark(mid)>>32 == h && bytes.Compare(b.separator(mid), rest) <= 0 {
+				lo = mid + 1
+			} else {
+				hi = mid
+			}
+		}
+	}
+	if lo == 0 {
+		return -1, 0
+	}
+	if x := b.mark(lo-1)>>32 ^ h; x != 0 {
+		return lo - 1, shared + bits.LeadingZeros32(uint32(x))/8
+	}
+	return lo - 1, shared + commonPrefix(b.separator(lo-1), rest)
+}
+
+// seek finds key, which is in the span that starts at fence. It spells out no
+// key: an entry that shares more with its predecessor than key does is smaller.
+func (b *base) seek(key []byte, fence string) position {
+	run, off := b.entries(), 0
+	i, shared := b.floorMark(key)
+	if i < 0 {
+		shared = commonPrefix(key, view(fence))
+	} else {
+		off = int(uint32(b.mark(i)) >> smallBits)
+		shared = min(shared, entryAt(run, off).shared)
+	}
+	for off < len(run) {
+		e, ok := shortEntry(run, off)
+		if !ok {
+			e = entryAt(run, off)
+		}
+		if e.shared < shared {
+			break
+		}
+		if e.shared == shared {
+			suffix, rest := run[e.key:e.value], key[shared:]
+			same := commonPrefix(suffix, rest)
+			if same == len(rest) {
+				return position{off, shared, same == len(suffix)}
+			}
+			if same < len(suffix) && suffix[same] > rest[same] {
+				break
+			}
+			shared += same
+		}
+		off = e.end
+	}
+	return position{off, shared, false}
+}
+
+// markBefore appends to dst[:0] the greatest separator below bound, or else the
+// fence. bound is above the fence and at most the end of the span.
+func (b *base) markBefore(dst, bound []byte, r span) []byte {
+	i := int(b.marks) - 1
+	if string(bound) < r.hi {
+		i, _ = b.floorMark(bound)
+	}
+	for ; i >= 0; i-- {
+		dst = append(append(append(dst[:0], r.lo[:b.skip]...), b.b[:b.prefix]...), b.separator(i)...)
+		if bytes.Compare(dst, bound) < 0 {
+			return dst
+		}
+	}
+	return append(dst[:0], r.lo...)
+}
+
+// baseBuilder is the scratch space for making bases.
+type baseBuilder struct {
+	marks, separators []byte
+	key               keyBuffer
+}
+
+// build copies a well-formed run of entries into a new base, and counts them.
+func (w *baseBuilder) build(mem *arena, run []byte, r span) (b base, count int) {
+	if len(run) == 0 {
+		return base{}, 0
+	}
+	count, common := survey(run)
+	w.marks, w.separators = w.marks[:0], w.separators[:0]
+	w.key.set(view(r.lo))
+	for off, marked := 0, 0; off < len(run); {
+		e, ok := shortEntry(run, off)
+		if !ok {
+			e = entryAt(run, off)
+		}
+		w.key.follow(run, e)
+		// Long separators are spaced out, to keep them a small part of the base.
+		if n := e.shared + 1 - common; off-marked >= max(markSpacing, 8*n) && len(w.separators)+n <= smallMask {
+			sep := w.key.b[common : e.shared+1]
+			w.separators = append(w.separators, sep...)
+			w.marks = binary.LittleEndian.AppendUint64(w.marks, head(sep)<<32|uint64(off<<smallBits|len(w.separators)))
+			marked = off
+		}
+		off = e.end
+	}
+	var prefix []byte
+	skip := commonPrefix(view(r.lo), view(r.hi))
+	if len(w.marks) > 0 {
+		prefix = w.key.b[skip:common]
+	}
+	at := len(prefix) + len(w.marks) + len(w.separators)
+	b = base{mem.alloc(at + len(run)), uint32(at), uint16(skip), uint16(len(prefix)), uint16(len(w.marks) / markBytes)}
+	rest := b.b
+	for _, part := range [...][]byte{prefix, w.marks, w.separators, run} {
+		rest = rest[copy(rest, part):]
+	}
+	return b, count
+}
+
+// survey counts the entries of a run and, if there are several, the bytes that
+// all their keys start with.
+func survey(run []byte) (count, common int) {
+	count, common = 1, maxKeyBytes
+	for off := entryAt(run, 0).end; off < len(run); count++ {
+		e, ok := shortEntry(run, off)
+		if !ok {
+			e = entryAt(run, off)
+		}
+		common, off = min(common, e.shared), e.end
+	}
+	return count, common
+}

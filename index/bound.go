@@ -1,0 +1,73 @@
+package index
+
+const (
+	blockBytes = 4096
+
+	// A put first splits a leaf that is over splitBytes, into two of at least
+	// minPieceBytes. So each split uses up minPieceBytes of the excess that
+	// leaves have over calmBytes, which bounds the splits to come.
+	splitBytes    = 4*blockBytes - splitSlackBytes - 1
+	minPieceBytes = blockBytes
+	calmBytes     = splitBytes - minPieceBytes
+
+	// A leaf's size is an estimate, so it gets this much leeway before it is
+	// rebuilt to find out.
+	splitSlackBytes = 512
+
+	// The most that a leaf adds beyond its entries and fence: its tag, its
+	// entry in a page, and a share of that page's own entry.
+	leafOverheadBytes = 48
+	// The most that an entry adds beyond its key and location.
+	entryOverheadBytes = 7
+)
+
+// totals are the sums over a subtree's leaves that MaxBlocks needs.
+type totals struct{ leaves, bytes, excess int64 }
+
+func leafTotals(fence string, size int) totals {
+	return totals{1, int64(size + len(fence) + leafOverheadBytes), int64(max(0, size-calmBytes))}
+}
+
+func (l *leaf) totals() totals { return leafTotals(l.lo, int(l.size)) }
+
+func (a totals) plus(b totals) totals {
+	return totals{a.leaves + b.leaves, a.bytes + b.bytes, a.excess + b.excess}
+}
+
+func (a totals) minus(b totals) totals {
+	return totals{a.leaves - b.leaves, a.bytes - b.bytes, a.excess - b.excess}
+}
+
+func (a totals) maxBlocks(puts, bytes int64) int64 {
+	growth := bytes + puts*entryOverheadBytes
+	splits := min(puts, (a.excess+growth)/minPieceBytes)
+	leaves := a.leaves + splits
+	pages := leaves/(minPageEntries-1) + 1
+
+	// Each page spells its first fence in full. References grow by 8 bytes a
+	// block, and each blob may waste most of its last block.
+	bytes = a.bytes + growth + splits*(maxKeyBytes+leafOverheadBytes) + (pages-1)*maxKeyBytes
+	return (bytes+bytes/256)/blockBytes + leaves + pages
+}
+
+// adjust adds d to the tree's totals. The order, the reverse of MaxBlocks's,
+// means that a split is never seen to spend excess without adding its leaf.
+func (t *Tree) adjust(d totals) {
+	if d.leaves != 0 {
+		t.leaves.Add(d.leaves)
+	}
+	if d.bytes != 0 {
+		t.bytes.Add(d.bytes)
+	}
+	if d.excess != 0 {
+		t.excess.Add(d.excess)
+	}
+}
+
+// MaxBlocks bounds the 4 KiB blocks that the whole tree takes after any deletes
+// and the given number of puts, whose keys and locations total the given bytes.
+// Deletes never raise it. It takes no lock.
+func (t *Tree) MaxBlocks(puts, bytes int64) int64 {
+	excess := t.excess.Load()
+	return totals{excess: excess, bytes: t.bytes.Load(), leaves: t.leaves.Load()}.maxBlocks(puts, bytes)
+}

@@ -1,0 +1,190 @@
+package index
+
+import (
+	"errors"
+	"slices"
+	"sync"
+)
+
+// leafHeapBytes is about what a leaf costs on the Go heap, with its fence, its
+// reference and its share of the nodes.
+const leafHeapBytes = 320
+
+// cache evicts clean leaves, oldest first, with a second chance for those that
+// were read meanwhile.
+type cache struct {
+	budgetBytes int64
+
+	mu    sync.Mutex
+	queue []*leaf
+	stale int // how long the queue may get before it is weeded
+}
+
+// errReplaced tells a reader of the live tree to look for its leaf again.
+var errReplaced = errors.New("leaf was replaced")
+
+func (t *Tree) heapBytes() int64 {
+	return (t.leaves.Load() - t.pagedOutLeaves.Load()) * leafHeapBytes
+}
+
+// recount brings the tree's counters in line with l, which is locked.
+func (t *Tree) recount(l *leaf) {
+	if absent := !l.resident && !l.dead; absent != l.countedAbsent {
+		if l.countedAbsent = absent; absent {
+			t.absentLeaves.Add(1)
+		} else {
+			t.absentLeaves.Add(-1)
+		}
+	}
+	dirty := int32(0)
+	if !l.clean && !l.dead {
+		dirty = int32(len(l.base.b) + len(l.delta.b))
+	}
+	if dirty != l.countedDirty {
+		t.dirtyBytes.Add(int64(dirty - l.countedDirty))
+		l.countedDirty = dirty
+	}
+}
+
+// unload frees the memory of l, which is locked.
+func (t *Tree) unload(l *leaf) {
+	t.mem.free(l.base.block)
+	t.mem.free(l.delta.block)
+	l.base, l.delta, l.resident = base{}, delta{}, false
+	t.recount(l)
+}
+
+// lock returns with l locked and resident, or with an error and no lock. Only
+// a snapshot may lock a leaf that is no longer live.
+func (t *Tree) lock(l *leaf, live bool) error {
+	l.mu.Lock()
+	if live && l.dead {
+		l.mu.Unlock()
+		return errReplaced
+	}
+	if l.resident {
+		l.recent = true
+		return nil
+	}
+	l.mu.Unlock()
+
+	t.trim()
+	b, count, err := t.readLeaf(l)
+	if err == nil {
+		defer t.enqueue(l)
+	}
+	l.mu.Lock()
+	switch {
+	case live && l.dead:
+		err = errReplaced
+	case l.resident:
+		err = nil
+	case err == nil:
+		l.base, l.count, l.resident, b = b, int32(count), true, base{}
+		t.recount(l)
+	}
+	t.mem.free(b.block)
+	if err != nil {
+		l.mu.Unlock()
+	}
+	return err
+}
+
+func (t *Tree) readLeaf(l *leaf) (b base, count int, err error) {
+	if l.ref == "" {
+		return base{}, 0, nil
+	}
+	s := scratchPool.Get().(*scratch)
+	defer scratchPool.Put(s)
+	t.loads.Add(1)
+	run, err := readRun(t.loader, l.ref, l.span, int(l.savedSize), s)
+	if err != nil {
+		return base{}, 0, l.blame(err)
+	}
+	b, count = s.builder.build(&t.mem, run, l.span)
+	return b, count, nil
+}
+
+// readRun returns the checked entries of a saved leaf, in s.blob.
+func readRun(l Loader, ref string, r span, size int, s *scratch) ([]byte, error) {
+	s.ref = append(s.ref[:0], ref...)
+	blob, err := l.Load(s.ref, s.blob)
+	if err != nil {
+		return nil, err
+	}
+	s.blob = blob
+	return decodeLeaf(blob, r, size, &s.builder.key)
+}
+
+// enqueue offers a clean leaf for eviction.
+func (t *Tree) enqueue(l *leaf) {
+	c := &t.cache
+	if c.budgetBytes == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue = append(c.queue, l)
+}
+
+func (c *cache) dequeue() (l *leaf) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.queue) > 0 {
+		l, c.queue[0], c.queue = c.queue[0], nil, c.queue[1:]
+	}
+	return l
+}
+
+// overBudget leaves blobs a quarter of the budget, however large the nodes,
+// which are never evicted, have grown.
+func (t *Tree) overBudget() bool {
+	budget := t.cache.budgetBytes
+	return budget > 0 && t.mem.usedBytes.Load() > max(budget-t.heapBytes(), budget/4)
+}
+
+// trim evicts until the tree is within its budget or nothing is clean.
+func (t *Tree) trim() {
+	for spared := 0; t.overBudget(); {
+		l := t.cache.dequeue()
+		if l == nil {
+			return
+		}
+		l.mu.Lock()
+		// Readers could keep every leaf recent for ever, hence the limit.
+		spare := l.resident && l.recent && spared < 64
+		if l.recent = false; l.resident && !spare {
+			t.unload(l)
+			t.evictions.Add(1)
+		}
+		l.mu.Unlock()
+		if spare {
+			spared++
+			t.enqueue(l)
+		}
+	}
+}
+
+// weed drops replaced leaves from the queue, which nothing else does while the
+// tree is within its budget.
+func (c *cache) weed() {
+	c.mu.Lock()
+	queue := c.queue
+	if len(queue) <= c.stale {
+		c.mu.Unlock()
+		return
+	}
+	c.queue = nil
+	c.mu.Unlock()
+
+	queue = slices.DeleteFunc(queue, func(l *leaf) bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return !l.resident
+	})
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue = slices.Concat(queue, c.queue)
+	c.stale = len(c.queue) * 3 / 2
+}

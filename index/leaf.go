@@ -1,0 +1,164 @@
+package index
+
+import "sync"
+
+// leaf holds the keys of one span, which never changes.
+//
+// Only the writer changes a leaf's keys, under mu, and only in the generation
+// that made it. Such a leaf is never evicted, so the writer reads it with no
+// lock. An older leaf belongs to snapshots and is replaced by a copy.
+type leaf struct {
+	mu    sync.Mutex
+	base  base
+	delta delta
+	born  uint64 // its generation; 0 if it came from disk
+	group uint64 // the last group that changed it
+	span
+
+	size  int32 // at least the bytes that its entries take on disk
+	count int32 // of keys, while resident
+
+	resident   bool
+	dead       bool // replaced in the live tree
+	lossy      bool // a key that it lacks may have been lost
+	clean      bool // it can be loaded again
+	recent     bool // read since the evictor last looked
+	sharedBase bool // an older leaf may still read the base
+
+	// Set by Save.
+	saved     bool
+	savedSize int32
+	ref       string // empty if it has no keys
+
+	// What it adds to the tree's counters.
+	countedAbsent bool
+	countedDirty  int32
+}
+
+// spot says where a key is, or would be, in a leaf.
+type spot struct {
+	position      // in the base
+	slot     int  // in the delta
+	changed  bool // the slot is this key's
+}
+
+func (l *leaf) seek(key []byte) (s spot) {
+	s.position = l.base.seek(key, l.lo)
+	s.slot, s.changed = l.delta.seek(key, s.position)
+	return s
+}
+
+// location returns the leaf's own bytes for the key at s.
+func (l *leaf) location(s spot) (loc []byte, ok bool) {
+	switch {
+	case s.changed:
+		_, record := l.delta.slot(s.slot)
+		e := entryAt(l.delta.b, record+1)
+		return l.delta.b[e.value:e.end], l.delta.b[record]&flagDeleted == 0
+	case s.found:
+		run := l.base.entries()
+		e := entryAt(run, s.off)
+		return run[e.value:e.end], true
+	}
+	return nil, false
+}
+
+// cursor reads a leaf's keys in order, base and delta together.
+type cursor struct {
+	key, loc []byte
+
+	run       []byte
+	delta     *delta
+	off, slot int
+	stop      int // where in run the next change sorts
+	inBase    keyBuffer
+	inDelta   keyBuffer
+}
+
+// seek puts c before the first key at or after key, which is in l's span.
+func (c *cursor) seek(l *leaf, key []byte) {
+	s := l.seek(key)
+	c.run, c.delta, c.off = l.base.entries(), &l.delta, s.off
+	c.inBase.set(key[:s.shared])
+	c.setSlot(s.slot)
+}
+
+func (c *cursor) setSlot(i int) {
+	c.slot, c.stop = i, len(c.run)
+	if i < int(c.delta.slots) {
+		c.stop, _ = c.delta.slot(i)
+	}
+}
+
+func (c *cursor) stepBase() entry {
+	e, ok := shortEntry(c.run, c.off)
+	if !ok {
+		e = entryAt(c.run, c.off)
+	}
+	c.inBase.follow(c.run, e)
+	c.off = e.end
+	return e
+}
+
+func (c *cursor) next() bool {
+	for c.off >= c.stop {
+		if c.slot == int(c.delta.slots) {
+			return false
+		}
+		_, record := c.delta.slot(c.slot)
+		c.setSlot(c.slot + 1)
+		flags, e := c.delta.b[record], entryAt(c.delta.b, record+1)
+		copy(c.inDelta.b[:], c.inBase.b[:e.shared])
+		c.inDelta.follow(c.delta.b, e)
+		if flags&flagShadows != 0 {
+			c.stepBase()
+		}
+		if flags&flagDeleted == 0 {
+			c.key, c.loc = c.inDelta.bytes(), c.delta.b[e.value:e.end]
+			return true
+		}
+	}
+	e := c.stepBase()
+	c.key, c.loc = c.inBase.bytes(), c.run[e.value:e.end]
+	return true
+}
+
+// scratch is the working space for reading and rebuilding leaves.
+type scratch struct {
+	cursor  cursor
+	encoder encoder
+	builder baseBuilder
+	blob    []byte
+	ref     []byte
+}
+
+var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
+
+// encode adds all of l's keys to the encoder's run.
+func (s *scratch) encode(l *leaf) {
+	c, w := &s.cursor, &s.encoder
+	for c.seek(l, view(l.lo)); c.next(); {
+		w.add(c.key, c.loc)
+		if c.off == c.stop || &c.key[0] != &c.inBase.b[0] {
+			continue
+		}
+		// Up to the next change, each entry still follows the same key.
+		w.out = append(w.out, c.run[c.off:c.stop]...)
+		for c.off < c.stop {
+			c.stepBase()
+		}
+		w.last.set(c.inBase.bytes())
+	}
+}
+
+// flatten returns l's entries as they go to disk. They are valid until the
+// encoder's next use.
+func (s *scratch) flatten(l *leaf) []byte {
+	s.encoder.reset(l.lo)
+	if l.delta.slots == 0 {
+		s.encoder.out = append(s.encoder.out, l.base.entries()...)
+	} else {
+		s.encode(l)
+	}
+	return s.encoder.out
+}

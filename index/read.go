@@ -1,0 +1,88 @@
+package index
+
+import "errors"
+
+// lockLive locks the live tree's leaf for key, once no open group has changed it.
+func (t *Tree) lockLive(key []byte, s side) (*leaf, error) {
+	for {
+		l, _, err := t.find(t.top.Load(), key, s)
+		if err == nil {
+			err = t.lock(l, true)
+		}
+		switch {
+		case err == nil && !t.group.isOpen(l.group):
+			return l, nil
+		case err == nil:
+			number := l.group
+			l.mu.Unlock()
+			t.group.wait(number)
+		case !errors.Is(err, errReplaced):
+			return nil, err
+		}
+	}
+}
+
+// Get appends key's location to buf[:0]. If the key may have been lost, the
+// error is a *DamageError.
+func (t *Tree) Get(key, buf []byte) (loc []byte, found bool, err error) {
+	l, err := t.lockLive(key, holding)
+	if err != nil {
+		return buf[:0], false, err
+	}
+	stored, found := l.location(l.seek(key))
+	if loc = buf[:0]; found {
+		loc = append(loc, stored...)
+	}
+	l.mu.Unlock()
+	if !found && l.lossy {
+		return loc, false, l.recordedLoss()
+	}
+	return loc, found, nil
+}
+
+// Prefetch loads key's blob, so that a write to key soon after does not wait
+// for it. Damage is not an error.
+func (t *Tree) Prefetch(key []byte) error {
+	if t.absentLeaves.Load() == 0 {
+		return nil
+	}
+	_, err := t.prefetch(key)
+	return err
+}
+
+// PrefetchRange is Prefetch for [start, end). A nil end is no bound. It stops
+// at half the budget, as more would only evict what it has loaded.
+func (t *Tree) PrefetchRange(start, end []byte) error {
+	end = clampEnd(end)
+	for room := t.cache.budgetBytes / 2; string(start) < string(end) && t.absentLeaves.Load() > 0; {
+		next, err := t.prefetch(start)
+		if room -= splitBytes; err != nil || t.cache.budgetBytes > 0 && room <= 0 {
+			return err
+		}
+		start = view(next)
+	}
+	return nil
+}
+
+// prefetch loads key's leaf, and returns where the next one starts.
+func (t *Tree) prefetch(key []byte) (next string, err error) {
+	l, page, err := t.find(t.top.Load(), key, holding)
+	if err != nil {
+		next = page.stub.hi
+	} else if next, err = l.hi, t.lock(l, true); err == nil {
+		l.mu.Unlock()
+		return next, nil
+	}
+	if errors.Is(err, ErrDamaged) || errors.Is(err, errReplaced) {
+		return next, nil
+	}
+	return next, err
+}
+
+// clampEnd turns a caller's upper bound into one that is at most beyond.
+func clampEnd(end []byte) []byte {
+	if end == nil || string(end) > beyond {
+		return view(beyond)
+	}
+	return end
+}

@@ -1,0 +1,5 @@
+//go:build !race
+
+package index
+
+func adviseHugePages([]byte) {}

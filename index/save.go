@@ -1,0 +1,170 @@
+package index
+
+import "errors"
+
+// Saver stores blobs.
+type Saver interface {
+	// Save copies blob. The reference is valid until the next call. The blob
+	// is not loaded before Snapshot.Saved.
+	Save(blob []byte) (ref []byte, err error)
+	// Drop says that the root being saved no longer reaches ref.
+	Drop(ref []byte)
+}
+
+// savedTree is the last tree that was saved or opened. Only Save touches it.
+type savedTree struct {
+	top        *node
+	root       string
+	generation uint64
+}
+
+// Save writes what has changed since the last saved snapshot, drops the blobs
+// that only that one reached, and returns the new root, which is empty for an
+// empty tree. It runs beside the writer. Snapshots are saved one at a time and
+// in order, and none after a failure.
+func (s *Snapshot) Save(w Saver) (root []byte, err error) {
+	t := s.tree
+	if s.top == t.saved.top {
+		return []byte(t.saved.root), nil
+	}
+	if s.generation < t.saved.generation {
+		return nil, errors.New("save the index: a later snapshot is already saved")
+	}
+	v := saving{Snapshot: s, w: w, scratch: scratchPool.Get().(*scratch)}
+	defer scratchPool.Put(v.scratch)
+	if err := v.children(s.top); err != nil {
+		return nil, err
+	}
+	var ref string
+	if e := v.entries[0]; len(v.entries) > 1 || e.ref != "" || e.kind == kindLossy {
+		if ref, err = v.page(v.entries); err != nil {
+			return nil, err
+		}
+	}
+	if t.saved.root != "" {
+		w.Drop([]byte(t.saved.root))
+	}
+	for _, old := range t.sweep(s.generation) {
+		v.ref = append(v.ref[:0], old...)
+		w.Drop(v.ref)
+	}
+	t.saved = savedTree{s.top, ref, s.generation}
+	return []byte(ref), nil
+}
+
+// Saved says that what Save wrote is durable, so it can be evicted and loaded.
+func (s *Snapshot) Saved() {
+	t := s.tree
+	for _, l := range s.written {
+		l.mu.Lock()
+		l.clean = true
+		if l.dead {
+			t.unload(l)
+		} else {
+			t.recount(l)
+			t.enqueue(l)
+		}
+		l.mu.Unlock()
+	}
+	s.written = nil
+	t.cache.weed()
+	t.trim()
+}
+
+// saving is one call of Save.
+type saving struct {
+	*Snapshot
+	*scratch
+	w       Saver
+	entries []pageEntry // of the pages that are being filled, outermost first
+}
+
+func (v *saving) children(n *node) error {
+	if err := v.child(n.exact.get()); err != nil {
+		return err
+	}
+	for i := range n.links {
+		if err := v.child(n.links[i].get()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// child saves what is new below c, and adds the entries that stand for it.
+func (v *saving) child(c child) error {
+	if c.leaf != nil {
+		return v.leaf(c.leaf)
+	}
+	n := c.node
+	if n == nil {
+		return nil
+	}
+	if n.page == nil {
+		start := len(v.entries)
+		if err := v.children(n); err != nil || len(v.entries)-start < minPageEntries {
+			return err
+		}
+		ref, err := v.page(v.entries[start:])
+		if err != nil {
+			return err
+		}
+		n.page = &pageRef{ref, sumTotals(v.entries[start:])}
+		v.entries = v.entries[:start]
+	}
+	v.entries = append(v.entries, pageEntry{
+		span: span{lo: n.firstFence()}, kind: kindPage, depth: len(n.path), totals: n.page.totals, ref: n.page.ref,
+	})
+	return nil
+}
+
+func (n *node) firstFence() string {
+	for n.stub == nil {
+		c := n.exact.get()
+		if c.leaf == nil {
+			c = n.links[0].get()
+		}
+		if c.leaf != nil {
+			return c.leaf.lo
+		}
+		n = c.node
+	}
+	return n.stub.lo
+}
+
+func (v *saving) leaf(l *leaf) error {
+	if !l.saved {
+		// It needs no lock: it is frozen, and not evicted until it is clean.
+		run := v.flatten(l)
+		if len(run) > 0 {
+			ref, err := v.store(tagLeaf, run)
+			if err != nil {
+				return err
+			}
+			l.ref = ref
+		}
+		l.saved, l.savedSize = true, int32(len(run))
+		v.written = append(v.written, l)
+	}
+	e := pageEntry{span: l.span, size: int(l.savedSize), totals: leafTotals(l.lo, int(l.savedSize)), ref: l.ref}
+	if l.lossy {
+		e.kind = kindLossy
+	}
+	v.entries = append(v.entries, e)
+	return nil
+}
+
+func (v *saving) page(entries []pageEntry) (ref string, err error) {
+	v.encoder.reset("")
+	for i := range entries {
+		v.blob = entries[i].appendValue(v.blob[:0])
+		v.encoder.add(view(entries[i].lo), v.blob)
+	}
+	return v.store(tagPage, v.encoder.out)
+}
+
+func (v *saving) store(tag byte, run []byte) (string, error) {
+	v.blob = append(append(v.blob[:0], tag), run...)
+	ref, err := v.w.Save(v.blob)
+	return string(ref), err
+}

@@ -1,0 +1,95 @@
+package index
+
+import (
+	"fmt"
+	"sync/atomic"
+)
+
+// Loader reads blobs. It is called from many goroutines.
+type Loader interface {
+	// Load appends the blob to buf[:0].
+	Load(ref, buf []byte) ([]byte, error)
+}
+
+// Tree is an ordered map from keys to locations.
+//
+// Put, Delete, DeleteRange, Begin, End and Snapshot are the writer's: one
+// goroutine at a time may call them. Any number may call the rest, beside it.
+type Tree struct {
+	loader Loader
+	top    atomic.Pointer[node]
+	group  group
+	_      [64]byte // keeps what every put writes off the line that every get reads
+
+	leaves, bytes, excess atomic.Int64 // the totals of the live tree
+	_                     [64]byte
+
+	absentLeaves, pagedOutLeaves         atomic.Int64
+	dirtyBytes, loads, evictions, losses atomic.Int64
+
+	mem     arena
+	cache   cache
+	history history
+	saved   savedTree
+
+	// The writer's own.
+	generation uint64
+	scratch    scratch
+	branches   [257]branch
+}
+
+// Open returns the tree that was saved as root, or an empty one if root is
+// empty. It reads one page. Clean blobs are evicted to keep memory near
+// budgetBytes, unless that is 0.
+func Open(l Loader, root []byte, budgetBytes int64) (*Tree, error) {
+	t := &Tree{loader: l, generation: 1}
+	t.cache.budgetBytes = budgetBytes
+	t.group.ended.L = &t.group.mu
+
+	entries := []pageEntry{{span: span{"", beyond}, totals: leafTotals("", 0)}}
+	if len(root) > 0 {
+		var err error
+		t.loads.Add(1)
+		if entries, err = readPage(l, rootEntry(root), &t.scratch); err != nil {
+			return nil, fmt.Errorf("read the root of the index: %w", err)
+		}
+	}
+	sum := sumTotals(entries)
+	t.adjust(sum)
+	t.absentLeaves.Store(sum.leaves)
+	t.pagedOutLeaves.Store(sum.leaves - countLeaves(entries))
+	t.top.Store(buildNode(entries, 0))
+	t.saved = savedTree{top: t.top.Load(), root: string(root)}
+	return t, nil
+}
+
+// Close frees the memory of the tree and its snapshots. No call but
+// Snapshot.Release may run beside it or follow it.
+func (t *Tree) Close() {
+	t.history.sweeping.Lock()
+	defer t.history.sweeping.Unlock()
+	t.history.closed = true
+	t.mem.close()
+}
+
+// Stats describes a tree.
+type Stats struct {
+	Blobs         int64 // leaves, loaded or not
+	ResidentBytes int64 // memory in use, snapshots included
+	DirtyBytes    int64 // what cannot be evicted until it is saved
+	Loads         int64 // reads of a blob since Open
+	Evictions     int64
+	Losses        int64 // damaged blobs that the writer has given up on since Open
+}
+
+// Stats returns the tree's counters. It takes no lock.
+func (t *Tree) Stats() Stats {
+	return Stats{
+		Blobs:         t.leaves.Load(),
+		ResidentBytes: t.mem.usedBytes.Load() + t.heapBytes(),
+		DirtyBytes:    t.dirtyBytes.Load(),
+		Loads:         t.loads.Load(),
+		Evictions:     t.evictions.Load(),
+		Losses:        t.losses.Load(),
+	}
+}
