@@ -91,8 +91,8 @@ func statedPromise(d Device) (promise, *finding) {
 		return p, nil
 	}
 	if p.flaw() != "" && d.Drive.lacks("vs") != "" {
-		return promise{}, new(found(Unknown, "AWS states torn-write prevention in bytes that only binary output shows").
-			fix("save the namespace with: nvme id-ns DEVICE --output-format=binary"))
+		return promise{}, new(found(Unknown, "AWS states torn-write prevention in vendor-specific bytes, which the saved output lacks").
+			fix("save the namespace with: nvme id-ns DEVICE --vendor-specific"))
 	}
 	aws := promise{
 		source: "AWS torn-write prevention", unit: blocks(uint32(n.AWS.Unit)),
@@ -119,6 +119,9 @@ func reformat(d Device) string {
 	i := slices.Index(formats, nvmeid.Format{LBADS: 12})
 	if i < 0 {
 		i = slices.IndexFunc(formats, func(f nvmeid.Format) bool { return f.BlockBytes() == blockBytes })
+	}
+	if i < 0 && d.Drive.lacks("nlbaf") != "" {
+		return "save the whole output of nvme id-ns, to see whether the drive has a format with 4 KiB blocks"
 	}
 	if i < 0 {
 		return "stay in sync mode: the drive lists no format with 4 KiB blocks"
