@@ -12,7 +12,8 @@ const (
 	grainBytes     = 128
 	regionGrains   = regionBytes / grainBytes
 	chunkHeadBytes = int(unsafe.Sizeof(chunk{}))
-	binCount       = 256 // bin n holds free chunks of n grains; the last, all larger ones
+	binCount       = 256
+	exactBins      = 192
 )
 
 // address is a region's number times regionGrains, plus a grain in it. There
@@ -53,6 +54,14 @@ func (a *arena) chunk(p address) *chunk {
 	return (*chunk)(unsafe.Pointer(&a.regions[p/regionGrains-1].mem[p%regionGrains*grainBytes]))
 }
 
+// binOf gives each usual size a list of its own, and larger ones a shared one.
+func binOf(grains uint32) uint32 {
+	if grains < exactBins {
+		return grains
+	}
+	return min(exactBins+(grains-exactBins)/16, binCount-1)
+}
+
 // alloc returns n bytes, not zeroed, with one user.
 func (a *arena) alloc(n int) block {
 	grains := uint32((n + chunkHeadBytes + grainBytes - 1) / grainBytes)
@@ -73,12 +82,14 @@ func (a *arena) alloc(n int) block {
 
 // take finds a free chunk of at least the given size.
 func (a *arena) take(grains uint32) address {
-	for bin := min(grains, binCount-1); bin < binCount; bin = bin&^63 + 64 {
+	for bin := binOf(grains); bin < binCount; bin++ {
 		word := a.filled[bin/64] >> (bin % 64)
 		if word == 0 {
+			bin |= 63
 			continue
 		}
-		for p := a.bins[int(bin)+bits.TrailingZeros64(word)]; p != 0; p = a.chunk(p).next {
+		bin += uint32(bits.TrailingZeros64(word))
+		for p := a.bins[bin]; p != 0; p = a.chunk(p).next {
 			if a.chunk(p).grains >= grains {
 				a.unlist(p)
 				return p
@@ -113,7 +124,7 @@ func (a *arena) grow() address {
 
 // list makes the grains at p one free chunk.
 func (a *arena) list(p address, grains uint32) {
-	bin := min(grains, binCount-1)
+	bin := binOf(grains)
 	c := a.chunk(p)
 	c.grains, c.users, c.prev, c.next = grains, 0, 0, a.bins[bin]
 	if c.next != 0 {
@@ -135,7 +146,7 @@ func (a *arena) unlist(p address) {
 		a.chunk(c.prev).next = c.next
 		return
 	}
-	bin := min(c.grains, binCount-1)
+	bin := binOf(c.grains)
 	if a.bins[bin] = c.next; c.next == 0 {
 		a.filled[bin/64] &^= 1 << (bin % 64)
 	}

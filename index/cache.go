@@ -7,8 +7,8 @@ import (
 )
 
 // leafHeapBytes is about what a leaf costs on the Go heap, with its fence, its
-// reference and its share of the nodes.
-const leafHeapBytes = 320
+// reference, its share of the nodes, and the collector's default headroom.
+const leafHeapBytes = 512
 
 // cache evicts clean leaves, oldest first, with a second chance for those that
 // were read meanwhile.

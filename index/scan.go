@@ -76,6 +76,9 @@ var scannerPool = sync.Pool{New: func() any { return new(scanner) }}
 
 func (t *Tree) scan(frozen *node, q Query, p *Page) (more bool, err error) {
 	p.reset()
+	if len(q.Prefix) > maxKeyBytes {
+		return false, nil
+	}
 	s := scannerPool.Get().(*scanner)
 	s.Query, s.tree, s.frozen, s.page = q, t, frozen, p
 	s.setBounds()

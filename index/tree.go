@@ -70,6 +70,10 @@ func (t *Tree) Close() {
 	defer t.history.sweeping.Unlock()
 	t.history.closed = true
 	t.mem.close()
+
+	// The caller may well keep the Tree, and should not keep the nodes.
+	t.top.Store(nil)
+	t.saved, t.cache.queue, t.history.retired = savedTree{}, nil, nil
 }
 
 // Stats describes a tree.

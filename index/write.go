@@ -94,6 +94,11 @@ func (t *Tree) Delete(key, buf []byte) (old []byte, found bool, err error) {
 	}
 	old = append(old, stored...)
 	l = t.own(l)
+	crowded := t.crowded(l)
+	if crowded {
+		t.rebuild(l, t.scratch.flatten(l))
+		s = l.seek(key)
+	}
 
 	l.mu.Lock()
 	l.group = t.group.open.Load()
@@ -105,8 +110,11 @@ func (t *Tree) Delete(key, buf []byte) (old []byte, found bool, err error) {
 
 	// A leaf that is emptying is rebuilt ever more often, to find out when it
 	// can merge. So is one that lost a large location.
-	if t.crowded(l) || int32(l.delta.slots) > l.count || len(old) > deltaBytes {
+	emptying := int32(l.delta.slots) > l.count || len(old) > deltaBytes
+	if emptying {
 		t.rebuild(l, t.scratch.flatten(l))
+	}
+	if emptying || crowded {
 		t.mergeIfSmall(l)
 	}
 	return old, true, nil
