@@ -1,5 +1,13 @@
 package untorn
 
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/superblock"
+)
+
 // DamageKind says what part of a volume is damaged.
 type DamageKind string
 
@@ -36,4 +44,29 @@ type Report struct {
 	Keys, ValueBytes int64
 	// Damage is empty if the volume is sound.
 	Damage []Damage
+}
+
+func valueDamage(key []byte, err error) Damage {
+	return Damage{Kind: DamageValue, Key: bytes.Clone(key), Detail: fmt.Sprintf("key %s: %v", quoteKey(key), err)}
+}
+
+func indexDamage(err *index.DamageError) Damage {
+	return Damage{Kind: DamageIndex, Start: bytes.Clone(err.Start), End: bytes.Clone(err.End), Detail: err.Error()}
+}
+
+func journalDamage(err error) Damage {
+	return Damage{Kind: DamageJournal, Detail: fmt.Sprintf("%v; keys that it changed may be missing or stale after a crash", err)}
+}
+
+// headerDamage lists what is wrong with the label and the superblock copies.
+func headerDamage(h *superblock.Header) (found []Damage) {
+	if !h.LabelOK {
+		found = append(found, Damage{Kind: DamageHeader, Detail: "the label is bad; opening for writing mends it"})
+	}
+	for i, err := range h.Errs {
+		if err != nil {
+			found = append(found, Damage{Kind: DamageHeader, Detail: fmt.Sprintf("superblock copy %d: %v", i, err)})
+		}
+	}
+	return found
 }

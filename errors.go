@@ -41,16 +41,19 @@ var (
 	ErrFailed = errors.New("writing has stopped")
 )
 
-// pathError gives err an operation and a path, unless it is nil or already
-// names that path.
+// pathError gives err an operation and a path, unless it is nil.
 func pathError(op, path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if named, ok := err.(*fs.PathError); ok && named.Path == path { //nolint:errorlint // only the outermost would repeat
-		err = named.Err
+	return &fs.PathError{Op: op, Path: path, Err: withoutPath(err, path)}
+}
+
+func withoutPath(err error, path string) error {
+	if named, ok := err.(*fs.PathError); ok && named.Path == path { //nolint:errorlint // only the outermost can be cut off
+		return named.Err
 	}
-	return &fs.PathError{Op: op, Path: path, Err: err}
+	return err
 }
 
 // quoteKey makes a key fit for a message. It copies the key, so that a caller's

@@ -102,8 +102,6 @@ type GrowOptions struct {
 	// Size is the new size in bytes, rounded down to 4 KiB. Zero means up to
 	// the present end of the device or file.
 	Size int64
-	// Logger is as in [Options].
-	Logger *slog.Logger
 	// Progress, if set, is called as bytes are written.
 	Progress func(done, total int64)
 }

@@ -38,7 +38,7 @@ type Stats struct {
 	// Moves and MovedBytes count the values moved out of sparse blocks.
 	Moves, MovedBytes uint64
 	// Rereads counts second reads after a bad hash, and Damaged how often the
-	// second was bad too, or a part of the volume had to be repaired.
+	// second was bad too.
 	Rereads, Damaged uint64
 
 	CacheHits, CacheMisses uint64

@@ -4,8 +4,7 @@
 //
 // It is a building block of package untorn, and imports nothing of the module
 // but its errors. Calls block, and concurrency comes from making several at once.
-// Three locks never nest: one for each size of idle buffer, one for a ring's
-// queues, and one that makes flushes take turns.
+// One lock guards each size of idle buffer and one a ring's queues, and they never nest.
 package blockdev
 
 // BlockSize is the unit of all I/O: every offset, length and buffer address is

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -52,8 +51,6 @@ type File struct {
 	dsync   atomic.Bool
 
 	readOnly bool
-	flushMu  sync.Mutex
-	flushErr error
 }
 
 // Open opens and locks an existing block device or regular file. If another
@@ -193,17 +190,23 @@ func (f *File) send(dir direction, reqs []Request) error {
 	return nil
 }
 
-// Flush implements [Device]. Once one has failed, all later ones do: the kernel
-// reports a lost write to one caller only, and may have dropped the data.
+// Flush implements [Device].
 func (f *File) Flush() error {
-	f.flushMu.Lock()
-	defer f.flushMu.Unlock()
-	if f.flushErr == nil {
-		if err := flush(f.f, f.readOnly); err != nil {
-			f.flushErr = fmt.Errorf("flush: %w", err)
-		}
+	if err := flush(f.f, f.readOnly); err != nil {
+		return fmt.Errorf("flush: %w", err)
 	}
-	return f.flushErr
+	return nil
+}
+
+// Tail returns the bytes past the last whole block, which Read cannot reach.
+func (f *File) Tail() ([]byte, error) {
+	buf := Alloc(BlockSize)
+	defer Free(buf)
+	want := f.Size() % BlockSize
+	if n, err := f.f.ReadAt(buf, f.Size()-want); int64(n) < want {
+		return nil, err
+	}
+	return append([]byte(nil), buf[:want]...), nil
 }
 
 // DropCache makes later buffered reads come from the device. After a failed

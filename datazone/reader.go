@@ -20,9 +20,11 @@ const (
 type Reader struct {
 	Dev  blockdev.Device
 	Zone Zone
-	// Rereads counts the reads that failed their hash, and Damaged those that did so twice.
-	Rereads, Damaged atomic.Uint64
+	*Mishaps
 }
+
+// Mishaps counts the reads that failed their hash, and those that did so twice.
+type Mishaps struct{ Rereads, Damaged atomic.Uint64 }
 
 var requestPool = sync.Pool{New: func() any { return new([]blockdev.Request) }}
 

@@ -55,6 +55,9 @@ type Slot struct {
 	hash         uint64
 }
 
+// Size is the value's length.
+func (s Slot) Size() int64 { return s.size }
+
 // Add copies a value in.
 func (s *Stage) Add(value []byte, hash uint64, class Class) Slot {
 	st := &s.streams[class]

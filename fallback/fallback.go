@@ -2,10 +2,12 @@
 // a flush. The journal is the same in both modes, so this one flush is all that
 // sets sync mode apart.
 //
-// It is a building block of package untorn, imports only blockdev, and has no lock.
+// It is a building block of package untorn, and imports only blockdev. Its one
+// lock makes flushes take turns.
 package fallback
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/blockdev"
@@ -13,9 +15,14 @@ import (
 
 // A Device adds [Device.Commit] to the device that it wraps. It starts out
 // flushing, which is safe on any disk.
+//
+// Once a write or flush has failed, every later one fails unsent. A failed flush
+// may have dropped what it could not write, so a later success would prove nothing.
 type Device struct {
 	blockdev.Device
 	trusted atomic.Bool
+	flushMu sync.Mutex
+	failure atomic.Pointer[error]
 }
 
 // Commit writes reqs and returns once they are durable.
@@ -29,6 +36,36 @@ func (d *Device) Commit(reqs []blockdev.Request) error {
 		return nil
 	}
 	return d.Flush()
+}
+
+// Write implements [blockdev.Device].
+func (d *Device) Write(reqs []blockdev.Request) error {
+	if err := d.failure.Load(); err != nil {
+		return *err
+	}
+	if err := d.Device.Write(reqs); err != nil {
+		return d.fail(err)
+	}
+	return nil
+}
+
+// Flush implements [blockdev.Device]. Flushes take turns because the kernel
+// reports a lost write to just one of those that run together.
+func (d *Device) Flush() error {
+	d.flushMu.Lock()
+	defer d.flushMu.Unlock()
+	if err := d.failure.Load(); err != nil {
+		return *err
+	}
+	if err := d.Device.Flush(); err != nil {
+		return d.fail(err)
+	}
+	return nil
+}
+
+func (d *Device) fail(err error) error {
+	d.failure.CompareAndSwap(nil, &err)
+	return err
 }
 
 // Trust drops the flush: from now on a completed write counts as durable.

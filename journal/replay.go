@@ -1,7 +1,7 @@
 package journal
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 
 	"github.com/untorn-kv/untorn/blockdev"
@@ -21,6 +21,9 @@ type Replay struct {
 	Ring Ring
 	// From is the first sequence number that the checkpoint lacks, and Epoch the checkpoint's.
 	From, Epoch uint64
+	// Durable, if set, is the last sequence number to replay, which the caller knows
+	// to be durable. No witness is looked for, so later blocks may be changing.
+	Durable uint64
 	// Intact says whether a commit's values reached the device. Confirmed commits
 	// are not asked about: their values may since have been freed and overwritten.
 	Intact func(c *Commit) (bool, error)
@@ -65,12 +68,16 @@ func judge(whole bool, seq, confirmed uint64) verdict {
 func (r *Replay) Run(dev blockdev.Device) (End, error) {
 	w := newWindow(dev, r.Ring, r.Damage != nil)
 	defer w.close()
-	confirmed, highest, err := r.survey(w)
-	if err != nil {
-		return End{}, err
+	confirmed, highest, last := r.Durable, r.Durable, r.Durable
+	if r.Durable == 0 {
+		var err error
+		if confirmed, highest, err = r.survey(w); err != nil {
+			return End{}, err
+		}
+		last = r.From + uint64(r.Ring.Blocks) - 1
 	}
 	seq, inGap := r.From, false
-	for seq < r.From+uint64(r.Ring.Blocks) {
+	for seq <= last {
 		c, whole, err := r.readCommit(w, seq)
 		if err != nil {
 			return End{}, err
@@ -133,7 +140,7 @@ func (r *Replay) survey(w *window) (confirmed, highest uint64, err error) {
 	if r.Damage == nil {
 		return confirmed, highest, stale
 	}
-	if err := errors.Join(stale, w.unreadable); err != nil {
+	if err := cmp.Or(stale, w.unreadable); err != nil {
 		r.Damage(err)
 	}
 	return confirmed, highest, nil

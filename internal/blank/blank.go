@@ -23,7 +23,6 @@ const (
 // Check returns nil if dev is blank, or else an error that wraps
 // [fault.ErrNotBlank] and says what it found. An interrupted format or restore
 // counts as blank. With whole it reads every block, and otherwise a sample.
-// It cannot read a last partial block.
 func Check(ctx context.Context, dev blockdev.Device, whole bool) error {
 	header, err := superblock.ReadHeader(dev)
 	if err != nil {
@@ -76,6 +75,11 @@ func firstData(ctx context.Context, dev blockdev.Device, whole bool) (int64, err
 			if !erased(part[:blockdev.BlockSize]) && offset != superblock.CopyBlocks[1]*blockdev.BlockSize {
 				return offset, nil
 			}
+		}
+	}
+	if file, ok := dev.(*blockdev.File); ok && dev.Size() > size {
+		if tail, err := file.Tail(); err != nil || !erased(tail) {
+			return size, err
 		}
 	}
 	return -1, nil

@@ -1,0 +1,112 @@
+package untorn
+
+import (
+	"fmt"
+
+	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/journal"
+)
+
+// A Batch collects changes for [Engine.Apply], which makes them in order and all
+// at once. The zero value is empty. A Batch copies what it is given, and is not
+// safe for concurrent change. A bad key or value makes Apply fail, with nothing done.
+//
+// Its journal records must fit the journal: at most Stats().MaxBatchBytes, which
+// is about 1 MB on the smallest volume. A change counts its key's bytes, about
+// 40 more, and 7 for each 4 KiB of value.
+type Batch struct {
+	writes []write
+	arena  []byte
+	err    error
+}
+
+// Put stores value under key.
+func (b *Batch) Put(key, value []byte) {
+	if b.accept(checkPut(key, value)) {
+		b.writes = append(b.writes, newPut(b.keep(key), b.keep(value)))
+	}
+}
+
+// Delete removes key.
+func (b *Batch) Delete(key []byte) {
+	if b.accept(checkKey(key)) {
+		b.writes = append(b.writes, write{kind: journal.Delete, key: b.keep(key)})
+	}
+}
+
+// DeleteRange removes a range of keys, as [Engine.DeleteRange] does.
+func (b *Batch) DeleteRange(start, end []byte) {
+	if b.accept(checkRange(start, end)) {
+		b.writes = append(b.writes, write{kind: journal.DeleteRange, key: b.keep(start), arg: b.keep(end)})
+	}
+}
+
+// Len counts the changes.
+func (b *Batch) Len() int { return len(b.writes) }
+
+// Reset empties the batch, and keeps its memory for reuse.
+func (b *Batch) Reset() {
+	clear(b.writes)
+	*b = Batch{writes: b.writes[:0], arena: b.arena[:0]}
+}
+
+func (b *Batch) accept(err error) bool {
+	if err != nil && b.err == nil {
+		b.err = fmt.Errorf("change %d of the batch: %w", len(b.writes)+1, err)
+	}
+	return err == nil
+}
+
+// keep copies data. A full arena is replaced, not grown: earlier copies stay where they are.
+func (b *Batch) keep(data []byte) []byte {
+	if len(data) > cap(b.arena)-len(b.arena) {
+		b.arena = make([]byte, 0, max(len(data), min(2*cap(b.arena), 4<<20), 256))
+	}
+	b.arena = append(b.arena, data...)
+	return b.arena[len(b.arena)-len(data):]
+}
+
+// A write is one change on its way into a commit. Its slices are the caller's.
+type write struct {
+	kind journal.Kind
+	// key and arg are as in [journal.Record].
+	key, arg []byte
+	value    []byte
+	hash     uint64
+	class    datazone.Class
+}
+
+func newPut(key, value []byte) write {
+	return write{
+		kind: journal.Put, key: key, value: value,
+		hash: datazone.Hash(value), class: datazone.ClassOf(int64(len(value))),
+	}
+}
+
+func checkKey(key []byte) error {
+	switch {
+	case len(key) == 0:
+		return fmt.Errorf("%w: a key has from 1 to %d bytes", ErrEmptyKey, MaxKeySize)
+	case len(key) > MaxKeySize:
+		return fmt.Errorf("key is %w: it has %d bytes, and the limit is %d", ErrTooLarge, len(key), MaxKeySize)
+	}
+	return nil
+}
+
+func checkPut(key, value []byte) error {
+	if len(value) > MaxValueSize {
+		return fmt.Errorf("value is %w: it has %d bytes, and the limit is %d (16 MiB); split it over several keys",
+			ErrTooLarge, len(value), MaxValueSize)
+	}
+	return checkKey(key)
+}
+
+func checkRange(start, end []byte) error {
+	if end != nil && len(end) == 0 {
+		return fmt.Errorf("%w: the end of a range must be a key, or nil for no bound", ErrEmptyKey)
+	}
+	if n := max(len(start), len(end)); n > MaxKeySize {
+		return fmt.Errorf("bound of the range is %w: it has %d bytes, and the limit is %d", ErrTooLarge, n, MaxKeySize)
+	}
+	return nil
+}

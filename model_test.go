@@ -1,0 +1,196 @@
+package untorn_test
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/enginetest"
+	"github.com/untorn-kv/untorn/internal/testenv"
+)
+
+// TestModel replays one random list of operations under each set of options, and
+// compares every answer with a sorted map's.
+func TestModel(t *testing.T) {
+	seed := testenv.Seed(t)
+	for name, opts := range map[string]untorn.Options{
+		"sync":         {Mode: untorn.ModeSync},
+		"assumed":      {Assume: enginetest.AssumeAll},
+		"pread":        {Assume: enginetest.AssumeAll, DisableIOUring: true},
+		"small memory": {Assume: enginetest.AssumeAll, CacheBytes: 256 << 10, IndexBytes: 16 << 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := &model{t: t, rng: rand.New(rand.NewPCG(seed, 0)), path: enginetest.Path(t), opts: opts, want: map[string][]byte{}}
+			m.e = enginetest.Open(t, m.path, opts)
+			for range testenv.Scale(3000) {
+				m.step()
+			}
+			m.reopen()
+		})
+	}
+}
+
+type model struct {
+	t    *testing.T
+	rng  *rand.Rand
+	path string
+	opts untorn.Options
+	e    *untorn.Engine
+	want map[string][]byte
+}
+
+// key is short and from a small alphabet, so that keys collide and nest.
+func (m *model) key() []byte {
+	var key []byte
+	for range 1 + m.rng.IntN(4) {
+		key = append(key, "ab/\x00\xff"[m.rng.IntN(5)])
+	}
+	if m.rng.IntN(8) == 0 {
+		key = append(key, bytes.Repeat([]byte{'x'}, m.rng.IntN(3)*2046)...)
+	}
+	return key
+}
+
+func (m *model) value() []byte {
+	sizes := []int{0, 1, 100, 300, 2100, 4095, 4096, 4097, 9000, 40000}
+	return enginetest.Value(m.rng.Uint64(), sizes[m.rng.IntN(len(sizes))])
+}
+
+func (m *model) bounds() (start, end []byte) {
+	start = m.key()
+	switch m.rng.IntN(20) {
+	case 0:
+		return start, nil
+	case 1:
+		return nil, start
+	case 2:
+		return start, m.key()
+	}
+	return start, append(bytes.Clone(start[:min(len(start), 4)]), 'b')
+}
+
+func (m *model) deleteRange(start, end []byte) {
+	maps.DeleteFunc(m.want, func(key string, _ []byte) bool { return key >= string(start) && (end == nil || key < string(end)) })
+}
+
+func (m *model) step() {
+	switch n := m.rng.IntN(200); {
+	case n < 60:
+		key, value := m.key(), m.value()
+		must(m.t, m.e.Put(key, value))
+		m.want[string(key)] = value
+	case n < 70:
+		m.putAsync()
+	case n < 90:
+		key := m.key()
+		must(m.t, m.e.Delete(key))
+		delete(m.want, string(key))
+	case n < 96:
+		start, end := m.bounds()
+		must(m.t, m.e.DeleteRange(start, end))
+		m.deleteRange(start, end)
+	case n < 116:
+		m.batch()
+	case n < 170:
+		m.get(m.key())
+	case n < 199:
+		m.list()
+	default:
+		m.reopen()
+	}
+}
+
+func (m *model) putAsync() {
+	var pending []untorn.Pending
+	for range m.rng.IntN(20) {
+		key, value := m.key(), m.value()
+		m.want[string(key)] = bytes.Clone(value)
+		pending = append(pending, m.e.PutAsync(key, value))
+		clear(key) // The engine must have made its own copies.
+		clear(value)
+	}
+	for _, p := range pending {
+		must(m.t, p.Wait())
+	}
+}
+
+func (m *model) batch() {
+	var b untorn.Batch
+	for range m.rng.IntN(12) {
+		switch key, n := m.key(), m.rng.IntN(20); {
+		case n < 14:
+			m.want[string(key)] = m.value()
+			b.Put(key, m.want[string(key)])
+		case n < 19:
+			delete(m.want, string(key))
+			b.Delete(key)
+		default:
+			start, end := m.bounds()
+			m.deleteRange(start, end)
+			b.DeleteRange(start, end)
+		}
+	}
+	must(m.t, m.e.Apply(&b))
+}
+
+func (m *model) get(key []byte) {
+	got, err := m.e.Get(key)
+	want, found := m.want[string(key)]
+	if found && (err != nil || got == nil || !bytes.Equal(got, want)) || !found && !errors.Is(err, untorn.ErrNotFound) {
+		m.t.Fatalf("Get(%.20q) = %d bytes, %v; want %d bytes, found %v", key, len(got), err, len(want), found)
+	}
+	clear(got) // It is the caller's.
+}
+
+func (m *model) list() {
+	opts := untorn.ListOptions{Reverse: m.rng.IntN(2) == 0, Limit: m.rng.IntN(3) * m.rng.IntN(100)}
+	opts.Prefix = m.key()[:m.rng.IntN(2)]
+	opts.Delimiter = []byte([]string{"", "", "/", "a/"}[m.rng.IntN(4)])
+	if m.rng.IntN(2) == 0 {
+		opts.After = m.key()
+	}
+	if diff := cmp.Diff(m.wantList(opts), list(m.t, m.e, opts)); diff != "" {
+		m.t.Fatalf("List(%+v) (-want +got):\n%s", opts, diff)
+	}
+}
+
+func (m *model) wantList(opts untorn.ListOptions) (entries []untorn.Entry) {
+	keys := slices.Sorted(maps.Keys(m.want))
+	direction := 1
+	if opts.Reverse {
+		slices.Reverse(keys)
+		direction = -1
+	}
+	last := opts.After
+	for _, key := range keys {
+		rest, ok := strings.CutPrefix(key, string(opts.Prefix))
+		entry := untorn.Entry{Key: []byte(key), Size: int64(len(m.want[key]))}
+		if at := strings.Index(rest, string(opts.Delimiter)); len(opts.Delimiter) > 0 && at >= 0 && ok {
+			entry = untorn.Entry{Key: entry.Key[:len(opts.Prefix)+at+len(opts.Delimiter)], IsPrefix: true}
+		}
+		if ok && (last == nil || bytes.Compare(entry.Key, last) == direction) && (opts.Limit == 0 || len(entries) < opts.Limit) {
+			entries, last = append(entries, entry), entry.Key
+		}
+	}
+	return entries
+}
+
+func (m *model) reopen() {
+	enginetest.Close(m.t, m.e)
+	m.e = enginetest.Open(m.t, m.path, m.opts)
+	var keyBytes, valueBytes int64
+	for key, value := range m.want {
+		m.get([]byte(key))
+		keyBytes, valueBytes = keyBytes+int64(len(key)), valueBytes+int64(len(value))
+	}
+	if s := m.e.Stats(); s.Keys != int64(len(m.want)) || s.KeyBytes != keyBytes || s.ValueBytes != valueBytes {
+		m.t.Fatalf("Stats has %d keys of %d bytes with %d; want %d, %d, %d", s.Keys, s.KeyBytes, s.ValueBytes, len(m.want), keyBytes, valueBytes)
+	}
+}
