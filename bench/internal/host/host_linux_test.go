@@ -1,0 +1,45 @@
+package host
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestParseDiskStat(t *testing.T) {
+	got := parseDiskStat("   11 12  13 14   15 16 17 18 0 20 21\n")
+	if want := (DiskCounters{ReadBytes: 13 * 512, WrittenBytes: 17 * 512}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := parseDiskStat(""); got != (DiskCounters{}) {
+		t.Errorf("no device gives %+v", got)
+	}
+}
+
+func TestUnwriteKeepsTheContent(t *testing.T) {
+	path, want := filepath.Join(t.TempDir(), "volume"), make([]byte, 13<<20)
+	want[0], want[8<<20], want[len(want)-1] = 1, 2, 3
+	if err := os.WriteFile(path, want, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := Unwrite(path); errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) {
+		t.Skip("needs a file system with extents and direct I/O:", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	err := errors.Join(Evict(filepath.Dir(path)), withFile(path, os.O_RDONLY, func(f *os.File) error {
+		// An unwritten extent that is not in memory counts as a hole.
+		hole, err := f.Seek(0, unix.SEEK_HOLE)
+		if hole != 4<<20 {
+			t.Errorf("the first unwritten byte is %d, want 4 MiB", hole)
+		}
+		return err
+	}))
+	if got, _ := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("the content changed, or: %v", err)
+	}
+}

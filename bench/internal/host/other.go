@@ -1,0 +1,31 @@
+//go:build !linux
+
+package host
+
+import "errors"
+
+var errNotLinux = errors.New("the benchmark runs only on Linux")
+
+// Direct is O_DIRECT on Linux.
+const Direct = 0
+
+// Describe refuses.
+func Describe(string) (Machine, error) { return Machine{}, errNotLinux }
+
+// Read has no counters to read.
+func Read(string) Counters { return Counters{} }
+
+// Settle refuses.
+func Settle(string) error { return errNotLinux }
+
+// Evict refuses.
+func Evict(string) error { return errNotLinux }
+
+// NoReadahead refuses.
+func NoReadahead(string) error { return errNotLinux }
+
+// Unwrite refuses.
+func Unwrite(string) error { return errNotLinux }
+
+// Prewrite refuses.
+func Prewrite(string, []byte, int64) error { return errNotLinux }

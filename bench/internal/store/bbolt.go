@@ -1,0 +1,76 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"go.etcd.io/bbolt"
+)
+
+var boltBucket = []byte("bench")
+
+// boltOptions are etcd's choices: no free list in each commit, and a mapping
+// so large that it is never made again.
+func boltOptions() *bbolt.Options {
+	return &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, InitialMmapSize: 10 << 30}
+}
+
+// OpenBolt opens or creates a bbolt store. Many writers share commits through
+// Batch, and a lone one calls Update, which does not wait for company.
+func OpenBolt(c Config) (KV, error) {
+	db, err := bbolt.Open(filepath.Join(c.Dir, "bolt.db"), 0o600, boltOptions())
+	if err != nil {
+		return nil, err
+	}
+	db.MaxBatchSize, db.MaxBatchDelay = c.Workers, time.Millisecond
+	kv := boltKV{db, db.Batch}
+	if c.Workers == 1 {
+		kv.write = db.Update
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		_, err := tx.CreateBucketIfNotExists(boltBucket)
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return kv, nil
+}
+
+type boltKV struct {
+	*bbolt.DB
+	write func(func(*bbolt.Tx) error) error
+}
+
+func (b boltKV) Put(key, value []byte) error {
+	return b.write(func(tx *bbolt.Tx) error { return tx.Bucket(boltBucket).Put(key, value) })
+}
+
+func (b boltKV) Get(key, buf []byte) ([]byte, error) {
+	err := b.View(func(tx *bbolt.Tx) error {
+		value := tx.Bucket(boltBucket).Get(key)
+		if value == nil {
+			return fmt.Errorf("key %q not found", key)
+		}
+		buf = append(buf[:0], value...)
+		return nil
+	})
+	return buf, err
+}
+
+func (b boltKV) Load(pairs []Pair) error {
+	return b.Update(func(tx *bbolt.Tx) error {
+		bucket := tx.Bucket(boltBucket)
+		bucket.FillPercent = 1 // as bbolt advises for keys that come in order
+		for _, pair := range pairs {
+			if err := bucket.Put(pair.Key, pair.Value); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (b boltKV) Loaded() error { return b.Sync() }

@@ -1,0 +1,88 @@
+package store
+
+import (
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+)
+
+// Pebble follows the settings of Pebble's own benchmark tool.
+type Pebble struct{ SeparateValues bool }
+
+// Open opens or creates the store.
+func (p Pebble) Open(c Config) (KV, error) {
+	opts := &pebble.Options{
+		CacheSize:                   c.CacheBytes + 4*memTableBytes, // memtables are charged to the cache
+		CompactionConcurrencyRange:  func() (int, int) { return 1, 3 },
+		FormatMajorVersion:          pebble.FormatNewest,
+		L0CompactionThreshold:       2,
+		L0StopWritesThreshold:       1000,
+		LBaseMaxBytes:               64 << 20,
+		Logger:                      quietPebble{pebble.DefaultLogger},
+		MaxOpenFiles:                16384,
+		MemTableSize:                memTableBytes,
+		MemTableStopWritesThreshold: 4,
+	}
+	for i := range opts.Levels {
+		level := &opts.Levels[i]
+		level.BlockSize, level.IndexBlockSize = 32<<10, 256<<10
+		if c.Reads {
+			level.BlockSize = 4 << 10 // a lookup reads a whole block
+		}
+		level.FilterPolicy = bloom.FilterPolicy(10)
+	}
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	opts.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled:               p.SeparateValues,
+			MinimumSize:           512,
+			MaxBlobReferenceDepth: 10,
+			RewriteMinimumAge:     5 * time.Minute,
+			TargetGarbageRatio:    1,
+		}
+	}
+	db, err := pebble.Open(c.Dir, opts)
+	return pebbleKV{db}, err
+}
+
+const memTableBytes = 64 << 20
+
+type quietPebble struct{ pebble.Logger }
+
+func (quietPebble) Infof(string, ...any) {}
+
+type pebbleKV struct{ *pebble.DB }
+
+func (p pebbleKV) Put(key, value []byte) error { return p.Set(key, value, pebble.Sync) }
+
+func (p pebbleKV) Get(key, buf []byte) ([]byte, error) {
+	value, closer, err := p.DB.Get(key)
+	if err != nil {
+		return nil, err
+	}
+	buf = append(buf[:0], value...)
+	return buf, closer.Close()
+}
+
+func (p pebbleKV) Load(pairs []Pair) error {
+	batch := p.NewBatch()
+	for _, pair := range pairs {
+		if err := batch.Set(pair.Key, pair.Value, nil); err != nil {
+			return err
+		}
+	}
+	if err := batch.Commit(pebble.NoSync); err != nil {
+		return err
+	}
+	return batch.Close()
+}
+
+// Loaded also waits for compactions, which would slow the reads that follow.
+func (p pebbleKV) Loaded() error {
+	err := p.Flush()
+	for err == nil && p.Metrics().Compact.NumInProgress > 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return err
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"github.com/untorn-kv/untorn/bench/internal/report"
+	"github.com/untorn-kv/untorn/bench/internal/store"
+)
+
+// A subject is something that gets a row: a key-value store, a raft log, or a
+// program that measures by itself.
+type subject struct {
+	report.Store
+	openKV  func(store.Config) (store.KV, error)
+	openLog func(store.Config) (store.Log, error)
+	// uncached says that every read goes to the disk, so there is nothing to warm.
+	uncached bool
+	// program names the executable that tool needs.
+	program string
+	tool    func(*trial) (report.Figures, error)
+}
+
+var (
+	untornSync       = ours("untorn-sync", "untorn sync", store.Untorn{})
+	untornSyncPread  = ours("untorn-sync-pread", "untorn sync, pread/pwrite", store.Untorn{Pread: true})
+	untornSyncCache  = ours("untorn-sync-cache", "untorn sync, value cache", store.Untorn{Cache: true})
+	untornFallocated = ours("untorn-sync-fallocate", "untorn sync, fallocate only", store.Untorn{Fallocated: true})
+	untornFree       = ours("untorn-free", "untorn fsync-free (assumed)", store.Untorn{FsyncFree: true})
+	untornFreePread  = ours("untorn-free-pread", "untorn fsync-free (assumed), pread", store.Untorn{FsyncFree: true, Pread: true})
+
+	pebble      = subject{Store: peer("pebble", "Pebble"), openKV: store.Pebble{}.Open}
+	pebbleBlobs = subject{Store: peer("pebble-sep", "Pebble, value separation"), openKV: store.Pebble{SeparateValues: true}.Open}
+	badger      = subject{Store: peer("badger", "Badger"), openKV: store.OpenBadger}
+	bolt        = subject{Store: peer("bbolt", "bbolt"), openKV: store.OpenBolt}
+	files       = subject{Store: peer("files", "file per object"), openKV: store.Files{}.Open}
+	filesDirect = subject{Store: peer("files-direct", "file per object, O_DIRECT"), openKV: store.Files{Direct: true}.Open}
+	rocksDB     = subject{Store: peer("rocksdb", "RocksDB (db_bench)"), program: "db_bench", tool: runDBBench}
+
+	raftBolt = subject{Store: peer("raft-boltdb", "raft-boltdb"), openLog: store.OpenRaftBolt}
+	raftWAL  = subject{Store: peer("raft-wal", "raft-wal"), openLog: store.OpenRaftWAL}
+
+	// Which of one job and two is faster depends on the machine.
+	fioSequential = limit("fio-seq", "fio, sequential 1 MiB writes", fioJob{pattern: "write", blockBytes: 1 << 20, jobs: 1, depth: 16})
+	fioSync       = limit("fio-sync", "fio, write and fdatasync", fioJob{pattern: "write", blockBytes: 4096, jobs: 1, depth: 1, sync: true})
+	fioWrite1     = limit("fio-write-1", "fio, random writes, 1 job", fioJob{pattern: "randwrite", blockBytes: 4096, jobs: 1, depth: 100})
+	fioWrite2     = limit("fio-write-2", "fio, random writes, 2 jobs", fioJob{pattern: "randwrite", blockBytes: 4096, jobs: 2, depth: 50})
+	fioRead1      = limit("fio-read-1", "fio, random reads, 1 job", fioJob{pattern: "randread", blockBytes: 4096, jobs: 1, depth: 100})
+	fioRead2      = limit("fio-read-2", "fio, random reads, 2 jobs", fioJob{pattern: "randread", blockBytes: 4096, jobs: 2, depth: 50})
+)
+
+func ours(name, label string, u store.Untorn) subject {
+	kind := report.Ours
+	if u.FsyncFree {
+		kind = report.Assumed
+	}
+	return subject{Store: report.Store{Name: name, Label: label, Kind: kind}, openKV: u.Open, openLog: u.OpenLog, uncached: !u.Cache}
+}
+
+func peer(name, label string) report.Store {
+	return report.Store{Name: name, Label: label, Kind: report.Peer}
+}
+
+func limit(name, label string, job fioJob) subject {
+	return subject{Store: report.Store{Name: name, Label: label, Kind: report.Limit}, program: "fio", tool: job.run}
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/untorn-kv/untorn/bench/internal/report"
+)
+
+const kib, mib, gib = 1 << 10, 1 << 20, 1 << 30
+
+// A workload is what every one of its subjects is given.
+type workload struct {
+	name, title, note string
+	subjects          []subject
+	charted           bool
+	// drive sets a Go store up and measures it.
+	drive func(*trial) (report.Figures, error)
+	// share is the part of -duration that a trial gets.
+	share float64
+
+	workers, valueBytes int
+	// inFlight is how many PutAsync calls a worker keeps going.
+	inFlight int64
+	// entries is how many values an append to a raft log holds.
+	entries int
+	// readShare is the part of the operations that are reads.
+	readShare float64
+	// busy keeps every P spinning beside the workers.
+	busy bool
+
+	// records is the size of the data set that is loaded first.
+	records int64
+	// maxRate is set where the data grows. A trial ends early after this many
+	// operations for each second of its length, as untorn's volume has a size.
+	maxRate int64
+	// fullness is the most that values take of untorn's volume.
+	fullness float64
+	// journalRate sizes untorn's journal, in bytes for each second of a trial
+	// up to the default size, so that a short trial has checkpoints too.
+	journalRate int64
+}
+
+const freshKeys = "Every put has a new key, in random order."
+
+var workloads = []workload{
+	{
+		name: "put-4k", title: "100 writers, 4 KiB", note: freshKeys, charted: true,
+		drive: drivePuts, share: 1, workers: 100, valueBytes: 4 * kib, maxRate: 350_000, fullness: 0.85, journalRate: 12 * mib,
+		subjects: []subject{
+			untornSync, untornSyncPread, untornFallocated, untornFree, untornFreePread,
+			pebble, pebbleBlobs, badger, bolt, files, filesDirect, rocksDB, fioSequential,
+		},
+	},
+	{
+		name: "async-4k", title: "One goroutine, 100 PutAsync in flight, 4 KiB", note: freshKeys,
+		drive: drivePuts, share: 1, workers: 1, inFlight: 100, valueBytes: 4 * kib, maxRate: 350_000, fullness: 0.85, journalRate: 12 * mib,
+		subjects: []subject{untornSync, untornFree},
+	},
+	{
+		name: "one-4k", title: "One writer, 4 KiB", note: freshKeys, charted: true,
+		drive: drivePuts, share: 0.5, workers: 1, valueBytes: 4 * kib, maxRate: 50_000, fullness: 0.5, journalRate: 12 * mib,
+		subjects: []subject{
+			untornSync, untornSyncPread, untornFallocated, untornFree, pebble, pebbleBlobs, badger, bolt, files, rocksDB, fioSync,
+		},
+	},
+	{
+		name: "put-256", title: "100 writers, 256 B", note: freshKeys, charted: true,
+		drive: drivePuts, share: 1, workers: 100, valueBytes: 256, maxRate: 1_000_000, fullness: 0.4, journalRate: 16 * mib,
+		subjects: []subject{untornSync, untornSyncPread, untornFree, pebble, badger, bolt, rocksDB},
+	},
+	{
+		name: "put-256k", title: "100 writers, 256 KiB", note: freshKeys, charted: true,
+		drive: drivePuts, share: 0.5, workers: 100, valueBytes: 256 * kib, maxRate: 12_000, fullness: 0.85, journalRate: 2 * mib,
+		subjects: []subject{untornSync, untornSyncPread, untornFree, pebbleBlobs, badger, files, filesDirect},
+	},
+	{
+		name: "busy-4k", title: "100 writers, 4 KiB, in a busy program",
+		note:  freshKeys + " Two more goroutines spin and never yield, so CPU is left out.",
+		drive: drivePuts, share: 1, workers: 100, valueBytes: 4 * kib, busy: true, maxRate: 100_000, fullness: 0.7, journalRate: 1 * mib,
+		subjects: []subject{untornSync, untornSyncPread, untornFree, pebbleBlobs},
+	},
+	{
+		name: "aged-4k", title: "100 writers, 4 KiB overwrites, aged, 80% full", charted: true,
+		note:  "Values take 80% of the whole volume. Before the clock starts, there are twice as many random overwrites as keys.",
+		drive: driveAged, share: 1, workers: 100, valueBytes: 4 * kib, records: 100_000, fullness: 0.8, journalRate: 8 * mib,
+		subjects: []subject{untornSync, untornFree, fioWrite1, fioWrite2},
+	},
+	{
+		name: "get-4k", title: "100 readers, 4 KiB, from disk", charted: true,
+		note: "Keys of a 1 GiB data set are read in random order, each at most once. The store's files are first dropped from " +
+			"the page cache, and readahead is off. A value that shares a page with one read earlier is still partly in memory for a peer.",
+		drive: driveColdReads, share: 0.75, workers: 100, valueBytes: 4 * kib, readShare: 1, records: 1 << 18, fullness: 0.8, journalRate: 64 * mib,
+		subjects: []subject{untornSync, untornSyncPread, pebble, pebbleBlobs, badger, bolt, fioRead1, fioRead2},
+	},
+	ycsb("a", 0.5), ycsb("b", 0.95), ycsb("c", 1),
+	raftAppends("raft-1x256", "1 entry of 256 B", 1, 256, 50_000),
+	raftAppends("raft-64x256", "64 entries of 256 B", 64, 256, 15_000),
+	raftAppends("raft-1x4k", "1 entry of 4 KiB", 1, 4*kib, 40_000),
+	raftAppends("raft-64x4k", "64 entries of 4 KiB", 64, 4*kib, 5_000),
+	{
+		name: "raft-truncated", title: "Raft log, appends of 1 entry of 256 B after a truncation",
+		note:  fmt.Sprintf("The log is first given 262,144 entries, and all but the last %d are deleted in one call.", trailingLogs),
+		drive: driveRaft, share: 0.5, workers: 1, entries: 1, valueBytes: 256, records: 1 << 18, maxRate: 50_000, fullness: 0.2, journalRate: 12 * mib,
+		subjects: []subject{untornSync, raftBolt, raftWAL},
+	},
+}
+
+func ycsb(letter string, readShare float64) workload {
+	return workload{
+		name: "ycsb-" + letter, title: fmt.Sprintf("YCSB %c, %.0f%% reads, 100 workers", letter[0]-'a'+'A', 100*readShare), charted: letter != "c",
+		note: "65,536 records of 1 KiB, Zipfian, each read once into the store's cache before the clock starts. They fit in the page cache, " +
+			"and in the 256 MiB that Pebble and untorn's value cache are given.",
+		drive: driveYCSB, share: 0.5, workers: 100, valueBytes: kib, readShare: readShare, records: 1 << 16, fullness: 0.125, journalRate: 4 * mib,
+		subjects: []subject{untornSync, untornSyncCache, pebble, badger, bolt},
+	}
+}
+
+func raftAppends(name, what string, entries, valueBytes int, maxRate int64) workload {
+	// An append is a commit of its own, which takes whole blocks.
+	bytes := float64(entries * valueBytes)
+	return workload{
+		name: name, title: "Raft log, appends of " + what, note: "An operation is one StoreLogs call.", charted: valueBytes == 256,
+		drive: driveRaft, share: 0.5, workers: 1, entries: entries, valueBytes: valueBytes,
+		maxRate: maxRate, fullness: 0.75 * bytes / (bytes + 4*kib), journalRate: 12 * mib,
+		subjects: []subject{untornSync, raftBolt, raftWAL},
+	}
+}
+
+// opBytes is the bytes of value in one operation.
+func (w *workload) opBytes() int64 { return int64(max(w.entries, 1) * w.valueBytes) }
+
+// sizes says how long a trial is, how many operations it may do with its
+// warm-up, and what untorn needs to hold them.
+func (w *workload) sizes(duration time.Duration) (s sizes) {
+	s.duration = time.Duration(float64(duration) * w.share)
+	s.warmUp = s.duration / 10
+	if w.maxRate > 0 {
+		s.maxOps = max(int64(float64(w.maxRate)*(s.warmUp+s.duration).Seconds()), 20*int64(w.workers))
+	}
+	valueBytes := w.records*int64(w.valueBytes) + s.maxOps*w.opBytes()
+	s.volumeBytes = max(int64(float64(valueBytes)/w.fullness), 64*mib) &^ (4*kib - 1)
+	defaultJournal := min(s.volumeBytes/32, 64*mib)
+	s.journalBytes = max(min(int64(float64(w.journalRate)*s.duration.Seconds()), defaultJournal), mib) &^ (4*kib - 1)
+	return s
+}
+
+type sizes struct {
+	warmUp, duration time.Duration
+	// maxOps is zero where the data does not grow.
+	maxOps                    int64
+	volumeBytes, journalBytes int64
+}
