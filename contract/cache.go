@@ -103,7 +103,7 @@ func unidentified(d Device) finding {
 func askAgain(err error) string {
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		return "run as root, or with CAP_SYS_ADMIN and leave to read the device"
+		return "run as root, or with CAP_SYS_ADMIN and read access to the device"
 	case errors.Is(err, fs.ErrNotExist):
 		return "make the drive's device node visible under /dev"
 	default:

@@ -65,9 +65,9 @@ type Report struct {
 	// AtomicWriteBytes is the smallest power-fail atomic unit that the drives
 	// state, or 0 if one states none. Assumptions do not change it.
 	AtomicWriteBytes int64 `json:"atomic_write_bytes"`
-	// NeedsDSync is whether writes must carry RWF_DSYNC. That costs no flush, and
-	// keeps them durable if a cache comes back on or a copy shares the file's
-	// extents between two checks.
+	// NeedsDSync is whether writes must carry RWF_DSYNC, which keeps them durable
+	// if a cache comes back on or a copy shares the file's extents between two
+	// checks. It costs no flush, except with pwrite on a raw device.
 	NeedsDSync bool `json:"needs_dsync"`
 	// Layers describes what lies under the path, from the top down, a line each.
 	Layers []string `json:"layers"`

@@ -52,7 +52,7 @@ func judgeFile(path string, f File) finding {
 	case f.FileSystem == "":
 		return found(Unknown, "the file system could not be examined (%v)", f.Err)
 	case f.FileSystem != "ext4" && f.FileSystem != "xfs":
-		return found(NotMet, "the file system is %s, and only ext4 and XFS overwrite a file in place", f.FileSystem).fix(useOtherPlace)
+		return found(NotMet, "the file system is %s, and only ext4 and XFS are known to overwrite a file in place", f.FileSystem).fix(useOtherPlace)
 	case f.BlockBytes < blockBytes:
 		return found(NotMet, "%s has %d-byte blocks, so 4 KiB of a file may lie in pieces", f.FileSystem, f.BlockBytes).fix(useOtherPlace)
 	case slices.Contains(f.Options, "data=journal"):

@@ -50,10 +50,8 @@ func locate(path string) (string, fs.FileInfo, error) {
 // the text suggests, and may be on another disk.
 func locateMissing(path string, notExist error) (string, fs.FileInfo, error) {
 	parent, name := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
-	if name == "" || name == "." {
-		if parent == "" || parent == path {
-			return "", nil, notExist
-		}
+	if parent == path || parent == "" && (name == "" || name == ".") {
+		return "", nil, notExist // there is nothing above it
 	}
 	next := parent
 	if target, err := os.Readlink(parent + name); err == nil {
@@ -74,12 +72,14 @@ func locateMissing(path string, notExist error) (string, fs.FileInfo, error) {
 }
 
 func resolve(path string) (string, error) {
-	if !filepath.IsAbs(path) && filepath.Separator == '/' {
-		wd, err := os.Getwd()
-		if err != nil {
-			return "", err
-		}
-		path = wd + "/" + path // Join would clean it
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil || filepath.IsAbs(path) {
+		return path, err
 	}
-	return filepath.EvalSymlinks(path)
+	// What is left may start with "..", so the working folder must hold no links either.
+	wd, err := os.Getwd()
+	if err == nil {
+		wd, err = filepath.EvalSymlinks(wd)
+	}
+	return filepath.Join(wd, path), err
 }

@@ -16,7 +16,10 @@ type host struct {
 	// given is the device node that the caller named. In a container it may be
 	// the only one there is.
 	given string
-	depth int
+
+	// These follow the walk down the stack of devices.
+	depth         int
+	lastPartition sysDir
 }
 
 func gather(path string, info fs.FileInfo) Facts {

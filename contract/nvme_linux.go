@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"regexp"
 	"sync"
 
@@ -16,6 +17,13 @@ import (
 type node struct {
 	number uint64
 	paths  []string
+	// partition is one of this device's, through which root may ask the drive.
+	// A container is often given only that.
+	partition *node
+}
+
+func (h host) nodeOf(dir sysDir) node {
+	return node{number: dir.deviceNumber(), paths: []string{"/dev/" + dir.name(), h.given}}
 }
 
 // find checks the number, since a container may give a device another's name.
@@ -25,6 +33,9 @@ func (n node) find() (string, error) {
 		if unix.Stat(path, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFBLK && deviceNumber(st.Rdev) == n.number {
 			return path, nil
 		}
+	}
+	if n.partition != nil {
+		return n.partition.find()
 	}
 	return "", &fs.PathError{Op: "find device " + majorMinor(n.number) + " at", Path: n.paths[0], Err: fs.ErrNotExist}
 }
@@ -36,7 +47,10 @@ var namespaceSuffix = regexp.MustCompile(`n\d+$`)
 // is asked, and becomes a member.
 func (h host) namespace(d *Device, dir sysDir) {
 	d.Kind, d.What = NVMe, "an NVMe namespace"
-	n := node{dir.deviceNumber(), []string{"/dev/" + d.Name, h.given}}
+	n := h.nodeOf(dir)
+	if filepath.Dir(string(h.lastPartition)) == string(dir) {
+		n.partition = new(h.nodeOf(h.lastPartition))
+	}
 	controllers := pathsTo(dir)
 	if len(controllers) < 2 {
 		d.Drive = h.askNVMe(n, "")

@@ -87,6 +87,7 @@ func (h host) device(link sysDir) Device {
 }
 
 func (h host) partition(d *Device, dir sysDir) error {
+	h.lastPartition = dir
 	disk := h.device(sysDir(filepath.Dir(string(dir))))
 	start, err := dir.number("start")
 	d.Kind, d.What = Mapping, "a partition"

@@ -1,5 +1,6 @@
 // Package contracttest makes up the facts of drives, for tests that have no drive.
-// Each call returns a fresh copy that the caller may change.
+// Each call returns a fresh copy that the caller may change. It also checks
+// reports, and mounts scratch file systems.
 package contracttest
 
 import (

@@ -31,7 +31,8 @@ func asText(data []byte) (text string, ok bool) {
 		}
 		text = string(utf16.Decode(units))
 	}
-	return text, !strings.Contains(text, "\x00")
+	// A page is largely NULs, while a serial console adds only a few.
+	return strings.ReplaceAll(text, "\x00", ""), strings.Count(text, "\x00") <= len(text)/8
 }
 
 var (

@@ -51,15 +51,15 @@ func Start(ctx context.Context, path string, sizeBytes int64, force bool) (*Run,
 }
 
 func startOn(ctx context.Context, dev *blockdev.File, sizeBytes int64, force bool) (*Run, error) {
-	if err := requireDirect(dev); err != nil {
-		return nil, err
-	}
 	if !force {
 		if err := checkBlank(ctx, dev); errors.Is(err, fault.ErrNotBlank) {
 			return nil, fmt.Errorf("%w; --force destroys that", err)
 		} else if err != nil {
 			return nil, err
 		}
+	}
+	if err := requireDirect(dev); err != nil {
+		return nil, err
 	}
 	if sizeBytes == 0 {
 		sizeBytes = defaultBytes
