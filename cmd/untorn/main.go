@@ -97,6 +97,7 @@ met, damage was found), 2 is any other failure.`,
   echo hello | untorn put data.untorn greeting
   untorn get data.untorn greeting
   untorn bench`,
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -104,5 +105,17 @@ met, damage was found), 2 is any other failure.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
 	})
+	root.SetVersionTemplate("untorn {{.Version}}\n")
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	group("Keys:", newPutCommand(), newGetCommand(), newDeleteCommand(), newListCommand(), newImportCommand(), newExportCommand())
+	group("Volumes:", newFormatCommand(), newInfoCommand(), newVerifyCommand(), newBackupCommand(), newRestoreCommand(), newGrowCommand())
+	group("Devices:", newContractCommand(), newBenchCommand())
+	root.AddCommand(newVersionCommand())
 	return root
 }

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/untorn-kv/untorn"
+)
+
+func newExportCommand() *cobra.Command {
+	var salvage bool
+	cmd := &cobra.Command{
+		Use:   "export PATH DIR",
+		Short: "Write every key as a file",
+		Long: `Write each value to a file under DIR, with its key as the relative path. Export
+never writes outside DIR and never replaces a file; one that already holds the
+value counts as exported.
+
+A key that cannot have its own name (such as ../x, a//b, a/b beside a, or the name
+of another file) is named, and saved in DIR/` + asideFolder + ` as a .key and a
+.value file. The status is then 2.
+
+Damaged keys are named, all others are saved, and the status is 1.`,
+		Example: `  untorn export photos.untorn photos
+  untorn export --salvage broken.untorn rescued`,
+		Args: argCount(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ex := exporter{cmd: cmd, bar: newProgress(cmd, "exporting"), folder: folder{path: args[1]}}
+			defer ex.bar.clear()
+			defer ex.folder.close()
+			read := ex.readVolume
+			if salvage {
+				read = ex.salvageVolume
+			}
+			return ex.finish(read(args[0]))
+		},
+	}
+	cmd.Flags().BoolVar(&salvage, "salvage", false, "read a volume that does not open, and say what may be missing or stale")
+	return cmd
+}
+
+type exporter struct {
+	cmd    *cobra.Command
+	bar    *progress
+	folder folder
+
+	saved, savedBytes, setAside, damaged int64
+}
+
+func (ex *exporter) readVolume(path string) error {
+	return withVolume(ex.cmd, path, readOnly, func(engine *untorn.Engine) error {
+		totalBytes := engine.Stats().ValueBytes
+		buf := make([]byte, 0, 2*untorn.MaxValueSize)
+		return listKeys(ex.cmd, engine, untorn.ListOptions{}, func(entry untorn.Entry) error {
+			// A bad sector is an I/O error, and is no more reason to stop than a bad hash.
+			value, err := engine.GetInto(entry.Key, buf)
+			if err != nil {
+				ex.bar.say("%s", describeDamage(untorn.Damage{Kind: untorn.DamageValue, Key: entry.Key, Detail: err.Error()}))
+				ex.damaged++
+				return nil
+			}
+			ex.bar.update(ex.savedBytes, totalBytes)
+			return ex.save(entry.Key, value)
+		})
+	})
+}
+
+func (ex *exporter) salvageVolume(path string) error {
+	report, err := untorn.Salvage(ex.cmd.Context(), path, untorn.SalvageOptions{Progress: ex.bar.update}, ex.save)
+	for _, damage := range report.Damage {
+		ex.bar.say("%s", describeDamage(damage))
+		ex.damaged++
+	}
+	return err
+}
+
+func (ex *exporter) save(key, value []byte) error {
+	if err := ex.folder.open(); err != nil {
+		return err
+	}
+	if obstacle := ex.folder.saveNamed(key, value); obstacle != nil {
+		name, err := ex.folder.saveAside(key, value)
+		if err != nil {
+			return fmt.Errorf("export stopped at %s: %w", displayKey(key), err)
+		}
+		ex.bar.say("set aside %s as %s: %v", displayKey(key), name, cause(obstacle))
+		ex.setAside++
+	}
+	ex.saved++
+	ex.savedBytes += int64(len(value))
+	return nil
+}
+
+// finish sums up, and chooses the status.
+func (ex *exporter) finish(err error) error {
+	if err == nil {
+		err = ex.folder.open() // an empty volume exports as an empty folder
+	}
+	if err == nil || ex.saved > 0 {
+		ex.bar.say("exported %s, %s", counted(ex.saved, "key"), formatSize(ex.savedBytes))
+	}
+	switch {
+	case err != nil:
+		return err
+	case ex.damaged > 0:
+		return noError{errors.New("the volume is damaged; all that is intact was saved")}
+	case ex.setAside > 0:
+		return fmt.Errorf("%s had to be set aside, in %s", counted(ex.setAside, "key"), ex.folder.asidePath())
+	}
+	return nil
+}

@@ -1,0 +1,239 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/untorn-kv/untorn"
+)
+
+func newImportCommand() *cobra.Command {
+	var opts untorn.Options
+	var size int64
+	cmd := &cobra.Command{
+		Use:   "import PATH DIR",
+		Short: "Store every file of a folder",
+		Long: `Store each regular file under DIR, with its relative path as its key. A missing
+file volume is created large enough. Permissions, times and empty folders are not kept.
+
+Each file that is skipped is named. Links, devices and the volume itself are no
+failure; a file that is unreadable or over 16 MiB is, once the rest are stored.`,
+		Example: `  untorn import photos.untorn ~/Pictures
+  untorn import photos.untorn ~/Pictures --size 10GiB`,
+		Args: argCount(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return importFolder(cmd, args[0], args[1], size, opts)
+		},
+	}
+	sizeFlag(cmd, &size, "size", "the size of the volume, if it has to be created (default large enough)")
+	writeFlags(cmd, &opts.Mode, &opts.Assume)
+	return cmd
+}
+
+func importFolder(cmd *cobra.Command, path, dir string, size int64, opts untorn.Options) error {
+	tree, err := measureTree(cmd.Context(), dir, path)
+	if err != nil {
+		return err
+	}
+	engine, err := openOrCreate(cmd, path, size, tree, opts)
+	if err != nil {
+		return err
+	}
+	im := importer{engine: engine, bar: newProgress(cmd, "importing"), totalBytes: tree.valueBytes}
+	err = useAndClose(engine, func(*untorn.Engine) error {
+		return im.storeTree(cmd.Context(), dir, path)
+	})
+	im.bar.say("imported %s, %s", counted(im.stored, "file"), formatSize(im.storedBytes))
+	if err == nil && im.failed > 0 {
+		err = fmt.Errorf("%s could not be imported", counted(im.failed, "path"))
+	}
+	return err
+}
+
+// A treeSize is what a folder needs of a volume.
+type treeSize struct{ files, keyBytes, valueBytes int64 }
+
+// measureTree is a walk of its own, so that no list of files is kept.
+func measureTree(ctx context.Context, dir, volume string) (treeSize, error) {
+	var tree treeSize
+	err := walkTree(ctx, dir, volume, func(file treeFile) error {
+		if file.skip == nil {
+			tree.files++
+			tree.keyBytes += int64(len(file.key))
+			tree.valueBytes += file.size
+		}
+		return nil
+	})
+	return tree, err
+}
+
+// openOrCreate formats a missing volume itself, where Open could, because that
+// can take long enough to need a progress bar and Ctrl-C.
+func openOrCreate(cmd *cobra.Command, path string, size int64, tree treeSize, opts untorn.Options) (*untorn.Engine, error) {
+	warnUnusedSize(cmd, path, size)
+	create := missing(path)
+	if create {
+		if size == 0 {
+			size = untorn.SizeFor(tree.files, tree.keyBytes, tree.valueBytes)
+		}
+		if err := formatVolume(cmd, path, untorn.FormatOptions{Size: size}); err != nil {
+			return nil, err
+		}
+	}
+	opts.Logger = newLogger(cmd)
+	engine, err := untorn.Open(path, opts)
+	if err != nil && create && !errors.Is(err, untorn.ErrLocked) {
+		err = errors.Join(err, os.Remove(path))
+	}
+	return engine, explainOpen(err)
+}
+
+// A treeFile is anything under the folder but a readable folder.
+type treeFile struct {
+	path, key string
+	size      int64
+	skip      error // why it cannot be stored
+}
+
+// A harmlessSkip is a reason to skip that does not fail the import.
+type harmlessSkip string
+
+func (s harmlessSkip) Error() string { return string(s) }
+
+// walkTree visits the files under dir, which may itself be a link. It does not
+// use an fs.FS, which refuses names that are not UTF-8.
+func walkTree(ctx context.Context, dir, volume string, visit func(treeFile) error) error {
+	if info, err := os.Stat(dir); err != nil {
+		return err
+	} else if !info.IsDir() {
+		return fmt.Errorf("%s is not a folder; 'untorn put' stores one file", dir)
+	}
+	root, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return err
+	}
+	volumeInfo, _ := os.Stat(volume) // nil before the volume is created
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, walkErr error) error {
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case path == root, walkErr == nil && entry.IsDir():
+			return walkErr
+		}
+		name, err := filepath.Rel(root, path)
+		if err != nil {
+			return err
+		}
+		file := treeFile{path: path, key: filepath.ToSlash(name), skip: walkErr}
+		if file.skip == nil {
+			file.size, file.skip = admit(file.key, entry, volumeInfo)
+		}
+		return visit(file)
+	})
+}
+
+// admit returns a file's size, or why it cannot be stored.
+func admit(key string, entry fs.DirEntry, volume fs.FileInfo) (int64, error) {
+	info, err := entry.Info()
+	switch {
+	case err != nil:
+		return 0, err
+	case info.Mode()&fs.ModeSymlink != 0:
+		return 0, harmlessSkip("a symbolic link")
+	case !info.Mode().IsRegular():
+		return 0, harmlessSkip("not a regular file")
+	case os.SameFile(info, volume):
+		return 0, harmlessSkip("the volume itself")
+	case len(key) > untorn.MaxKeySize:
+		return 0, fmt.Errorf("its path is longer than a key's %d bytes", untorn.MaxKeySize)
+	case info.Size() > untorn.MaxValueSize:
+		return 0, errValueTooLarge
+	}
+	return info.Size(), nil
+}
+
+// importWindow bounds the puts that await their answer. The engine bounds the
+// memory that their values take.
+const importWindow = 4096
+
+type pendingFile struct {
+	put  untorn.Pending
+	key  string
+	size int64
+}
+
+// An importer reads files while the device writes the ones before.
+type importer struct {
+	engine  *untorn.Engine
+	bar     *progress
+	value   bytes.Buffer
+	pending []pendingFile
+
+	stored, failed                     int64
+	storedBytes, sentBytes, totalBytes int64
+}
+
+func (im *importer) storeTree(ctx context.Context, dir, volume string) error {
+	err := walkTree(ctx, dir, volume, im.store)
+	for len(im.pending) > 0 {
+		if putErr := im.awaitOldest(); err == nil {
+			err = putErr
+		}
+	}
+	return err
+}
+
+func (im *importer) store(file treeFile) error {
+	if file.skip == nil {
+		file.skip = im.read(file.path)
+	}
+	if file.skip != nil {
+		im.bar.say("skipped %s: %v", displayKey([]byte(file.key)), cause(file.skip))
+		if !errors.As(file.skip, new(harmlessSkip)) {
+			im.failed++
+		}
+		return nil
+	}
+	size := int64(im.value.Len())
+	im.pending = append(im.pending, pendingFile{im.engine.PutAsync([]byte(file.key), im.value.Bytes()), file.key, size})
+	im.sentBytes += size
+	im.bar.update(im.sentBytes, im.totalBytes)
+	if len(im.pending) < importWindow {
+		return nil
+	}
+	return im.awaitOldest()
+}
+
+// read fills im.value. The file may have grown since it was admitted.
+func (im *importer) read(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	im.value.Reset()
+	size, err := im.value.ReadFrom(io.LimitReader(file, untorn.MaxValueSize+1))
+	if size > untorn.MaxValueSize {
+		return errValueTooLarge
+	}
+	return err
+}
+
+func (im *importer) awaitOldest() error {
+	oldest := im.pending[0]
+	im.pending = im.pending[1:]
+	if err := oldest.put.Wait(); err != nil {
+		return fmt.Errorf("import stopped at %s: %w", displayKey([]byte(oldest.key)), err)
+	}
+	im.stored++
+	im.storedBytes += oldest.size
+	return nil
+}

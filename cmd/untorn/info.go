@@ -1,0 +1,145 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/untorn-kv/untorn"
+)
+
+const mapWidth, mapRows = 64, 4
+
+func newInfoCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "info PATH",
+		Short: "Show a volume's keys, space and mode",
+		Long: `Show what a volume holds, where its space goes, and a map of how full each part
+of it is. The mode is the one that --mode auto chooses here with nothing assumed.`,
+		Example: `  untorn info data.untorn
+  untorn info data.untorn --json | jq .space.free_bytes`,
+		Args: argCount(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var info volumeInfo
+			err := withVolume(cmd, args[0], readOnly, func(engine *untorn.Engine) error {
+				info = newVolumeInfo(engine.Stats(), engine.Occupancy(mapWidth*mapRows))
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), info)
+			}
+			info.print(cmd.OutOrStdout())
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+// An ioPath is how writes reach the device.
+type ioPath struct {
+	Mode     string `json:"mode"`
+	IOUring  bool   `json:"io_uring"`
+	DirectIO bool   `json:"direct_io"`
+}
+
+func newIOPath(stats untorn.Stats) ioPath {
+	return ioPath{Mode: stats.Mode.String(), IOUring: stats.IOUring, DirectIO: stats.DirectIO}
+}
+
+func (p ioPath) print(w io.Writer) {
+	calls, buffering := "pread/pwrite", "buffered"
+	if p.IOUring {
+		calls = "io_uring"
+	}
+	if p.DirectIO {
+		buffering = "O_DIRECT"
+	}
+	printRow(w, "mode", "%s", p.Mode)
+	printRow(w, "I/O", "%s, %s", calls, buffering)
+}
+
+func printRow(w io.Writer, name, format string, args ...any) {
+	fmt.Fprintf(w, "%-14s %s\n", name, fmt.Sprintf(format, args...))
+}
+
+type volumeInfo struct {
+	VolumeID      string `json:"volume_id"`
+	FormatVersion int    `json:"format_version"`
+	ioPath
+	Keys             int64     `json:"keys"`
+	KeyBytes         int64     `json:"key_bytes"`
+	ValueBytes       int64     `json:"value_bytes"`
+	JournalUsedBytes int64     `json:"journal_used_bytes"`
+	MaxBatchBytes    int64     `json:"max_batch_bytes"`
+	Space            spaceInfo `json:"space"`
+	Occupancy        []float64 `json:"occupancy"`
+}
+
+type spaceInfo struct {
+	Total       int64 `json:"total_bytes"`
+	Live        int64 `json:"live_bytes"`
+	Index       int64 `json:"index_bytes"`
+	Journal     int64 `json:"journal_bytes"`
+	Reclaimable int64 `json:"reclaimable_bytes"`
+	Reserve     int64 `json:"reserve_bytes"`
+	Free        int64 `json:"free_bytes"`
+}
+
+func newVolumeInfo(stats untorn.Stats, occupancy []float64) volumeInfo {
+	s := stats.Space
+	return volumeInfo{
+		VolumeID: stats.VolumeID, FormatVersion: stats.FormatVersion, ioPath: newIOPath(stats),
+		Keys: stats.Keys, KeyBytes: stats.KeyBytes, ValueBytes: stats.ValueBytes,
+		JournalUsedBytes: stats.JournalUsedBytes, MaxBatchBytes: stats.MaxBatchBytes,
+		Space: spaceInfo{
+			Total: s.Total, Live: s.Live, Index: s.Index, Journal: s.Journal,
+			Reclaimable: s.Reclaimable, Reserve: s.Reserve, Free: s.Free,
+		},
+		Occupancy: occupancy,
+	}
+}
+
+func (v volumeInfo) print(w io.Writer) {
+	printRow(w, "volume", "%s, format %d", v.VolumeID, v.FormatVersion)
+	v.ioPath.print(w)
+	printRow(w, "keys", "%s (%s of keys, %s of values)", grouped(v.Keys), formatSize(v.KeyBytes), formatSize(v.ValueBytes))
+	fmt.Fprintln(w)
+
+	printRow(w, "size", "%10s", formatSize(v.Space.Total))
+	part := func(name string, size int64) {
+		printRow(w, "  "+name, "%10s  %5.1f%%", formatSize(size), 100*float64(size)/float64(v.Space.Total))
+	}
+	part("live", v.Space.Live)
+	part("index", v.Space.Index)
+	part("journal", v.Space.Journal)
+	part("reclaimable", v.Space.Reclaimable)
+	part("reserve", v.Space.Reserve)
+	part("free", v.Space.Free)
+
+	fmt.Fprintf(w, "\ndata zone, start to end (%c empty, %s partly used, %c full)\n", shade(0), string(shades[1:len(shades)-1]), shade(1))
+	for row := range slices.Chunk(v.Occupancy, mapWidth) {
+		line := make([]rune, len(row))
+		for i, fullness := range row {
+			line[i] = shade(fullness)
+		}
+		fmt.Fprintf(w, "  %s\n", string(line))
+	}
+}
+
+var shades = []rune("·░▒▓█")
+
+// shade keeps the first and last shades for cells that are wholly empty or full.
+func shade(fullness float64) rune {
+	if fullness >= 1 {
+		return shades[len(shades)-1]
+	}
+	return shades[int(math.Ceil(fullness*float64(len(shades)-2)))]
+}

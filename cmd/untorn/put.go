@@ -1,0 +1,158 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/untorn-kv/untorn"
+)
+
+var errValueTooLarge = fmt.Errorf("%w: the limit for a value is %s", untorn.ErrTooLarge, formatSize(untorn.MaxValueSize))
+
+func newPutCommand() *cobra.Command {
+	var opts untorn.Options
+	var format keyFormat
+	cmd := &cobra.Command{
+		Use:   "put PATH KEY [FILE]",
+		Short: "Store a value under a key",
+		Long: `Store FILE, or standard input if FILE is - or left out, under KEY. Status 0 means
+that the value is durable. A key has 1 to 4096 bytes, and a value up to 16 MiB.`,
+		Example: `  untorn put data.untorn photos/cat.jpg cat.jpg
+  echo hello | untorn put data.untorn greeting
+  untorn put data.untorn --key-format quoted '"id\x00\xff"' record.bin`,
+		Args: argCount(2, 3),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			key, err := format.key(args[1])
+			if err != nil {
+				return err
+			}
+			// The volume opens last, so that a get from it can feed this put.
+			// A wrong path should still show before anyone types a value.
+			if _, err := os.Stat(args[0]); err != nil {
+				return explainOpen(err)
+			}
+			source := "-"
+			if len(args) == 3 {
+				source = args[2]
+			}
+			value, err := readValue(cmd, source)
+			if err != nil {
+				return err
+			}
+			return withVolume(cmd, args[0], opts, func(engine *untorn.Engine) error {
+				// The end of a pipe that Ctrl-C cut can get here before the signal does.
+				if err := cmd.Context().Err(); err != nil {
+					return err
+				}
+				return engine.Put(key, value)
+			})
+		},
+	}
+	writeFlags(cmd, &opts.Mode, &opts.Assume)
+	keyFormatFlag(cmd, &format)
+	return cmd
+}
+
+func readValue(cmd *cobra.Command, source string) ([]byte, error) {
+	in, done, err := openInput(cmd, source)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, advise(err, "The third argument names a file; to store text, pipe it in")
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	if isTerminal(in) {
+		say(cmd, "reading the value from the terminal; end it with Ctrl-D")
+	}
+	value, err := io.ReadAll(io.LimitReader(in, untorn.MaxValueSize+1))
+	if len(value) > untorn.MaxValueSize {
+		return nil, fmt.Errorf("value is %w", errValueTooLarge)
+	}
+	return value, err
+}
+
+func newGetCommand() *cobra.Command {
+	var format keyFormat
+	cmd := &cobra.Command{
+		Use:   "get PATH KEY",
+		Short: "Write a key's value to standard output",
+		Long: `Write KEY's value to standard output, byte for byte. Status 1 means only that the
+key is missing: a damaged value is status 2, so that no script takes it for that.`,
+		Example: `  untorn get data.untorn photos/cat.jpg > cat.jpg
+  untorn get data.untorn -- -key-with-a-dash
+  untorn get data.untorn --key-format base64 aWQA/w==`,
+		Args: argCount(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			key, err := format.key(args[1])
+			if err != nil {
+				return err
+			}
+			var value []byte
+			err = withVolume(cmd, args[0], readOnly, func(engine *untorn.Engine) (err error) {
+				value, err = engine.Get(key)
+				return err
+			})
+			if errors.Is(err, untorn.ErrNotFound) {
+				return noError{fmt.Errorf("%w: %s", untorn.ErrNotFound, displayKey(key))}
+			}
+			if err != nil {
+				return err
+			}
+			_, err = cmd.OutOrStdout().Write(value)
+			return err
+		},
+	}
+	keyFormatFlag(cmd, &format)
+	return cmd
+}
+
+func newDeleteCommand() *cobra.Command {
+	var opts untorn.Options
+	var format keyFormat
+	cmd := &cobra.Command{
+		Use:   "delete PATH KEY...",
+		Short: "Delete keys",
+		Long:  `Delete each KEY. A missing key is no error. Status 0 means that all are durably gone.`,
+		Example: `  untorn delete data.untorn greeting photos/cat.jpg
+  untorn list data.untorn --prefix tmp/ > doomed
+  xargs -r -d '\n' untorn delete data.untorn --key-format quoted -- < doomed`,
+		Args: argCount(2, math.MaxInt),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			keys := make([][]byte, len(args)-1)
+			for i, text := range args[1:] {
+				var err error
+				if keys[i], err = format.key(text); err != nil {
+					return err
+				}
+			}
+			return withVolume(cmd, args[0], opts, func(engine *untorn.Engine) error {
+				return deleteKeys(engine, keys)
+			})
+		},
+	}
+	writeFlags(cmd, &opts.Mode, &opts.Assume)
+	keyFormatFlag(cmd, &format)
+	return cmd
+}
+
+// deleteKeys uses one batch, or halves where the journal cannot hold it.
+func deleteKeys(engine *untorn.Engine, keys [][]byte) error {
+	var batch untorn.Batch
+	for _, key := range keys {
+		batch.Delete(key)
+	}
+	err := engine.Apply(&batch)
+	if !errors.Is(err, untorn.ErrTooLarge) || len(keys) == 1 {
+		return err
+	}
+	if err := deleteKeys(engine, keys[:len(keys)/2]); err != nil {
+		return err
+	}
+	return deleteKeys(engine, keys[len(keys)/2:])
+}

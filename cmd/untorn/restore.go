@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/untorn-kv/untorn"
+)
+
+func newRestoreCommand() *cobra.Command {
+	var opts untorn.RestoreOptions
+	cmd := &cobra.Command{
+		Use:   "restore PATH FILE|-",
+		Short: "Fill a new or empty volume from a backup",
+		Long: `Read a backup from FILE, or from standard input for -. A missing file volume is
+created large enough; an empty volume of any size that fits is filled; one that
+holds keys is refused. A backup that is cut short or damaged is refused, and leaves
+nothing that passes for a complete volume.`,
+		Example: `  untorn restore copy.untorn data.backup
+  zstd -dc data.backup.zst | untorn restore copy.untorn - --size 4GiB`,
+		Args: argCount(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			in, done, err := openInput(cmd, args[1])
+			if err != nil {
+				return err
+			}
+			defer done()
+			if isTerminal(in) {
+				return errors.New("a backup is not read from a terminal: name a file, or use a pipe")
+			}
+			warnUnusedSize(cmd, args[0], opts.Size)
+			bar := newProgress(cmd, "restoring")
+			defer bar.clear()
+			opts.Progress, opts.Logger = bar.update, newLogger(cmd)
+			err = untorn.Restore(cmd.Context(), args[0], in, opts)
+			switch {
+			case err == nil:
+				bar.say("restored %s", args[0])
+			case !errors.Is(err, untorn.ErrCorrupt): // a backup cannot be salvaged
+				err = explainOpen(err)
+			}
+			return err
+		},
+	}
+	sizeFlag(cmd, &opts.Size, "size", "the size of the volume, if it has to be created (default large enough)")
+	writeFlags(cmd, &opts.Mode, &opts.Assume)
+	return cmd
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/untorn-kv/untorn"
+)
+
+func newVerifyCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "verify PATH",
+		Short: "Check every checksum and value",
+		Long: `Read the whole index and every value, check each against its hash, and check the
+space map against the index. Nothing is written. Damage is named, and is status 1.`,
+		Example: `  untorn verify data.untorn
+  untorn verify data.untorn --json | jq -r '.damage[].key'`,
+		Args: argCount(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			report, err := verifyVolume(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				err = printJSON(cmd.OutOrStdout(), newReportJSON(report))
+			} else {
+				printReport(cmd.OutOrStdout(), report)
+			}
+			if err == nil && len(report.Damage) > 0 {
+				return errNo
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	return cmd
+}
+
+func verifyVolume(cmd *cobra.Command, path string) (report untorn.Report, err error) {
+	bar := newProgress(cmd, "verifying")
+	defer bar.clear()
+	err = withVolume(cmd, path, readOnly, func(engine *untorn.Engine) (err error) {
+		report, err = engine.Verify(cmd.Context(), untorn.VerifyOptions{Progress: bar.update})
+		return err
+	})
+	if !errors.Is(err, untorn.ErrCorrupt) {
+		return report, err
+	}
+
+	// Damage that stops Open is a finding too, and a dry salvage tells how far it goes.
+	bar.say("%v", err)
+	discard := func(_, _ []byte) error { return nil }
+	report, err = untorn.Salvage(cmd.Context(), path, untorn.SalvageOptions{Progress: bar.update}, discard)
+	if err != nil && !errors.Is(err, untorn.ErrCorrupt) {
+		return report, err
+	}
+	if len(report.Damage) == 0 {
+		report.Damage = []untorn.Damage{{Kind: untorn.DamageHeader, Detail: "the volume does not open"}}
+	}
+	return report, nil
+}
+
+func printReport(w io.Writer, report untorn.Report) {
+	for _, damage := range report.Damage {
+		fmt.Fprintln(w, describeDamage(damage))
+	}
+	intact := fmt.Sprintf("%s and %s of values intact", counted(report.Keys, "key"), formatSize(report.ValueBytes))
+	if len(report.Damage) == 0 {
+		fmt.Fprintln(w, "ok:", intact)
+		return
+	}
+	fmt.Fprintf(w, "damaged in %s; %s\n", counted(int64(len(report.Damage)), "place"), intact)
+}
+
+// describeDamage is one line: what is damaged, and what that costs.
+func describeDamage(damage untorn.Damage) string {
+	what := string(damage.Kind)
+	switch damage.Kind {
+	case untorn.DamageValue:
+		what += " of " + displayKey(damage.Key)
+	case untorn.DamageIndex:
+		from, to := "the start", "the end"
+		if len(damage.Start) > 0 {
+			from = displayKey(damage.Start)
+		}
+		if damage.End != nil {
+			to = displayKey(damage.End)
+		}
+		what += fmt.Sprintf(" (keys from %s up to %s may be missing)", from, to)
+	case untorn.DamageJournal:
+		what += " (keys that it wrote may be missing or stale)"
+	}
+	return fmt.Sprintf("damaged %s: %s", what, printable(damage.Detail))
+}
+
+type reportJSON struct {
+	OK         bool         `json:"ok"`
+	Keys       int64        `json:"keys"`
+	ValueBytes int64        `json:"value_bytes"`
+	Damage     []damageJSON `json:"damage"`
+}
+
+type damageJSON struct {
+	Kind untorn.DamageKind `json:"kind"`
+	jsonKey
+	Start  jsonKey `json:"start,omitzero"`
+	End    jsonKey `json:"end,omitzero"`
+	Detail string  `json:"detail"`
+}
+
+func newReportJSON(report untorn.Report) reportJSON {
+	out := reportJSON{OK: len(report.Damage) == 0, Keys: report.Keys, ValueBytes: report.ValueBytes, Damage: []damageJSON{}}
+	for _, d := range report.Damage {
+		out.Damage = append(out.Damage, damageJSON{d.Kind, newJSONKey(d.Key), newJSONKey(d.Start), newJSONKey(d.End), d.Detail})
+	}
+	return out
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/contract"
+)
+
+// readOnly is how the commands that only read open a volume.
+var readOnly = untorn.Options{ReadOnly: true}
+
+// withVolume calls use on the open volume, and closes it.
+func withVolume(cmd *cobra.Command, path string, opts untorn.Options, use func(*untorn.Engine) error) error {
+	opts.Logger = newLogger(cmd)
+	engine, err := untorn.Open(path, opts)
+	if err != nil {
+		return explainOpen(err)
+	}
+	return useAndClose(engine, use)
+}
+
+func useAndClose(engine *untorn.Engine, use func(*untorn.Engine) error) error {
+	err := use(engine)
+	if errors.Is(err, untorn.ErrFull) {
+		err = advise(err, "Delete keys, or enlarge the volume with 'untorn grow'")
+	}
+	if closeErr := engine.Close(); !errors.Is(err, closeErr) {
+		err = errors.Join(err, closeErr)
+	}
+	return err
+}
+
+// explainOpen adds the way out to an error from opening a volume.
+func explainOpen(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, untorn.ErrNotFormatted):
+		return advise(err, "Check the path, or make a volume with 'untorn format'")
+	case errors.Is(err, untorn.ErrLocked):
+		return advise(err, "Stop the program that has it open; only readers of a file can share it")
+	case errors.Is(err, untorn.ErrCorrupt):
+		return advise(err, "'untorn export --salvage' saves what is intact")
+	case errors.Is(err, untorn.ErrContractNotMet):
+		return noError{advise(err, "'untorn contract check' has the details; --mode sync is just as durable")}
+	}
+	return err
+}
+
+// advise puts advice on a line after the error.
+func advise(err error, advice string) error {
+	return fmt.Errorf("%w\n%s", err, advice)
+}
+
+// newLogger shows the engine's warnings and errors, and the rest with --verbose.
+func newLogger(cmd *cobra.Command) *slog.Logger {
+	level := slog.LevelWarn
+	if verbose, _ := cmd.Flags().GetBool("verbose"); verbose {
+		level = slog.LevelInfo
+	}
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{
+		Level: level,
+		ReplaceAttr: func(groups []string, attr slog.Attr) slog.Attr {
+			if len(groups) == 0 && attr.Key == slog.TimeKey {
+				return slog.Attr{}
+			}
+			return attr
+		},
+	}))
+}
+
+// missing reports whether nothing is at path.
+func missing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func warnUnusedSize(cmd *cobra.Command, path string, size int64) {
+	if size != 0 && !missing(path) {
+		say(cmd, "%s exists, so --size is not used; 'untorn grow' enlarges a volume", path)
+	}
+}
+
+// writeFlags adds the flags of every command that writes keys.
+func writeFlags(cmd *cobra.Command, mode *untorn.Mode, assume *contract.Assumptions) {
+	cmd.Flags().Var((*modeValue)(mode), "mode", "how writes are made durable: auto, fsync-free or sync")
+	completeFlag(cmd, "mode", "auto", "fsync-free", "sync")
+	assumeFlag(cmd, assume)
+}
+
+type modeValue untorn.Mode
+
+func (*modeValue) Type() string { return "mode" }
+
+func (v *modeValue) String() string { return untorn.Mode(*v).String() }
+
+func (v *modeValue) Set(text string) error {
+	for _, mode := range []untorn.Mode{untorn.ModeAuto, untorn.ModeFsyncFree, untorn.ModeSync} {
+		if strings.EqualFold(strings.TrimSpace(text), mode.String()) {
+			*v = modeValue(mode)
+			return nil
+		}
+	}
+	return errors.New("use auto, fsync-free or sync")
+}
