@@ -1,0 +1,159 @@
+// Package metrics exports an engine's statistics to Prometheus.
+//
+// It uses only the public API of untorn. A collector keeps no state and takes no
+// lock of its own: each scrape reads [untorn.Engine.Stats] and
+// [untorn.Engine.Contract] once. docs/operations.md lists the metrics, and says
+// which to alert on.
+package metrics
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/contract"
+)
+
+// NewCollector returns a collector of the engine's metrics, whose names all
+// start with "untorn_". To register several engines, give each a label with
+// [prometheus.WrapRegistererWith].
+func NewCollector(engine *untorn.Engine) prometheus.Collector {
+	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		scrape(out).all(engine.Stats(), engine.Contract())
+	})
+}
+
+// A scrape sends metrics as they are made. It makes the same families every
+// time, so one collection also serves to describe them.
+type scrape chan<- prometheus.Metric
+
+func (s scrape) all(stats untorn.Stats, report contract.Report) {
+	s.state(stats)
+	s.contract(report)
+	s.space(stats)
+	s.activity(stats)
+	s.distributions(stats)
+}
+
+func (s scrape) state(stats untorn.Stats) {
+	s.gauge("info", "Always 1; the labels describe the volume and its I/O path.",
+		"volume_id", "format_version", "io_uring", "direct_io", "read_only")(1,
+		stats.VolumeID, strconv.Itoa(stats.FormatVersion),
+		strconv.FormatBool(stats.IOUring), strconv.FormatBool(stats.DirectIO), strconv.FormatBool(stats.ReadOnly))
+	mode := s.gauge("mode", "1 for the mode in force.", "mode")
+	for _, m := range []untorn.Mode{untorn.ModeFsyncFree, untorn.ModeSync} {
+		mode(oneIf(stats.Mode == m), m.String())
+	}
+	s.gauge("failed", "1 if writing has stopped until the volume is reopened.")(oneIf(stats.Failed))
+}
+
+func (s scrape) contract(report contract.Report) {
+	s.gauge("contract_met", "1 if the device contract held at the latest check.")(oneIf(report.Met))
+	s.gauge("contract_warnings", "Warnings of the latest contract check.")(int64(len(report.Warnings)))
+	clause := s.gauge("contract_clause", "1 for the status of each clause of the device contract.", "clause", "status")
+	for _, c := range report.Clauses {
+		for _, status := range []contract.Status{contract.Met, contract.Assumed, contract.NotMet, contract.Unknown} {
+			clause(oneIf(c.Status == status), c.ID, string(status))
+		}
+	}
+}
+
+func (s scrape) space(stats untorn.Stats) {
+	s.gauge("keys", "Keys stored.")(stats.Keys)
+	s.gauge("key_bytes", "Length of all keys.")(stats.KeyBytes)
+	s.gauge("value_bytes", "Length of all values.")(stats.ValueBytes)
+	s.gauge("volume_bytes", "Size of the volume.")(stats.Space.Total)
+	space := s.gauge("space_bytes", "The volume's bytes by use; they add up to its size.", "use")
+	space(stats.Space.Live, "live")
+	space(stats.Space.Index, "index")
+	space(stats.Space.Journal, "journal")
+	space(stats.Space.Reclaimable, "reclaimable")
+	space(stats.Space.Reserve, "reserve")
+	space(stats.Space.Free, "free")
+	s.gauge("journal_used_bytes", "Journal that a crash would replay.")(stats.JournalUsedBytes)
+	s.gauge("index_memory_bytes", "The part of the index that is in memory.")(stats.IndexMemoryBytes)
+}
+
+func (s scrape) activity(stats untorn.Stats) {
+	operations := s.counter("operations_total", "Operations; those in a batch count too.", "op")
+	operations(stats.Puts, "put")
+	operations(stats.Deletes, "delete")
+	operations(stats.RangeDeletes, "delete_range")
+	operations(stats.Batches, "batch")
+	operations(stats.Gets, "get")
+	operations(stats.Lists, "list")
+	s.counter("refused_full_total", "Writes refused because the volume was full.")(stats.RefusedFull)
+	s.counter("commits_total", "Commits, with the empty ones that confirm the journal's tail.")(stats.Commits)
+	s.counter("checkpoints_total", "Checkpoints.")(stats.Checkpoints)
+	s.counter("flushes_total", "Flushes sent to the device.")(stats.Flushes)
+	s.counter("device_written_bytes_total", "Bytes written to the device.")(stats.BytesWritten)
+	s.counter("device_read_bytes_total", "Bytes read from the device.")(stats.BytesRead)
+	s.counter("moves_total", "Values moved out of sparse blocks.")(stats.Moves)
+	s.counter("moved_bytes_total", "Bytes moved out of sparse blocks.")(stats.MovedBytes)
+	s.counter("rereads_total", "Second reads after a bad hash.")(stats.Rereads)
+	s.counter("damaged_total", "Second reads that were bad too, and repairs.")(stats.Damaged)
+	s.counter("cache_hits_total", "Gets served from the value cache.")(stats.CacheHits)
+	s.counter("cache_misses_total", "Gets that missed the value cache.")(stats.CacheMisses)
+}
+
+func (s scrape) distributions(stats untorn.Stats) {
+	const second = 1e9
+	s.histogram("commit_duration_seconds", "Time from a commit's first write to its acknowledgement.",
+		&stats.CommitLatency, bounds{first: 13, last: 34, perUnit: second}) // 8 µs to 17 s
+	s.histogram("get_duration_seconds", "Time that a Get takes.",
+		&stats.GetLatency, bounds{first: 9, last: 32, perUnit: second}) // 0.5 µs to 4 s
+	s.histogram("checkpoint_duration_seconds", "Time that a checkpoint takes.",
+		&stats.CheckpointLatency, bounds{first: 19, last: 38, perUnit: second}) // 0.5 ms to 275 s
+	s.histogram("commit_operations", "Operations in a commit.",
+		&stats.CommitOps, bounds{first: 0, last: 16, perUnit: 1})
+	s.histogram("commit_bytes", "Bytes that a commit wrote.",
+		&stats.CommitBytes, bounds{first: 12, last: 26, perUnit: 1})
+}
+
+func (s scrape) gauge(name, help string, labels ...string) func(value int64, labelValues ...string) {
+	desc := describe(name, help, labels)
+	return func(value int64, labelValues ...string) {
+		s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labelValues...)
+	}
+}
+
+func (s scrape) counter(name, help string, labels ...string) func(value uint64, labelValues ...string) {
+	desc := describe(name, help, labels)
+	return func(value uint64, labelValues ...string) {
+		s <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labelValues...)
+	}
+}
+
+// bounds picks the buckets worth a time series each, from 2^first to 2^last in
+// the engine's unit, of which perUnit make the metric's.
+type bounds struct {
+	first, last int
+	perUnit     float64
+}
+
+func (s scrape) histogram(name, help string, h *untorn.Histogram, b bounds) {
+	// The count is taken from the buckets: h.Count may be a moment behind them,
+	// and Prometheus needs the two to agree.
+	var count uint64
+	buckets := make(map[float64]uint64, b.last-b.first+1)
+	for i, n := range &h.Buckets {
+		count += n
+		if b.first <= i && i <= b.last {
+			buckets[math.Ldexp(1, i)/b.perUnit] = count
+		}
+	}
+	s <- prometheus.MustNewConstHistogram(describe(name, help, nil), count, float64(h.Sum)/b.perUnit, buckets)
+}
+
+func describe(name, help string, labels []string) *prometheus.Desc {
+	return prometheus.NewDesc("untorn_"+name, help, labels, nil)
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

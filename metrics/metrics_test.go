@@ -1,0 +1,165 @@
+package metrics
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/contract"
+)
+
+func openEngine(t *testing.T) *untorn.Engine {
+	t.Helper()
+	engine, err := untorn.Open(filepath.Join(t.TempDir(), "v"),
+		untorn.Options{Size: untorn.MinVolumeSize, Mode: untorn.ModeSync, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = engine.Close() })
+	return engine
+}
+
+// page is what Prometheus would be served.
+func page(t *testing.T, register func(prometheus.Registerer)) string {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	register(registry)
+	response := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil))
+	if response.Code != http.StatusOK {
+		t.Fatalf("scrape: %d: %s", response.Code, response.Body)
+	}
+	return response.Body.String()
+}
+
+func wantLines(t *testing.T, page, lines string) {
+	t.Helper()
+	for line := range strings.Lines(strings.TrimSpace(lines)) {
+		if line = strings.TrimSpace(line); !strings.Contains(page, "\n"+line+"\n") {
+			t.Errorf("missing: %s", line)
+		}
+	}
+	if t.Failed() {
+		t.Log(page)
+	}
+}
+
+func TestEachFigureHasItsName(t *testing.T) {
+	stats := untorn.Stats{
+		VolumeID: "ab", FormatVersion: 1, Mode: untorn.ModeFsyncFree, DirectIO: true, Failed: true,
+		Keys: 2, KeyBytes: 3, ValueBytes: 4, JournalUsedBytes: 5, IndexMemoryBytes: 6,
+		Space: untorn.SpaceStats{Total: 7, Journal: 8, Live: 9, Index: 10, Reclaimable: 11, Reserve: 12, Free: 13},
+		Puts:  14, Deletes: 15, RangeDeletes: 16, Batches: 17, Gets: 18, Lists: 19, RefusedFull: 20,
+		Commits: 21, Checkpoints: 22, Flushes: 23, BytesWritten: 24, BytesRead: 25, Moves: 26, MovedBytes: 27,
+		Rereads: 28, Damaged: 29, CacheHits: 30, CacheMisses: 31,
+		CommitLatency: untorn.Histogram{Sum: 1.5e9, Buckets: [40]uint64{0: 1, 13: 2, 14: 4, 39: 8}},
+		GetLatency:    untorn.Histogram{Sum: 2e9}, CheckpointLatency: untorn.Histogram{Sum: 3e9},
+		CommitOps: untorn.Histogram{Buckets: [40]uint64{3: 5}}, CommitBytes: untorn.Histogram{Sum: 32},
+	}
+	report := contract.Report{Warnings: []string{"a", "b"}, Clauses: []contract.Clause{{ID: "cache", Status: contract.Assumed}}}
+	wantLines(t, page(t, func(r prometheus.Registerer) {
+		r.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { scrape(out).all(stats, report) }))
+	}), `
+		untorn_info{direct_io="true",format_version="1",io_uring="false",read_only="false",volume_id="ab"} 1
+		untorn_mode{mode="fsync-free"} 1
+		untorn_mode{mode="sync"} 0
+		untorn_failed 1
+		untorn_contract_met 0
+		untorn_contract_warnings 2
+		untorn_contract_clause{clause="cache",status="assumed"} 1
+		untorn_contract_clause{clause="cache",status="met"} 0
+		untorn_keys 2
+		untorn_key_bytes 3
+		untorn_value_bytes 4
+		untorn_journal_used_bytes 5
+		untorn_index_memory_bytes 6
+		untorn_volume_bytes 7
+		untorn_space_bytes{use="journal"} 8
+		untorn_space_bytes{use="live"} 9
+		untorn_space_bytes{use="index"} 10
+		untorn_space_bytes{use="reclaimable"} 11
+		untorn_space_bytes{use="reserve"} 12
+		untorn_space_bytes{use="free"} 13
+		untorn_operations_total{op="put"} 14
+		untorn_operations_total{op="delete"} 15
+		untorn_operations_total{op="delete_range"} 16
+		untorn_operations_total{op="batch"} 17
+		untorn_operations_total{op="get"} 18
+		untorn_operations_total{op="list"} 19
+		untorn_refused_full_total 20
+		untorn_commits_total 21
+		untorn_checkpoints_total 22
+		untorn_flushes_total 23
+		untorn_device_written_bytes_total 24
+		untorn_device_read_bytes_total 25
+		untorn_moves_total 26
+		untorn_moved_bytes_total 27
+		untorn_rereads_total 28
+		untorn_damaged_total 29
+		untorn_cache_hits_total 30
+		untorn_cache_misses_total 31
+		untorn_commit_duration_seconds_bucket{le="8.192e-06"} 3
+		untorn_commit_duration_seconds_bucket{le="1.6384e-05"} 7
+		untorn_commit_duration_seconds_bucket{le="17.179869184"} 7
+		untorn_commit_duration_seconds_bucket{le="+Inf"} 15
+		untorn_commit_duration_seconds_sum 1.5
+		untorn_get_duration_seconds_sum 2
+		untorn_checkpoint_duration_seconds_sum 3
+		untorn_commit_operations_bucket{le="4"} 0
+		untorn_commit_operations_bucket{le="8"} 5
+		untorn_commit_bytes_sum 32`)
+}
+
+func TestTwoEnginesOneOfThemClosed(t *testing.T) {
+	open, closed := openEngine(t), openEngine(t)
+	if err := open.Put([]byte("key"), []byte("value")); err != nil {
+		t.Fatal(err)
+	}
+	wantLines(t, page(t, func(r prometheus.Registerer) {
+		prometheus.WrapRegistererWith(prometheus.Labels{"volume": "a"}, r).MustRegister(NewCollector(open))
+		prometheus.WrapRegistererWith(prometheus.Labels{"volume": "b"}, r).MustRegister(NewCollector(closed))
+		if err := closed.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}), `
+		untorn_operations_total{op="put",volume="a"} 1
+		untorn_operations_total{op="put",volume="b"} 0
+		untorn_value_bytes{volume="a"} 5
+		untorn_mode{mode="sync",volume="a"} 1
+		untorn_contract_clause{clause="cache",status="assumed",volume="a"} 0`)
+}
+
+func TestNamesFollowPrometheusRules(t *testing.T) {
+	problems, err := testutil.CollectAndLint(NewCollector(openEngine(t)))
+	if err != nil || len(problems) > 0 {
+		t.Fatal(err, problems)
+	}
+}
+
+func TestManualNamesTheMetricsThatExist(t *testing.T) {
+	manual, err := os.ReadFile("../docs/operations.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	served := page(t, func(r prometheus.Registerer) { r.MustRegister(NewCollector(openEngine(t))) })
+	for _, name := range regexp.MustCompile(`untorn_\w+`).FindAllString(string(manual), -1) {
+		if !regexp.MustCompile(`\b` + name + `\b`).MatchString(served) {
+			t.Errorf("the manual names %s, which is not served", name)
+		}
+	}
+	for _, match := range regexp.MustCompile(`# TYPE (\w+)`).FindAllStringSubmatch(served, -1) {
+		if !strings.Contains(string(manual), "`"+match[1]) {
+			t.Errorf("the manual lacks %s", match[1])
+		}
+	}
+}
