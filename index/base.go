@@ -45,6 +45,20 @@ func (b *base) mark(i int) uint64 {
 	return binary.LittleEndian.Uint64(b.b[int(b.prefix)+i*markBytes:])
 }
 
+// markOffset returns where the entry of mark i is. Mark -1 is the first entry.
+func (b *base) markOffset(i int) int {
+	if i < 0 {
+		return 0
+	}
+	return int(uint32(b.mark(i)) >> smallBits)
+}
+
+// segment returns about what a search reads from the mark at off.
+func (b *base) segment(off int) []byte {
+	run := b.entries()
+	return run[off:min(off+markSpacing+cacheLineBytes, len(run))]
+}
+
 func (b *base) separator(i int) []byte {
 	all, start := b.b[int(b.prefix)+int(b.marks)*markBytes:], uint64(0)
 	if i > 0 {
@@ -108,13 +122,13 @@ func (b *base) floorMark(key []byte) (i, shared int) {
 // seek finds key, which is in the span that starts at fence. It spells out no
 // key: an entry that shares more with its predecessor than key does is smaller.
 func (b *base) seek(key []byte, fence string) position {
-	run, off := b.entries(), 0
 	i, shared := b.floorMark(key)
-	if i < 0 {
-		shared = commonPrefix(key, view(fence))
-	} else {
-		off = int(uint32(b.mark(i)) >> smallBits)
+	run, off := b.entries(), b.markOffset(i)
+	warm(b.segment(off))
+	if i >= 0 {
 		shared = min(shared, entryAt(run, off).shared)
+	} else {
+		shared = commonPrefix(key, view(fence))
 	}
 	for off < len(run) {
 		e, ok := shortEntry(run, off)
@@ -140,14 +154,14 @@ func (b *base) seek(key []byte, fence string) position {
 	return position{off, shared, false}
 }
 
-// markBefore appends to dst[:0] the greatest separator below bound, or else the
-// fence. bound is above the fence and at most the end of the span.
-func (b *base) markBefore(dst, bound []byte, r span) []byte {
+// markBefore appends to dst[:0] a separator about back marks below bound, or
+// else the fence. bound is above the fence and at most the end of the span.
+func (b *base) markBefore(dst, bound []byte, back int, r span) []byte {
 	i := int(b.marks) - 1
 	if string(bound) < r.hi {
 		i, _ = b.floorMark(bound)
 	}
-	for ; i >= 0; i-- {
+	for i -= back; i >= 0; i-- {
 		dst = append(append(append(dst[:0], r.lo[:b.skip]...), b.b[:b.prefix]...), b.separator(i)...)
 		if bytes.Compare(dst, bound) < 0 {
 			return dst
@@ -170,20 +184,18 @@ func (w *baseBuilder) build(mem *arena, run []byte, r span) (b base, count int) 
 	count, common := survey(run)
 	w.marks, w.separators = w.marks[:0], w.separators[:0]
 	w.key.set(view(r.lo))
-	for off, marked := 0, 0; off < len(run); {
-		e, ok := shortEntry(run, off)
-		if !ok {
-			e = entryAt(run, off)
+	for off, marked := 0, 0; ; {
+		if off = w.key.advance(run, off, min(off+markSpacing, len(run))); off == len(run) {
+			break
 		}
-		w.key.follow(run, e)
 		// Long separators are spaced out, to keep them a small part of the base.
-		if n := e.shared + 1 - common; off-marked >= max(markSpacing, 8*n) && len(w.separators)+n <= smallMask {
-			sep := w.key.b[common : e.shared+1]
-			w.separators = append(w.separators, sep...)
+		e := entryAt(run, off)
+		if n := e.shared + 1 - common; off-marked >= 8*n && len(w.separators)+n <= smallMask {
+			w.separators = append(append(w.separators, w.key.b[common:e.shared]...), run[e.key])
+			sep := w.separators[len(w.separators)-n:]
 			w.marks = binary.LittleEndian.AppendUint64(w.marks, head(sep)<<32|uint64(off<<smallBits|len(w.separators)))
 			marked = off
 		}
-		off = e.end
 	}
 	var prefix []byte
 	skip := commonPrefix(view(r.lo), view(r.hi))

@@ -11,6 +11,8 @@ const (
 	maxKeyBytes = 4096
 	maxLocBytes = 48 << 10
 
+	shortCopyBytes = 16 // a copy of this fixed size is one instruction, not a call
+
 	tagLeaf = 'L'
 	tagPage = 'P'
 )
@@ -85,7 +87,7 @@ func uvarintBytes(v int) int { return (bits.Len(uint(v)|1) + 6) / 7 }
 // keyBuffer holds the key that a run of entries has spelled so far.
 type keyBuffer struct {
 	n int
-	b [maxKeyBytes + 16]byte
+	b [maxKeyBytes + shortCopyBytes]byte
 }
 
 func (k *keyBuffer) bytes() []byte { return k.b[:k.n] }
@@ -96,6 +98,23 @@ func (k *keyBuffer) set(key []byte) { k.n = copy(k.b[:], key) }
 func (k *keyBuffer) follow(b []byte, e entry) {
 	k.n = e.shared + e.value - e.key
 	copy(k.b[e.shared:], b[e.key:e.value])
+}
+
+// advance follows the entries from off until it reaches stop, and returns where
+// it is then. Rebuilding a leaf spends most of its time here.
+func (k *keyBuffer) advance(run []byte, off, stop int) int {
+	for off < stop {
+		e, ok := shortEntry(run, off)
+		if ok && e.value-e.key <= shortCopyBytes && e.key+shortCopyBytes <= len(run) {
+			*(*[shortCopyBytes]byte)(k.b[e.shared:]) = [shortCopyBytes]byte(run[e.key:])
+			k.n = e.shared + e.value - e.key
+		} else {
+			e = entryAt(run, off)
+			k.follow(run, e)
+		}
+		off = e.end
+	}
+	return off
 }
 
 // encoder writes a run of entries.

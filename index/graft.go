@@ -33,23 +33,23 @@ func (t *Tree) graft(c child, fence string, l *leaf) child {
 		}
 		below = t.graft(below, fence, l)
 	}
-	branches := n.appendBranches(t.branches[:0])
-	defer clear(t.branches[:len(branches)+1])
+	links := append(t.links[:0], n.links...)
+	defer clear(t.links[:len(links)+1])
 	switch {
 	case present && below == child{}:
-		branches = slices.Delete(branches, i, i+1)
+		links = slices.Delete(links, i, i+1)
 	case present:
-		branches[i].child = below
+		links[i] = linkTo(below, len(path))
 	case below != child{}:
-		branches = slices.Insert(branches, i+1, branch{fence[len(path)], below})
+		links = slices.Insert(links, i+1, linkTo(below, len(path)))
 	}
 	switch {
-	case len(branches) == 0 && path != "":
+	case len(links) == 0 && path != "":
 		return exact
-	case len(branches) == 1 && exact.leaf == nil:
-		return branches[0].child
+	case len(links) == 1 && exact.leaf == nil:
+		return links[0].get()
 	}
-	return child{node: newNode(path, exact, branches, t.generation)}
+	return child{node: newNode(path, exact, links, t.generation)}
 }
 
 // fork returns a node over c and l, whose paths part after depth bytes.
@@ -58,11 +58,11 @@ func (t *Tree) fork(c child, l *leaf, depth int) *node {
 	if b.path() < a.path() {
 		a, b = b, a
 	}
-	path, second := a.path()[:depth], branch{b.path()[depth], b}
+	path, second := a.path()[:depth], linkTo(b, depth)
 	if len(a.path()) == depth {
-		return newNode(path, a, []branch{second}, t.generation)
+		return newNode(path, a, []link{second}, t.generation)
 	}
-	return newNode(path, child{}, []branch{{a.path()[depth], a}, second}, t.generation)
+	return newNode(path, child{}, []link{linkTo(a, depth), second}, t.generation)
 }
 
 // swap puts l in place of the leaf with the same span. Only nodes that a
@@ -75,13 +75,13 @@ func (t *Tree) swap(l *leaf) {
 		if len(l.lo) > len(n.path) {
 			k = &n.links[n.floorEdge(l.lo[len(n.path)])]
 		}
-		below := k.node.Load()
+		below := k.get().node
 		if below == nil {
-			k.leaf.Store(l)
+			k.swap(child{leaf: l})
 			return
 		}
 		if n = t.ownNode(below); n != below {
-			k.node.Store(n)
+			k.swap(child{node: n})
 		}
 	}
 }
@@ -92,9 +92,7 @@ func (t *Tree) ownNode(n *node) *node {
 	}
 	t.history.retireNode(n, t.generation)
 	n = n.loaded()
-	branches := n.appendBranches(t.branches[:0])
-	defer clear(branches)
-	return newNode(n.path, n.exact.get(), branches, t.generation)
+	return newNode(n.path, n.exact.get(), n.links, t.generation)
 }
 
 // stubOnPath returns the page, not yet loaded, that a new fence belongs in.
@@ -111,7 +109,7 @@ func (t *Tree) stubOnPath(fence string) *node {
 		if i < 0 {
 			break
 		}
-		n = loaded.links[i].node.Load()
+		n = loaded.links[i].get().node
 	}
 	return nil
 }

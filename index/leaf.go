@@ -9,9 +9,9 @@ import "sync"
 // lock. An older leaf belongs to snapshots and is replaced by a copy.
 type leaf struct {
 	mu    sync.Mutex
+	born  uint64 // its generation; 0 if it came from disk
 	base  base
 	delta delta
-	born  uint64 // its generation; 0 if it came from disk
 	group uint64 // the last group that changed it
 	span
 
@@ -43,6 +43,7 @@ type spot struct {
 }
 
 func (l *leaf) seek(key []byte) (s spot) {
+	l.warmTables()
 	s.position = l.base.seek(key, l.lo)
 	s.slot, s.changed = l.delta.seek(key, s.position)
 	return s
@@ -137,6 +138,8 @@ var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 // encode adds all of l's keys to the encoder's run.
 func (s *scratch) encode(l *leaf) {
 	c, w := &s.cursor, &s.encoder
+	warm(l.delta.b)
+	warm(l.base.b)
 	for c.seek(l, view(l.lo)); c.next(); {
 		w.add(c.key, c.loc)
 		if c.off == c.stop || &c.key[0] != &c.inBase.b[0] {
@@ -144,9 +147,7 @@ func (s *scratch) encode(l *leaf) {
 		}
 		// Up to the next change, each entry still follows the same key.
 		w.out = append(w.out, c.run[c.off:c.stop]...)
-		for c.off < c.stop {
-			c.stepBase()
-		}
+		c.off = c.inBase.advance(c.run, c.off, c.stop)
 		w.last.set(c.inBase.bytes())
 	}
 }

@@ -347,8 +347,8 @@ func checkCounters(t *testing.T, tree *Tree) {
 			sum, pagedOut = sum.plus(n.page.totals), pagedOut+n.page.totals.leaves
 		default:
 			visit(n.loaded().exact.get())
-			for _, b := range n.loaded().appendBranches(nil) {
-				visit(b.child)
+			for _, k := range n.loaded().links {
+				visit(k.get())
 			}
 		}
 	}

@@ -146,16 +146,16 @@ func buildNode(entries []pageEntry, depth int) *node {
 	if len(entries[0].lo) == depth {
 		exact, entries = buildChild(entries[:1]), entries[1:]
 	}
-	var branches []branch
+	var links []link
 	for len(entries) > 0 {
 		edge, n := entries[0].lo[depth], 1
 		for n < len(entries) && entries[n].lo[depth] == edge {
 			n++
 		}
-		branches = append(branches, branch{edge, buildChild(entries[:n])})
+		links = append(links, linkTo(buildChild(entries[:n]), depth))
 		entries = entries[n:]
 	}
-	return newNode(path, exact, branches, 0)
+	return newNode(path, exact, links, 0)
 }
 
 func buildChild(entries []pageEntry) child {

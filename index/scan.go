@@ -6,8 +6,13 @@ import (
 	"sync"
 )
 
-// A page is full once its keys and locations take this much.
-const pageBytes = 1 << 20
+const (
+	pageBytes = 1 << 20 // a page is full once its keys and locations take this much
+
+	// These size the window of a reverse scan, and affect only its speed.
+	keysPerMark    = 9
+	maxWindowMarks = 16
+)
 
 // Query selects what Scan lists.
 type Query struct {
@@ -256,15 +261,26 @@ func (s *scanner) stepBack() (full bool, err error) {
 	return false, nil
 }
 
-// fillWindow reads l's keys from the last mark before s.hi up to s.hi.
+// fillWindow reads some of l's last keys before s.hi: all from s.start on.
 func (s *scanner) fillWindow(l *leaf) {
-	s.start = l.base.markBefore(s.start, s.hi, l.span)
+	back := 0 // with a delimiter, most of a longer window might be skipped
+	if len(s.Delimiter) == 0 {
+		back = maxWindowMarks
+		if s.Limit > 0 {
+			back = min(back, (s.Limit-len(s.page.Items))/keysPerMark)
+		}
+	}
+	s.start = l.base.markBefore(s.start, s.hi, back, l.span)
 	if bytes.Compare(s.start, s.lo) < 0 {
 		s.start = append(s.start[:0], s.lo...)
 	}
 	s.window.reset()
 	c := &s.cursor
 	for c.seek(l, s.start); c.next() && bytes.Compare(c.key, s.hi) < 0; {
+		if len(s.window.arena) >= pageBytes {
+			s.window.reset()
+			s.start = append(s.start[:0], c.key...)
+		}
 		s.window.add(c.key, c.loc, false)
 	}
 }

@@ -35,7 +35,7 @@ type Tree struct {
 	// The writer's own.
 	generation uint64
 	scratch    scratch
-	branches   [257]branch
+	links      [257]link
 }
 
 // Open returns the tree that was saved as root, or an empty one if root is

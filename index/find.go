@@ -1,0 +1,85 @@
+package index
+
+// side says which leaf to find when a key equals a fence.
+type side bool
+
+const (
+	holding side = false // the leaf that starts there
+	before  side = true  // the leaf that ends there
+)
+
+// passes reports whether a search for key goes at least as far right as fence.
+func (s side) passes(key []byte, fence string) bool {
+	if s == before {
+		return fence < string(key)
+	}
+	return fence <= string(key)
+}
+
+// find returns the leaf with the last fence that key passes, loading pages on
+// the way. If one fails to load, it returns that page's node with the error.
+func (t *Tree) find(top *node, key []byte, s side) (*leaf, *node, error) {
+	var left *link // the nearest subtree that is wholly before key
+	for n, depth := top, 0; ; {
+		if n.stub != nil {
+			if !s.passes(key, n.stub.lo) {
+				return t.last(left.get())
+			}
+			loaded, err := t.expand(n)
+			if err != nil {
+				return nil, n, err
+			}
+			n = loaded
+		}
+		if end := len(n.path); end > depth {
+			if part := key[depth:min(end, len(key))]; string(part) > n.path[depth:] {
+				return t.last(child{node: n})
+			} else if string(part) != n.path[depth:] {
+				return t.last(left.get())
+			}
+			depth = end
+		}
+		if n.exact.get().leaf != nil && (s == holding || len(key) > depth) {
+			left = &n.exact
+		}
+		i := -1
+		if len(key) > depth {
+			i = n.floorEdge(key[depth])
+		}
+		if i < 0 {
+			return t.last(left.get())
+		}
+		k := &n.links[i]
+		c := k.get()
+		if k.edge != key[depth] {
+			return t.last(c)
+		}
+		if i > 0 {
+			left = &n.links[i-1]
+		}
+		depth++
+		if c.leaf != nil {
+			if h := uint32(head(key[depth:])); h < k.next || h == k.next && !s.passes(key, c.leaf.lo) {
+				c = left.get()
+			}
+			return t.last(c)
+		}
+		n = c.node
+	}
+}
+
+// last returns the last leaf at or below c, with find's results.
+func (t *Tree) last(c child) (*leaf, *node, error) {
+	for c.leaf == nil {
+		n, err := t.expand(c.node)
+		if err != nil {
+			return nil, c.node, err
+		}
+		if len(n.links) == 0 {
+			return n.exact.get().leaf, nil, nil
+		}
+		c = n.links[len(n.links)-1].get()
+	}
+	c.leaf.warm()
+	return c.leaf, nil, nil
+}
