@@ -26,7 +26,7 @@ that is mounted or open is always refused.`,
 			}
 			if err := formatVolume(cmd, args[0], opts); err != nil {
 				if errors.Is(err, untorn.ErrNotBlank) {
-					return advise(err, "--force overwrites it, and all that it holds is lost")
+					return advise(err, "To force it, add --force")
 				}
 				return err
 			}
@@ -62,7 +62,7 @@ leaves the old size or the new. To shrink, back up and restore to a smaller volu
 			defer bar.clear()
 			opts.Progress = bar.update
 			if err := untorn.Grow(cmd.Context(), args[0], opts); err != nil {
-				return explainOpen(err)
+				return explainOpen(args[0], err)
 			}
 			return withVolume(cmd, args[0], readOnly, func(engine *untorn.Engine) error {
 				space := engine.Stats().Space

@@ -93,7 +93,7 @@ func openOrCreate(cmd *cobra.Command, path string, size int64, tree treeSize, op
 	if err != nil && create && !errors.Is(err, untorn.ErrLocked) {
 		err = errors.Join(err, os.Remove(path))
 	}
-	return engine, explainOpen(err)
+	return engine, explainOpen(path, err)
 }
 
 // A treeFile is anything under the folder but a readable folder.

@@ -34,7 +34,7 @@ that the value is durable. A key has 1 to 4096 bytes, and a value up to 16 MiB.`
 			// The volume opens last, so that a get from it can feed this put.
 			// A wrong path should still show before anyone types a value.
 			if _, err := os.Stat(args[0]); err != nil {
-				return explainOpen(err)
+				return explainOpen(args[0], err)
 			}
 			source := "-"
 			if len(args) == 3 {

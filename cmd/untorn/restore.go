@@ -37,8 +37,8 @@ nothing that passes for a complete volume.`,
 			switch {
 			case err == nil:
 				bar.say("restored %s", args[0])
-			case !errors.Is(err, untorn.ErrCorrupt): // a backup cannot be salvaged
-				err = explainOpen(err)
+			case errors.Is(err, untorn.ErrContractNotMet):
+				return noError{err}
 			}
 			return err
 		},

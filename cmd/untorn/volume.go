@@ -22,7 +22,7 @@ func withVolume(cmd *cobra.Command, path string, opts untorn.Options, use func(*
 	opts.Logger = newLogger(cmd)
 	engine, err := untorn.Open(path, opts)
 	if err != nil {
-		return explainOpen(err)
+		return explainOpen(path, err)
 	}
 	return useAndClose(engine, use)
 }
@@ -38,17 +38,13 @@ func useAndClose(engine *untorn.Engine, use func(*untorn.Engine) error) error {
 	return err
 }
 
-// explainOpen adds the way out to an error from opening a volume.
-func explainOpen(err error) error {
+// explainOpen puts an error from opening a volume in the command line's terms.
+func explainOpen(path string, err error) error {
 	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, untorn.ErrNotFormatted):
-		return advise(err, "Check the path, or make a volume with 'untorn format'")
-	case errors.Is(err, untorn.ErrLocked):
-		return advise(err, "Stop the program that has it open; only readers of a file can share it")
-	case errors.Is(err, untorn.ErrCorrupt):
-		return advise(err, "'untorn export --salvage' saves what is intact")
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s: no such file or directory: check the path, or make a volume with 'untorn format'", path)
 	case errors.Is(err, untorn.ErrContractNotMet):
-		return noError{advise(err, "'untorn contract check' has the details; --mode sync is just as durable")}
+		return noError{err}
 	}
 	return err
 }
