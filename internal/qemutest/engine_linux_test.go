@@ -1,0 +1,91 @@
+package qemutest
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/contract"
+	"github.com/untorn-kv/untorn/internal/target"
+)
+
+// engine runs the engine on raw namespaces, and lets the kernel say what it sent.
+func engine(t *testing.T) {
+	cached, uncached, failed := node(t, "on4k"), node(t, "off4k"), node(t, "failed")
+	for _, device := range []string{cached, uncached, failed} {
+		must(t, untorn.Format(t.Context(), device, untorn.FormatOptions{Force: true}))
+	}
+	for device, assume := range map[string]contract.Assumptions{cached: {AtomicWrites: true}, uncached: {}, failed: both} {
+		if _, err := untorn.Open(device, untorn.Options{Mode: untorn.ModeFsyncFree, Assume: assume}); !errors.Is(err, untorn.ErrContractNotMet) {
+			t.Fatalf("fsync-free on %s with %+v: got %v, want ErrContractNotMet", device, assume, err)
+		}
+	}
+	t.Run("ModesAlternate", func(t *testing.T) {
+		for round, c := range []struct {
+			opts untorn.Options
+			want untorn.Mode
+		}{
+			{untorn.Options{}, untorn.ModeSync},
+			{untorn.Options{Mode: untorn.ModeFsyncFree, Assume: both}, untorn.ModeFsyncFree},
+			{untorn.Options{Mode: untorn.ModeSync, Assume: both}, untorn.ModeSync},
+			{untorn.Options{Assume: contract.Assumptions{ProtectedCache: true}}, untorn.ModeFsyncFree},
+		} {
+			e := open(t, cached, c.opts)
+			checkPuts(t, e, cached, round, c.want)
+			must(t, e.Close())
+		}
+	})
+	t.Run("CacheComesOn", func(t *testing.T) { cacheComesOn(t, uncached) })
+}
+
+// cacheComesOn hides only that the drive is emulated. The engine then chooses
+// fsync-free mode by itself, and must leave it when the cache is switched on.
+func cacheComesOn(t *testing.T, device string) {
+	defer target.Simulate(device, target.Simulation{Facts: func() (contract.Facts, error) {
+		facts, err := contract.Gather(device)
+		disguise(facts.Device)
+		return facts, err
+	}})()
+	e := open(t, device, untorn.Options{})
+	defer func() { must(t, e.Close()) }()
+	checkPuts(t, e, device, 0, untorn.ModeFsyncFree)
+
+	setCache(t, device, "1")
+	defer setCache(t, device, "0")
+	for start := time.Now(); e.Mode() != untorn.ModeSync && time.Since(start) < time.Minute; {
+		time.Sleep(50 * time.Millisecond)
+	}
+	checkPuts(t, e, device, 1, untorn.ModeSync)
+}
+
+func open(t *testing.T, device string, opts untorn.Options) *untorn.Engine {
+	t.Helper()
+	opts.Logger = slog.New(slog.DiscardHandler)
+	e, err := untorn.Open(device, opts)
+	must(t, err)
+	return e
+}
+
+// checkPuts makes too few puts to start a checkpoint, which flushes in any mode,
+// and then reads back those of this round and all earlier ones.
+func checkPuts(t *testing.T, e *untorn.Engine, device string, round int, want untorn.Mode) {
+	t.Helper()
+	key := func(i int) []byte { return fmt.Appendf(nil, "key %d", i) }
+	flushes := flushesDuring(t, device, func() {
+		for i := round * writes; i < (round+1)*writes; i++ {
+			must(t, e.Put(key(i), key(-i)))
+		}
+	})
+	t.Logf("%d puts in mode %v: %d flushes", writes, e.Mode(), flushes)
+	if e.Mode() != want || want == untorn.ModeSync && flushes < writes || want == untorn.ModeFsyncFree && flushes != 0 {
+		t.Errorf("want mode %v, with a flush a put in sync mode and none otherwise", want)
+	}
+	for i := range (round + 1) * writes {
+		if got, err := e.Get(key(i)); err != nil || string(got) != string(key(-i)) {
+			t.Fatalf("%s is %q (%v)", key(i), got, err)
+		}
+	}
+}
