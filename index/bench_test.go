@@ -71,9 +71,9 @@ func benchGet(b *testing.B, tree *Tree, shape keyShape, keys uint64) {
 }
 
 // benchInsert puts new keys, and takes them out again before the tree has
-// grown by a tenth.
-func benchInsert(b *testing.B, tree *Tree, keys uint64) {
-	key, loc := []byte(nil), make([]byte, benchLocBytes)
+// grown by a tenth. With warm, it announces them a hundred at a time.
+func benchInsert(b *testing.B, tree *Tree, keys uint64, warm bool) {
+	key, loc, coming := []byte(nil), make([]byte, benchLocBytes), make([][]byte, 100)
 	first, next := keys, keys
 	undo := func() {
 		for ; first < next; first++ {
@@ -83,6 +83,12 @@ func benchInsert(b *testing.B, tree *Tree, keys uint64) {
 		}
 	}
 	for b.Loop() {
+		if warm && next%100 == 0 {
+			for i := range coming {
+				coming[i] = randomKey(coming[i], next+uint64(i))
+			}
+			tree.Warm(coming)
+		}
 		key = randomKey(key, next)
 		put(b, tree, key, loc)
 		if next++; next-first == keys/10 {
@@ -111,7 +117,8 @@ func BenchmarkResident(b *testing.B) {
 			b.Run("get", func(b *testing.B) { benchGet(b, tree, randomKey, keys) })
 			b.Run("scan100", func(b *testing.B) { benchScan(b, tree, false) })
 			b.Run("reverse100", func(b *testing.B) { benchScan(b, tree, true) })
-			b.Run("insert", func(b *testing.B) { benchInsert(b, tree, keys) })
+			b.Run("insert", func(b *testing.B) { benchInsert(b, tree, keys, false) })
+			b.Run("insertWarmed", func(b *testing.B) { benchInsert(b, tree, keys, true) })
 			b.Run("overwrite", func(b *testing.B) {
 				key, loc := []byte(nil), make([]byte, benchLocBytes)
 				for i := uint64(0); b.Loop(); i++ {

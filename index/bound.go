@@ -15,17 +15,20 @@ const (
 	splitSlackBytes = 512
 
 	// The most that a leaf adds beyond its entries and fence: its tag, its
-	// entry in a page, and a share of that page's own entry.
+	// entry in a page, and a share of that page's own entry. Like the fence it
+	// counts twice, since the top page may be saved twice.
 	leafOverheadBytes = 48
 	// The most that an entry adds beyond its key and location.
 	entryOverheadBytes = 7
+
+	topBlobs = 3 // the root and two copies of the top page
 )
 
 // totals are the sums over a subtree's leaves that MaxBlocks needs.
 type totals struct{ leaves, bytes, excess int64 }
 
 func leafTotals(fence string, size int) totals {
-	return totals{1, int64(size + len(fence) + leafOverheadBytes), int64(max(0, size-calmBytes))}
+	return totals{1, int64(size + 2*(len(fence)+leafOverheadBytes)), int64(max(0, size-calmBytes))}
 }
 
 func (l *leaf) totals() totals { return leafTotals(l.lo, int(l.size)) }
@@ -42,12 +45,12 @@ func (a totals) maxBlocks(puts, bytes int64) int64 {
 	growth := bytes + puts*entryOverheadBytes
 	splits := min(puts, (a.excess+growth)/minPieceBytes)
 	leaves := a.leaves + splits
-	pages := leaves/(minPageEntries-1) + 1
+	pages := leaves / (minPageEntries - 1)
 
 	// Each page spells its first fence in full. References grow by 8 bytes a
 	// block, and each blob may waste most of its last block.
-	bytes = a.bytes + growth + splits*(maxKeyBytes+leafOverheadBytes) + (pages-1)*maxKeyBytes
-	return (bytes+bytes/256)/blockBytes + leaves + pages
+	bytes = a.bytes + growth + splits*2*(maxKeyBytes+leafOverheadBytes) + pages*maxKeyBytes
+	return (bytes+bytes/256)/blockBytes + leaves + pages + topBlobs
 }
 
 // adjust adds d to the tree's totals. The order, the reverse of MaxBlocks's,

@@ -65,6 +65,7 @@ func (r *race) write(rng *rand.Rand, version uint64) {
 	filler := func() []byte {
 		return fmt.Appendf(nil, "%d/%c%d", rng.IntN(watchedKeys), 'm'+rng.IntN(14), rng.IntN(20))
 	}
+	r.tree.Warm([][]byte{filler(), watchedKey(0)})
 	r.tree.Begin()
 	defer r.tree.End()
 	if from := filler(); rng.IntN(20) == 0 {

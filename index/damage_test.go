@@ -283,3 +283,32 @@ func TestDamagedRoot(t *testing.T) {
 		t.Errorf("Walk reports %v", found)
 	}
 }
+
+func TestLargeTopPageHasTwoCopies(t *testing.T) {
+	d := newDisk(t)
+	d.longRefs = true
+	tree := d.open(nil, 0)
+	fill(t, tree, twinKey, 1500, 15)
+	root := d.checkpoint(tree)
+	var refs []string
+	must(t, Walk(d, root, Visitor{Blob: func(ref []byte) error {
+		refs = append(refs, string(ref))
+		return nil
+	}}))
+	if small, large := len(d.blobs[refs[0]]), len(d.blobs[refs[1]]); small > maxTopBytes || large <= maxTopBytes {
+		t.Fatalf("the root has %d bytes and the top page %d", small, large)
+	}
+	for _, c := range []struct{ first, second, want error }{
+		{ErrDamaged, nil, nil}, {errTransient, nil, nil}, {nil, ErrDamaged, nil},
+		{ErrDamaged, ErrDamaged, ErrDamaged}, {errTransient, ErrDamaged, errTransient}, {ErrDamaged, errTransient, errTransient},
+	} {
+		d.faults[refs[1]], d.faults[refs[2]] = c.first, c.second
+		tree, err := Open(d, root, 0)
+		if !errors.Is(err, c.want) {
+			t.Errorf("with faults %v and %v, Open gave %v", c.first, c.second, err)
+		}
+		if err == nil {
+			tree.Close()
+		}
+	}
+}

@@ -27,7 +27,10 @@
 //	page        | 2 | depth | leaves | bytes | excess | ref |
 //
 // depth is the length of the path to the page's top node, and the next three
-// are the totals of its subtree. The root is the reference of a page.
+// are the totals of its subtree. The root is the top page or, if that is over
+// 32 KiB, a blob that names two copies of it:
+//
+//	copies | 'C' | len(first ref) | first ref | second ref |
 //
 // # Locks
 //

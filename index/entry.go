@@ -13,8 +13,9 @@ const (
 
 	shortCopyBytes = 16 // a copy of this fixed size is one instruction, not a call
 
-	tagLeaf = 'L'
-	tagPage = 'P'
+	tagLeaf   = 'L'
+	tagPage   = 'P'
+	tagCopies = 'C'
 )
 
 // beyond sorts after every key. It is the upper end of the last leaf.
@@ -137,7 +138,7 @@ func (w *encoder) add(key, value []byte) {
 
 // eachEntry checks and decodes a run of entries that follows fence, and stops
 // at the first error. The first key may equal the fence. fn may be nil.
-func eachEntry(run []byte, fence string, k *keyBuffer, fn func(key, value []byte) error) error {
+func eachEntry(run []byte, fence string, maxValue int, k *keyBuffer, fn func(key, value []byte) error) error {
 	k.set(view(fence))
 	for off := 0; off < len(run); {
 		if len(run)-off < 3 {
@@ -150,7 +151,7 @@ func eachEntry(run []byte, fence string, k *keyBuffer, fn func(key, value []byte
 			}
 		}
 		switch {
-		case e.shared > k.n || e.shared+e.value-e.key > maxKeyBytes || e.end-e.value > maxLocBytes:
+		case e.shared > k.n || e.shared+e.value-e.key > maxKeyBytes || e.end-e.value > maxValue:
 			return malformed("an entry's lengths are out of range")
 		case e.key == e.value && (off > 0 || e.shared < k.n),
 			e.key < e.value && e.shared < k.n && run[e.key] <= k.b[e.shared]:
@@ -174,7 +175,7 @@ func decodeLeaf(blob []byte, r span, size int, k *keyBuffer) ([]byte, error) {
 		return nil, malformed("not the leaf that its page describes")
 	}
 	run := blob[1:]
-	if err := eachEntry(run, r.lo, k, nil); err != nil {
+	if err := eachEntry(run, r.lo, maxLocBytes, k, nil); err != nil {
 		return nil, err
 	}
 	if size > 0 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -34,6 +35,7 @@ func FuzzDecode(f *testing.F) {
 	for _, n := range []int{2, 60} {
 		s := fuzzSeed(n)
 		f.Add(s[0], s[1], s[2], s[3], []byte("b2"))
+		f.Add([]byte("C\x01\x02\x03"), s[1], s[2], s[0], []byte("b2"))
 	}
 	f.Fuzz(func(t *testing.T, root, b1, b2, b3, key []byte) {
 		d := &fuzzDisk{root, b1, b2, b3}
@@ -110,7 +112,7 @@ func fuzzSeed(n int) (blobs [fuzzBlobs][]byte) {
 // The seed also pins the format.
 func TestFormat(t *testing.T) {
 	want := [fuzzBlobs]string{
-		"P" + "\x00\x00\x03" + "\x00\x11\x03" + "\x00\x02\x06b1" + "\x02\x01\x02\x75\x00\x01",
+		"P" + "\x00\x00\x03" + "\x00\x11\x03" + "\x00\x02\x07b1" + "\x02\x01\x02\xd9\x01\x00\x01",
 		"P" + "\x00\x02\x03b1" + "\x00\x11\x02" + "\x01\x01\x025" + "\x01\x00",
 		"L" + "\x02\x04\x03/000loc" + "\x05\x01\x037loc",
 		"L" + "\x00\x04\x03/000loc" + "\x03\x01\x037loc",
@@ -127,5 +129,38 @@ func TestFormat(t *testing.T) {
 	defer tree.Close()
 	if keys, damage := salvage(t, tree, Query{}); !slices.Equal(keys, []string{"/000", "/007", "b1/000", "b1/007"}) || len(damage) != 1 || !damage[0].Recorded {
 		t.Errorf("read %q and %v", keys, damage)
+	}
+}
+
+func TestMalformedBlobsAreDamage(t *testing.T) {
+	sound := fuzzSeed(2)
+	for _, c := range []struct {
+		name     string
+		blob     int
+		from, to string
+	}{
+		{"wrong tag", 2, "L", "P"},
+		{"key repeated", 2, "\x037", "\x030"},
+		{"shares too much", 2, "\x05\x01", "\x07\x01"},
+		{"runs past the end", 2, "\x01\x037", "\x7f\x037"},
+		{"key past the next fence", 3, "/000", "z000"},
+		{"page holds itself", 1, "\x01\x025\x01\x00", "\x01\x065\x02\x01\x01\x01\x01\x01"},
+		{"page in the wrong place", 1, "b1", "b2"},
+		{"wrong totals", 0, "\xd9", "\xda"},
+		{"unknown kind", 1, "5\x01", "5\x03"},
+		{"page is part of a subtree", 0, "\x00\x02\x07b1", "\x00\x01\x02b\x00\x00\x01\x01\x071"},
+	} {
+		d := fuzzDisk(slices.Clone(sound[:]))
+		d[c.blob] = bytes.Replace(d[c.blob], []byte(c.from), []byte(c.to), 1)
+		var unreadable error
+		must(t, Walk(&d, []byte{0}, Visitor{Damage: func(e *DamageError) error {
+			if !e.Recorded {
+				unreadable = e
+			}
+			return nil
+		}}))
+		if !errors.Is(unreadable, ErrDamaged) || !strings.Contains(unreadable.Error(), "may be lost") {
+			t.Errorf("%s: got %v", c.name, unreadable)
+		}
 	}
 }

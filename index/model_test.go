@@ -195,6 +195,9 @@ func (r *run) get() {
 
 func (r *run) write(putShare int) {
 	key := r.key()
+	if r.rng.IntN(10) == 0 {
+		r.tree.Warm([][]byte{key, r.nearKey(), nil})
+	}
 	if r.rng.IntN(100) >= putShare {
 		if len(r.model) > 0 && r.rng.IntN(4) > 0 {
 			key = []byte(r.model[r.rng.IntN(len(r.model))].key)

@@ -82,11 +82,6 @@ func (e *pageEntry) parseValue(b []byte) bool {
 	return ok && (e.ref != "") == (e.kind == kindPage || e.size > 0)
 }
 
-// rootEntry describes the root page, whose totals nothing else records.
-func rootEntry(ref []byte) pageEntry {
-	return pageEntry{span: span{"", beyond}, kind: kindPage, ref: string(ref)}
-}
-
 func sumTotals(entries []pageEntry) (sum totals) {
 	for i := range entries {
 		sum = sum.plus(entries[i].totals)
@@ -102,7 +97,7 @@ func decodePage(blob []byte, self pageEntry, k *keyBuffer) ([]pageEntry, error) 
 		return nil, malformed("not a page")
 	}
 	var entries []pageEntry
-	err := eachEntry(blob[1:], "", k, func(key, value []byte) error {
+	err := eachEntry(blob[1:], "", len(blob), k, func(key, value []byte) error {
 		e := pageEntry{span: span{string(key), self.hi}}
 		if !e.parseValue(value) || len(entries) == maxPageEntries {
 			return malformed("a page has a bad entry")

@@ -14,18 +14,25 @@ type Saver interface {
 // savedTree is the last tree that was saved or opened. Only Save touches it.
 type savedTree struct {
 	top        *node
-	root       string
+	refs       []string // of its top page, the root last
 	generation uint64
+}
+
+func (s *savedTree) root() []byte {
+	if len(s.refs) == 0 {
+		return nil
+	}
+	return []byte(s.refs[len(s.refs)-1])
 }
 
 // Save writes what has changed since the last saved snapshot, drops the blobs
 // that only that one reached, and returns the new root, which is empty for an
-// empty tree. It runs beside the writer. Snapshots are saved one at a time and
-// in order, and none after a failure.
+// empty tree and otherwise the last blob written. It runs beside the writer.
+// Snapshots are saved one at a time and in order, and none after a failure.
 func (s *Snapshot) Save(w Saver) (root []byte, err error) {
 	t := s.tree
 	if s.top == t.saved.top {
-		return []byte(t.saved.root), nil
+		return t.saved.root(), nil
 	}
 	if s.generation < t.saved.generation {
 		return nil, errors.New("save the index: a later snapshot is already saved")
@@ -35,21 +42,16 @@ func (s *Snapshot) Save(w Saver) (root []byte, err error) {
 	if err := v.children(s.top); err != nil {
 		return nil, err
 	}
-	var ref string
-	if e := v.entries[0]; len(v.entries) > 1 || e.ref != "" || e.kind == kindLossy {
-		if ref, err = v.page(v.entries); err != nil {
-			return nil, err
-		}
+	refs, err := v.saveTop()
+	if err != nil {
+		return nil, err
 	}
-	if t.saved.root != "" {
-		w.Drop([]byte(t.saved.root))
-	}
-	for _, old := range t.sweep(s.generation) {
+	for _, old := range append(t.sweep(s.generation), t.saved.refs...) {
 		v.ref = append(v.ref[:0], old...)
 		w.Drop(v.ref)
 	}
-	t.saved = savedTree{s.top, ref, s.generation}
-	return []byte(ref), nil
+	t.saved = savedTree{s.top, refs, s.generation}
+	return t.saved.root(), nil
 }
 
 // Saved says that what Save wrote is durable, so it can be evicted and loaded.

@@ -39,7 +39,7 @@ type Tree struct {
 }
 
 // Open returns the tree that was saved as root, or an empty one if root is
-// empty. It reads one page. Clean blobs are evicted to keep memory near
+// empty. It reads only the top page. Clean blobs are evicted to keep memory near
 // budgetBytes, unless that is 0.
 func Open(l Loader, root []byte, budgetBytes int64) (*Tree, error) {
 	t := &Tree{loader: l, generation: 1}
@@ -50,16 +50,21 @@ func Open(l Loader, root []byte, budgetBytes int64) (*Tree, error) {
 	if len(root) > 0 {
 		var err error
 		t.loads.Add(1)
-		if entries, err = readPage(l, rootEntry(root), &t.scratch); err != nil {
+		entries, err = readTop(l, root, &t.scratch, func(ref string) error {
+			t.saved.refs = append(t.saved.refs, ref)
+			return nil
+		})
+		if err != nil {
 			return nil, fmt.Errorf("read the root of the index: %w", err)
 		}
+		t.saved.refs = append(t.saved.refs, string(root))
 	}
 	sum := sumTotals(entries)
 	t.adjust(sum)
 	t.absentLeaves.Store(sum.leaves)
 	t.pagedOutLeaves.Store(sum.leaves - countLeaves(entries))
 	t.top.Store(buildNode(entries, 0))
-	t.saved = savedTree{top: t.top.Load(), root: string(root)}
+	t.saved.top = t.top.Load()
 	return t, nil
 }
 

@@ -67,7 +67,7 @@ func TestBlobsAreCompactAndMerge(t *testing.T) {
 			}
 			full, bound := tree.Stats(), tree.MaxBlocks(0, 0)
 			t.Logf("%d bytes in %d blocks, bound %d, %+v", stored, blocks, bound, full)
-			if int64(stored) < blocks*blockBytes*2/3 || bound > blocks*7/4+2 || full.ResidentBytes > int64(stored)*3/2 {
+			if int64(stored) < blocks*blockBytes*2/3 || bound > blocks*7/4+topBlobs+2 || full.ResidentBytes > int64(stored)*3/2 {
 				t.Error("the tree is not compact")
 			}
 			for i := range uint64(n) {
@@ -88,7 +88,7 @@ func TestMaxBlocksOfALargeBatch(t *testing.T) {
 	tree := d.open(nil, 0)
 	bound := tree.MaxBlocks(10000, 10000*31)
 	fill(t, tree, randomKey, 10000, 15)
-	if blocks := d.audit(d.checkpoint(tree)); bound < blocks || bound > 4*blocks {
+	if blocks := d.audit(d.checkpoint(tree)); bound < blocks || bound > 5*blocks {
 		t.Errorf("MaxBlocks said %d, and the tree takes %d", bound, blocks)
 	}
 }

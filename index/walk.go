@@ -17,7 +17,21 @@ func Walk(l Loader, root []byte, v Visitor) error {
 		return nil
 	}
 	w := walker{loader: l, Visitor: v}
-	return w.visit(rootEntry(root))
+	if err := w.reached(string(root)); err != nil {
+		return err
+	}
+	var stop error // the visitor's, which is not to be taken for damage
+	entries, err := readTop(l, root, &w.scratch, func(ref string) error {
+		stop = w.reached(ref)
+		return stop
+	})
+	switch {
+	case stop != nil:
+		return stop
+	case err != nil:
+		return w.unreadable(topEntry.span, err)
+	}
+	return w.visit(entries)
 }
 
 type walker struct {
@@ -26,25 +40,35 @@ type walker struct {
 	scratch scratch
 }
 
-func (w *walker) visit(e pageEntry) error {
-	if e.ref != "" && w.Blob != nil {
-		if err := w.Blob([]byte(e.ref)); err != nil {
+func (w *walker) reached(ref string) error {
+	if ref == "" || w.Blob == nil {
+		return nil
+	}
+	return w.Blob([]byte(ref))
+}
+
+func (w *walker) visit(entries []pageEntry) error {
+	for _, e := range entries {
+		read := w.leaf
+		if e.kind == kindPage {
+			read = w.page
+		}
+		if err := w.reached(e.ref); err != nil {
 			return err
 		}
-	}
-	if e.kind != kindPage {
-		return w.leaf(e)
-	}
-	entries, err := readPage(w.loader, e, &w.scratch)
-	if err != nil {
-		return w.unreadable(e.span, err)
-	}
-	for i := range entries {
-		if err := w.visit(entries[i]); err != nil {
+		if err := read(e); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *walker) page(e pageEntry) error {
+	entries, err := readPage(w.loader, e, &w.scratch)
+	if err != nil {
+		return w.unreadable(e.span, err)
+	}
+	return w.visit(entries)
 }
 
 func (w *walker) leaf(e pageEntry) error {
@@ -54,7 +78,7 @@ func (w *walker) leaf(e pageEntry) error {
 			return w.unreadable(e.span, err)
 		}
 		if w.Entry != nil {
-			if err := eachEntry(run, e.lo, &w.scratch.builder.key, w.Entry); err != nil {
+			if err := eachEntry(run, e.lo, maxLocBytes, &w.scratch.builder.key, w.Entry); err != nil {
 				return err
 			}
 		}
