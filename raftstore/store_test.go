@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
-	"log/slog"
 	"math"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,10 +14,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/enginetest"
 	"github.com/untorn-kv/untorn/raftstore"
 )
-
-var quiet = slog.New(slog.DiscardHandler)
 
 func must(tb testing.TB, err error) {
 	tb.Helper()
@@ -30,10 +27,7 @@ func must(tb testing.TB, err error) {
 
 func newEngine(tb testing.TB, sizeBytes int64) *untorn.Engine {
 	tb.Helper()
-	engine, err := untorn.Open(filepath.Join(tb.TempDir(), "raft.untorn"), untorn.Options{Size: sizeBytes, Logger: quiet})
-	must(tb, err)
-	tb.Cleanup(func() { must(tb, engine.Close()) })
-	return engine
+	return enginetest.Open(tb, enginetest.Path(tb), untorn.Options{Size: sizeBytes})
 }
 
 func storeOn(tb testing.TB, engine *untorn.Engine) *raftstore.Store {
@@ -255,9 +249,7 @@ func TestNewRefusesKeysThatItDoesNotKnow(t *testing.T) {
 
 // Raft takes a missing entry as compacted, and a missing term as a new node.
 func TestFailureIsNotTakenForMissing(t *testing.T) {
-	engine, err := untorn.Open(filepath.Join(t.TempDir(), "raft.untorn"), untorn.Options{Size: untorn.MinVolumeSize, Logger: quiet})
-	must(t, err)
-	store := storeOn(t, engine)
+	store, engine := newStore(t)
 	must(t, store.StoreLogs(entries(1, 2)))
 	must(t, engine.Close())
 	_, termErr := store.GetUint64([]byte("CurrentTerm"))
