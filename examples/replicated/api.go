@@ -26,25 +26,34 @@ type api struct {
 
 func (a api) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /kv/{key...}", withKey(a.get))
-	mux.HandleFunc("PUT /kv/{key...}", withKey(a.put))
-	mux.HandleFunc("DELETE /kv/{key...}", withKey(a.delete))
 	mux.HandleFunc("PUT /members/{name}", a.addMember)
 	mux.HandleFunc("DELETE /members/{name}", a.removeMember)
 	mux.HandleFunc("GET /status", a.status)
-	return mux
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Keys bypass the mux, which would clean "a//b" into another key.
+		if key, ok := strings.CutPrefix(r.URL.Path, "/kv/"); ok {
+			a.serveKey(w, r, []byte(key))
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	})
 }
 
-// withKey refuses a bad key before it reaches the log, where it would stop
+// serveKey refuses a bad key before it reaches the log, where it would stop
 // every node that tried to apply it.
-func withKey(handle func(http.ResponseWriter, *http.Request, []byte)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		key := r.PathValue("key")
-		if key == "" || len(key) > maxKeyBytes {
-			http.Error(w, fmt.Sprintf("a key has from 1 to %d bytes, not %d", maxKeyBytes, len(key)), http.StatusBadRequest)
-			return
-		}
-		handle(w, r, []byte(key))
+func (a api) serveKey(w http.ResponseWriter, r *http.Request, key []byte) {
+	switch {
+	case len(key) == 0 || len(key) > maxKeyBytes:
+		http.Error(w, fmt.Sprintf("a key has from 1 to %d bytes, not %d", maxKeyBytes, len(key)), http.StatusBadRequest)
+	case r.Method == http.MethodGet:
+		a.get(w, r, key)
+	case r.Method == http.MethodPut:
+		a.put(w, r, key)
+	case r.Method == http.MethodDelete:
+		a.delete(w, r, key)
+	default:
+		w.Header().Set("Allow", "GET, PUT, DELETE")
+		http.Error(w, "use GET, PUT or DELETE", http.StatusMethodNotAllowed)
 	}
 }
 

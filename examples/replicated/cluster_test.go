@@ -149,6 +149,7 @@ func TestOneCommandRunsACluster(t *testing.T) {
 	members := localMembers(dir, port)
 	launcher := start(t, "-dir", dir, "-port", strconv.Itoa(port))
 	members[0].insist(t, "PUT", "/kv/a/%00%FF%20b", "world")
+	members[0].insist(t, "PUT", "/kv/a//%00%FF%20b", "under another key")
 	for _, m := range members {
 		if got := m.insist(t, "GET", "/kv/a/%00%FF%20b", ""); got != "world" {
 			t.Errorf("%s has %q", m.httpAddress, got)
@@ -162,6 +163,7 @@ func TestOneCommandRunsACluster(t *testing.T) {
 		{"PUT", "/kv/", "v", http.StatusBadRequest},
 		{"PUT", "/kv/" + strings.Repeat("k", maxKeyBytes+1), "v", http.StatusBadRequest},
 		{"PUT", "/kv/k", strings.Repeat("v", maxValueBytes+1), http.StatusRequestEntityTooLarge},
+		{"POST", "/kv/k", "v", http.StatusMethodNotAllowed},
 		{"PUT", "/members/nobody", "", http.StatusBadRequest},
 	} {
 		if code, reply, err := members[2].call(c.method, c.path, c.body); code != c.want {
