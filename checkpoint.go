@@ -103,6 +103,10 @@ type checkpoint struct {
 }
 
 func (e *Engine) beginCheckpoint() (*checkpoint, error) {
+	e.mu.Lock()
+	e.awaitReads() // They may still hold the blocks that the last checkpoint gave up.
+	e.mu.Unlock()
+
 	e.applyMu.Lock()
 	defer e.applyMu.Unlock()
 	if failure := e.failure.Load(); failure != nil {
@@ -112,10 +116,9 @@ func (e *Engine) beginCheckpoint() (*checkpoint, error) {
 	c.sb.Epoch++
 	c.sb.JournalSeq, c.sb.Totals = e.state.seq+1, e.state.totals
 	c.sb.Recount = c.sb.Recount || e.tree.Stats().Losses > 0
-	c.writer = &datazone.BlobWriter{Dev: e.dev, Zone: e.reader.Zone, Take: e.takeForCheckpoint, Pause: e.pacer(e.checkpointLate)}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.reserve.bound = e.rewriteBound(&cost{})
+	c.writer = &datazone.BlobWriter{Dev: e.dev, Zone: e.reader.Zone, Plot: e.setAside(), Pause: e.pacer(e.checkpointLate)}
 	return c, nil
 }
 
@@ -143,7 +146,7 @@ func (c *checkpoint) save(last *checkpoints) error {
 	return c.writer.Drain()
 }
 
-// saveRoot stores the root a second time, in another region: it is the one blob
+// saveRoot stores the root a second time, apart from the first: it is the one blob
 // whose loss would cost every key.
 func (c *checkpoint) saveRoot(root []byte) (err error) {
 	if len(c.sb.SpareRoot) > 0 {
@@ -156,19 +159,19 @@ func (c *checkpoint) saveRoot(root []byte) (err error) {
 	case !bytes.Equal(root, c.lastRef) || len(root) > superblock.MaxRootBytes:
 		return errors.New("internal error: the index's root was not its last blob, or is too large")
 	}
-	c.sb.SpareRoot, err = c.write(c.lastBlob, datazone.ClassCold)
+	c.sb.SpareRoot, err = c.note(c.writer.WriteApart(c.lastBlob))
 	return err
 }
 
 // Save implements [index.Saver].
 func (c *checkpoint) Save(blob []byte) (ref []byte, err error) {
 	c.lastBlob = append(c.lastBlob[:0], blob...)
-	c.lastRef, err = c.write(blob, datazone.ClassIndex)
+	c.lastRef, err = c.note(c.writer.Write(blob))
 	return c.lastRef, err
 }
 
-func (c *checkpoint) write(blob []byte, class datazone.Class) ([]byte, error) {
-	ref, err := c.writer.Write(blob, class)
+// note passes on the result of writing an index blob, and remembers the blob.
+func (c *checkpoint) note(ref []byte, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -205,7 +208,8 @@ func (e *Engine) endCheckpoint(c *checkpoint) error {
 	}
 	e.applied = e.state.progress()
 	e.epoch, e.checkpointed = c.sb.Epoch, c.sb.JournalSeq-1
-	e.reserve.mapBlocks, e.reserve.taken, e.reserve.bound = mapBlocks, 0, 0
+	e.reserve.mapBlocks, e.reserve.taken = mapBlocks, 0
+	e.space.PutBack(c.writer.Plot)
 	e.space.RetireIndex(append(freed, c.droppedMap...), e.reads.epoch.Load())
 	e.reclaim()
 	e.changed.Broadcast()

@@ -130,9 +130,9 @@ func (e *Engine) spaceStats() SpaceStats {
 		Total:       e.blocks * block,
 		Journal:     e.reader.Zone.Start * block,
 		Live:        (usage.Blocks-usage.IndexBlocks)*block - dead,
-		Index:       (e.savedBlocks() + e.reserve.taken) * block,
+		Index:       e.savedBlocks() * block,
 		Reclaimable: dead + (e.space.Waiting()+e.space.Held()+e.inFlightBlocks+staged)*block,
-		Reserve:     (e.unstaged() - free) * block,
+		Reserve:     (e.unstaged() + e.reserve.taken - free) * block,
 		Free:        free * block,
 	}
 }

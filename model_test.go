@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -156,8 +157,8 @@ func (m *model) list() {
 	if m.rng.IntN(2) == 0 {
 		opts.After = m.key()
 	}
-	if diff := cmp.Diff(m.wantList(opts), list(m.t, m.e, opts)); diff != "" {
-		m.t.Fatalf("List(%+v) (-want +got):\n%s", opts, diff)
+	if want, got := m.wantList(opts), list(m.t, m.e, opts); !reflect.DeepEqual(want, got) {
+		m.t.Fatalf("List(%+v) (-want +got):\n%s", opts, cmp.Diff(want, got))
 	}
 }
 

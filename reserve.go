@@ -1,7 +1,6 @@
 package untorn
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -21,8 +20,8 @@ const (
 type reserve struct {
 	// mapBlocks is what the saved space map takes, and mapBound the most that it could.
 	mapBlocks, mapBound int64
-	// taken is what the checkpoint under way has taken, and bound the most that it will.
-	taken, bound int64
+	// taken is what is set aside for the checkpoint under way.
+	taken int64
 }
 
 // available is how many of the free blocks values may take. saved is what the
@@ -49,7 +48,7 @@ func (e *Engine) unstaged() int64 { return e.space.Free() - e.open.stage.Blocks(
 func (e *Engine) shortfall(need *cost) int64 {
 	after := e.unapplied
 	after.add(need, +1)
-	rewrite := max(e.rewriteBound(&after), e.reserve.bound)
+	rewrite := max(e.rewriteBound(&after), e.reserve.taken)
 	return datazone.BlocksFor(need.valueBytes) - available(e.unstaged()+e.reserve.taken, e.savedBlocks(), rewrite)
 }
 
@@ -71,7 +70,7 @@ func (e *Engine) makeRoom(need *cost) error {
 		}
 		var err error
 		switch level := e.urgentLevel(short); {
-		case !checkpointed && max(e.savedBlocks(), e.reserve.bound) > e.rewriteBound(&cost{}):
+		case !checkpointed && max(e.savedBlocks(), e.reserve.taken) > e.rewriteBound(&cost{}):
 			// Deletes have made the index smaller than its saved copy.
 			checkpointed = true
 			err = e.unlocked(e.checkpointNow)
@@ -152,23 +151,16 @@ func (e *Engine) awaitReads() {
 	e.reclaim()
 }
 
-// takeForCheckpoint gives a checkpoint blocks from the reserve. It waits for no
-// commit, since commits may be waiting for it. If only a backup has the blocks,
-// the backup loses them: a volume that cannot checkpoint cannot even delete.
-func (e *Engine) takeForCheckpoint(class datazone.Class, n int64, runs []datazone.Run) ([]datazone.Run, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.unstaged() < n {
-		e.awaitReads()
-	}
-	for e.unstaged() < n && e.space.Held() > 0 {
+// setAside gives a checkpoint the reserve. It waits for no commit, since commits may
+// be waiting for it. If a backup holds part of the reserve, the backup loses: a
+// volume that cannot checkpoint cannot even delete. It needs applyMu and mu.
+func (e *Engine) setAside() *datazone.Plot {
+	need := e.rewriteBound(&cost{})
+	for e.unstaged() < need && e.space.Held() > 0 {
 		e.space.Revoke()
 	}
-	if e.unstaged() < n {
-		return nil, errors.New("the reserve for checkpoints is used up: grow the volume")
-	}
-	e.reserve.taken += n
-	return e.space.Take(class, n, runs), nil
+	e.reserve.taken = min(need, e.unstaged())
+	return e.space.SetAside(e.reserve.taken)
 }
 
 // SizeFor returns the size of a volume that holds this many keys, with this many

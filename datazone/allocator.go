@@ -133,11 +133,17 @@ func (a *allocator) enterGroup(class Class) {
 func (a *allocator) flip(run Run, sign int64) {
 	for block := run.Start; block < run.end(); {
 		n := min(run.end()-block, 64-block%64)
-		a.busy[block/64] ^= (1<<n - 1) << (block % 64)
-		a.groups[block/groupBlocks].free += uint16(sign * n)
-		block += n
+		block += a.flipWord(block/64, (1<<n-1)<<(block%64), sign)
 	}
-	a.free += sign * run.Blocks
+}
+
+// flipWord is flip for some blocks of one word of the bitmap, and returns their count.
+func (a *allocator) flipWord(index int64, mask uint64, sign int64) int64 {
+	n := int64(bits.OnesCount64(mask))
+	a.busy[index] ^= mask
+	a.groups[index/groupWords].free += uint16(sign * n)
+	a.free += sign * n
+	return n
 }
 
 // occupy takes exactly this run, which must be free.

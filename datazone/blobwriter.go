@@ -11,8 +11,7 @@ const blobBufferBytes = 256 << 10
 type BlobWriter struct {
 	Dev  blockdev.Device
 	Zone Zone
-	// Take appends n blocks to runs, as [Space.Take] does.
-	Take func(class Class, n int64, runs []Run) ([]Run, error)
+	Plot *Plot
 	// Pause, if set, is called after each full buffer has been written.
 	Pause func()
 
@@ -23,9 +22,14 @@ type BlobWriter struct {
 }
 
 // Write returns the pointer to a copy of blob, which is on the device after Drain.
-func (w *BlobWriter) Write(blob []byte, class Class) (pointer []byte, err error) {
+func (w *BlobWriter) Write(blob []byte) (pointer []byte, err error) { return w.write(blob, false) }
+
+// WriteApart is Write at the other end of the plot, for a spare copy.
+func (w *BlobWriter) WriteApart(blob []byte) (pointer []byte, err error) { return w.write(blob, true) }
+
+func (w *BlobWriter) write(blob []byte, far bool) (pointer []byte, err error) {
 	p := Pointer{Size: int64(len(blob)), Hash: Hash(blob)}
-	if w.runs, err = w.Take(class, p.Blocks(), w.runs[:0]); err != nil {
+	if w.runs, err = w.Plot.take(p.Blocks(), far, w.runs[:0]); err != nil {
 		return nil, err
 	}
 	for _, run := range w.runs {

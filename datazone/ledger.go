@@ -101,7 +101,8 @@ func (l *Ledger) live(block int64) int { return l.pages[block/pageBlocks].live(b
 // Claim marks p's bytes as owned. It fails, part done, if there is no room for
 // them in their blocks: two pointers would name the same bytes.
 func (l *Ledger) Claim(p *Pointer) error {
-	for block, n := range p.shares() {
+	for w := p.walk(); w.next(); {
+		block, n := w.block, w.bytes
 		live := l.live(block)
 		if live+n > blockSize {
 			return fault.Corrupt("block %d of the data zone is claimed twice", block)
@@ -113,7 +114,8 @@ func (l *Ledger) Claim(p *Pointer) error {
 
 // Release undoes Claim, and appends the blocks that this leaves empty to freed.
 func (l *Ledger) Release(p *Pointer, freed []Run) ([]Run, error) {
-	for block, n := range p.shares() {
+	for w := p.walk(); w.next(); {
+		block, n := w.block, w.bytes
 		live := l.live(block)
 		if live < n {
 			return freed, fault.Corrupt("block %d of the data zone is freed twice", block)
@@ -183,7 +185,8 @@ func (l *Ledger) own(n int64) *page {
 // Sparsest returns the lowest block at this level of sparseness that p touches, or -1.
 func (l *Ledger) Sparsest(p *Pointer, level int) int64 {
 	found := int64(-1)
-	for block := range p.shares() {
+	for w := p.walk(); w.next(); {
+		block := w.block
 		if live := l.live(block); live > 0 && blockSize-live >= level*levelBytes && (found < 0 || block < found) {
 			found = block
 		}

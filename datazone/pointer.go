@@ -87,38 +87,50 @@ func (p *Pointer) Address() int64 {
 // Runs yields p's blocks in order.
 func (p *Pointer) Runs() iter.Seq[Run] {
 	return func(yield func(Run) bool) {
-		for rest := p.runs; len(rest) > 0; {
-			start, n := binary.Uvarint(rest)
-			rest = rest[n:]
-			run := Run{Start: int64(start), Blocks: p.Blocks()}
-			if p.scattered {
-				blocks, n := binary.Uvarint(rest)
-				rest, run.Blocks = rest[n:], int64(blocks)
-			}
-			if !yield(run) {
+		for w := p.walk(); w.nextRun(); {
+			if !yield(w.run) {
 				return
 			}
 		}
 	}
 }
 
-// shares yields each of p's blocks with the bytes that p owns of it.
-func (p *Pointer) shares() iter.Seq2[int64, int] {
-	return func(yield func(block int64, bytes int) bool) {
-		skip, left := p.skip, p.Size
-		for run := range p.Runs() {
-			for block := run.Start; block < run.end(); block++ {
-				n := int64(blockSize)
-				if p.shared {
-					n = min(left, blockSize-skip)
-					skip, left = 0, left-n
-				}
-				if !yield(block, int(n)) {
-					return
-				}
-			}
-		}
+// A walk goes through a pointer's blocks, either by nextRun or by next.
+type walk struct {
+	Pointer
+	run Run
+	// block is the current one, and bytes how much of it the pointer owns.
+	block int64
+	bytes int
+}
+
+func (p *Pointer) walk() walk { return walk{Pointer: *p} }
+
+func (w *walk) nextRun() bool {
+	if len(w.runs) == 0 {
+		return false
 	}
+	start, n := binary.Uvarint(w.runs)
+	w.runs, w.run = w.runs[n:], Run{Start: int64(start), Blocks: w.Blocks()}
+	if w.scattered {
+		blocks, n := binary.Uvarint(w.runs)
+		w.runs, w.run.Blocks = w.runs[n:], int64(blocks)
+	}
+	return true
+}
+
+func (w *walk) next() bool {
+	if w.block++; w.block >= w.run.end() {
+		if !w.nextRun() {
+			return false
+		}
+		w.block = w.run.Start
+	}
+	if w.bytes = blockSize; w.shared {
+		n := min(w.Size, blockSize-w.skip)
+		w.bytes, w.skip, w.Size = int(n), 0, w.Size-n
+	}
+	return true
 }
 
 // appendPointer encodes p as lying in runs, which cover it exactly.

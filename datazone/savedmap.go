@@ -87,7 +87,7 @@ func (m *SavedMap) Save(l *Ledger, w *BlobWriter) (next *SavedMap, dropped []Run
 		if !samePage(p, saved.page) {
 			changed, dropped, saved.pointer = true, l.zone.appendRuns(dropped, saved.pointer), nil
 			if blob = p.encode(blob[:0]); len(blob) > 0 {
-				if saved.pointer, err = w.Write(blob, ClassIndex); err != nil {
+				if saved.pointer, err = w.Write(blob); err != nil {
 					return nil, nil, err
 				}
 			}
@@ -103,7 +103,7 @@ func (m *SavedMap) Save(l *Ledger, w *BlobWriter) (next *SavedMap, dropped []Run
 		dropped = l.zone.appendRuns(dropped, pointer)
 	}
 	for blob = directory; len(next.top) == 0 || len(blob) > maxRootBytes; next.top = append(next.top, blob) {
-		if blob, err = w.Write(blob, ClassIndex); err != nil {
+		if blob, err = w.Write(blob); err != nil {
 			return nil, nil, err
 		}
 	}

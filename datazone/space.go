@@ -66,14 +66,11 @@ func (s *Space) Unconfirmed(confirmed uint64) bool {
 // Held counts the freed blocks that only a [Hold] keeps.
 func (s *Space) Held() int64 { return s.heldBlocks }
 
-// Take appends n blocks to runs. There must be that many free.
-func (s *Space) Take(class Class, n int64, runs []Run) []Run { return s.alloc.take(class, n, runs) }
-
 // Occupy takes those of a replayed pointer's blocks that the ledger does not use yet.
 func (s *Space) Occupy(l *Ledger, p *Pointer) error {
-	for block := range p.shares() {
-		if l.live(block) == 0 {
-			if err := s.alloc.occupy(Run{block, 1}); err != nil {
+	for w := p.walk(); w.next(); {
+		if l.live(w.block) == 0 {
+			if err := s.alloc.occupy(Run{w.block, 1}); err != nil {
 				return err
 			}
 		}

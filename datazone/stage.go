@@ -99,7 +99,7 @@ func (s *Stage) Place(space *Space, reqs []blockdev.Request) []blockdev.Request 
 	for class := range s.streams {
 		st := &s.streams[class]
 		st.pad()
-		st.runs = space.Take(Class(class), st.bytes/blockSize, st.runs[:0])
+		st.runs = space.alloc.take(Class(class), st.bytes/blockSize, st.runs[:0])
 		offset := int64(0)
 		for _, run := range st.runs {
 			for run.Blocks > 0 {

@@ -1,0 +1,70 @@
+package datazone
+
+import (
+	"errors"
+	"math/bits"
+)
+
+// A Plot is the blocks set aside for one checkpoint, at the journal position that
+// it saves. Blocks that become free later would not do: replaying from that
+// position claims or frees them again, as values' blocks, under the checkpoint's feet.
+//
+// It keeps whole words of the bitmap, so that setting much aside is quick. It needs no lock.
+type Plot struct{ words []plotWord }
+
+type plotWord struct {
+	index int64
+	mask  uint64
+}
+
+// SetAside takes n blocks for a checkpoint. There must be that many free.
+func (s *Space) SetAside(n int64) *Plot {
+	a, p := &s.alloc, &Plot{}
+	for n > 0 {
+		if a.next[ClassIndex] >= a.end[ClassIndex] {
+			a.enterGroup(ClassIndex)
+		}
+		w := plotWord{index: a.next[ClassIndex] / 64}
+		for w.mask = ^a.busy[w.index]; int64(bits.OnesCount64(w.mask)) > n; {
+			w.mask &^= 1 << (bits.Len64(w.mask) - 1)
+		}
+		if a.next[ClassIndex] = (w.index + 1) * 64; w.mask != 0 {
+			n -= a.flipWord(w.index, w.mask, -1)
+			p.words = append(p.words, w)
+		}
+	}
+	return p
+}
+
+// PutBack frees what is left of a plot, where the next will start.
+func (s *Space) PutBack(p *Plot) {
+	a := &s.alloc
+	for _, w := range p.words {
+		a.flipWord(w.index, w.mask, +1)
+	}
+	if len(p.words) > 0 {
+		first := p.words[0].index
+		a.next[ClassIndex], a.end[ClassIndex] = first*64, (first/groupWords+1)*groupBlocks
+	}
+	p.words = nil
+}
+
+// take appends n blocks to runs, from the plot's start or from its far end.
+func (p *Plot) take(n int64, far bool, runs []Run) ([]Run, error) {
+	for ; n > 0; n-- {
+		if len(p.words) == 0 {
+			return nil, errors.New("the reserve for checkpoints is used up: grow the volume")
+		}
+		w, rest := &p.words[0], p.words[1:]
+		bit := bits.TrailingZeros64(w.mask)
+		if last := len(p.words) - 1; far {
+			w, rest = &p.words[last], p.words[:last]
+			bit = bits.Len64(w.mask) - 1
+		}
+		runs = appendRun(runs, Run{w.index*64 + int64(bit), 1})
+		if w.mask &^= 1 << bit; w.mask == 0 {
+			p.words = rest
+		}
+	}
+	return runs, nil
+}

@@ -1,0 +1,73 @@
+package untorn_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/enginetest"
+)
+
+func median(samples []float64) float64 { return quantile(samples, 0.5) }
+
+func quantile(samples []float64, q float64) float64 {
+	slices.Sort(samples)
+	return samples[int(q*float64(len(samples)))]
+}
+
+// BenchmarkFill reports how much of a volume is live keys and values at the first ErrFull.
+func BenchmarkFill(b *testing.B) {
+	source := enginetest.Value(1, 256<<10)
+	for _, c := range []struct {
+		name   string
+		volume int64
+		size   func(*rand.Rand) int
+		// lone waits for each put, and deletes nothing. Otherwise a delete follows one put in three.
+		lone bool
+	}{
+		{"4KiB", 256 << 20, func(*rand.Rand) int { return 4096 }, false},
+		{"mixed", 256 << 20, mixedSize, false},
+		{"300B-one-at-a-time", 32 << 20, func(*rand.Rand) int { return 300 }, true},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for seed := uint64(0); b.Loop(); seed++ {
+				e, rng := openFast(b, c.volume), rand.New(rand.NewPCG(seed, 0))
+				var live []int
+				var err error
+				for n := 0; err == nil; n++ {
+					err, live = e.Put(numbered(n), source[:c.size(rng)]), append(live, n)
+					if victim := rng.IntN(len(live)); err == nil && !c.lone && rng.IntN(3) == 0 {
+						must(b, e.Delete(numbered(live[victim])))
+						live[victim], live = live[len(live)-1], live[:len(live)-1]
+					}
+				}
+				wantError(b, err, untorn.ErrFull)
+				b.ReportMetric(100*liveShare(e), "%live")
+				enginetest.Close(b, e)
+			}
+		})
+	}
+}
+
+// BenchmarkLaps overwrites ten times a volume's capacity at 75% full, and compares
+// the last lap's speed with the second's.
+func BenchmarkLaps(b *testing.B) {
+	const size = 1 << 30
+	for seed := uint64(0); b.Loop(); seed += 100 {
+		e := openFast(b, size)
+		sizes := fillMixed(b, e, seed, 0.75)
+		var rates []float64
+		for lap := range uint64(10) {
+			start := time.Now()
+			churn(b, e, sizes, seed+lap, size)
+			rates = append(rates, (size>>20)/time.Since(start).Seconds())
+		}
+		b.ReportMetric(rates[1], "MiB/s-lap2")
+		b.ReportMetric(rates[9], "MiB/s-lap10")
+		b.ReportMetric(rates[9]/rates[1], "lap10/lap2")
+		b.ReportMetric(float64(e.Stats().RefusedFull), "ErrFull")
+		enginetest.Close(b, e)
+	}
+}

@@ -1,0 +1,5 @@
+//go:build race
+
+package untorn_test
+
+const raceDetector = true
