@@ -105,7 +105,7 @@ func (ex *exporter) finish(err error) error {
 	case err != nil:
 		return err
 	case ex.damaged > 0:
-		return noError{errors.New("the volume is damaged; all that is intact was saved")}
+		return noError{errors.New("the volume is damaged; all that could be read was saved")}
 	case ex.setAside > 0:
 		return fmt.Errorf("%s had to be set aside, in %s", counted(ex.setAside, "key"), ex.folder.asidePath())
 	}
