@@ -49,7 +49,7 @@ func locate(path string) (string, fs.FileInfo, error) {
 // locateMissing never cleans the path: after a link, ".." is not the folder that
 // the text suggests, and may be on another disk.
 func locateMissing(path string, notExist error) (string, fs.FileInfo, error) {
-	parent, name := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
+	parent, name := filepath.Split(strings.TrimRight(filepath.FromSlash(path), string(filepath.Separator)))
 	if parent == path || parent == "" && (name == "" || name == ".") {
 		return "", nil, notExist // there is nothing above it
 	}

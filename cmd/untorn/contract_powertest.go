@@ -60,8 +60,11 @@ another machine. PATH must be blank, or a file yet to be made.`,
 
 // warnOfIndirectWrites keeps a drive from being blamed for the layers above it.
 func warnOfIndirectWrites(cmd *cobra.Command, path string) {
-	report, _ := contract.Check(path, contract.Assumptions{}) // the path has just been opened
-	for _, c := range report.Clauses {
+	facts, _ := contract.Gather(path) // on failure they are empty, and so unknown
+	if facts.File != nil {
+		facts.File.Flaws = nil // every block that the test uses has just been written
+	}
+	for _, c := range contract.Judge(facts, contract.Assumptions{}).Clauses {
 		if c.ID == "direct" && !c.Holds() {
 			say(cmd, "warning: losses may not be the drive's fault, as %s", c.Evidence)
 		}

@@ -98,7 +98,11 @@ func TestRootContractPowertest(t *testing.T) {
 	file := filepath.Join(contracttest.FileSystem(t, contracttest.Ext4, "rw"), "scratch")
 	for _, path := range []string{testenv.Loop(t, 4<<20, 512), file} {
 		write := []string{"powertest", "write", path, "--size", "1M", "--count", "100"}
-		log := runContract(t, 0, "", write...).stdout
+		first := runContract(t, 0, "", write...)
+		if first.stderr != "" {
+			t.Errorf("a fit target drew a warning: %s", first.stderr)
+		}
+		log := first.stdout
 		runContract(t, 0, log, "powertest", "verify", path, "-").says("100 writes", "nothing was lost or torn")
 		runContract(t, 2, "", write...).says("an earlier power test", "--force")
 
@@ -107,6 +111,9 @@ func TestRootContractPowertest(t *testing.T) {
 		runContract(t, 0, "", append(write, "--force", "--flush")...)
 		runContract(t, 2, log, "powertest", "verify", path, "-").says("do not belong together")
 	}
+
+	journalled := filepath.Join(contracttest.FileSystem(t, contracttest.Ext4, "data=journal"), "scratch")
+	runContract(t, 0, "", "powertest", "write", journalled, "--size", "1M", "--count", "1").says("may not be the drive's fault")
 
 	device := testenv.Loop(t, 16<<20, 512)
 	runContract(t, 2, "", "powertest", "write", device, "--size", "1G").says("up to the target's")
