@@ -149,7 +149,8 @@ func (s *scanner) setBounds() {
 	// The items are parted just before From or just after it. A group counts
 	// as being at its own key, so all of it goes to one side.
 	after := s.Exclusive != s.Reverse
-	edge := append(s.start[:0], s.From...)
+	s.start = append(s.start[:0], s.From...)
+	edge := s.start
 	switch {
 	case group != nil && (after || len(group) < len(s.From)):
 		edge = pastPrefix(edge, group)

@@ -55,7 +55,7 @@ func TestDelimiterSkipsSubtrees(t *testing.T) {
 func TestBlobsAreCompactAndMerge(t *testing.T) {
 	for _, shape := range keyShapes {
 		t.Run(shape.name, func(t *testing.T) {
-			n, d := 30000, newDisk(t)
+			n, d := 30000/min(shrink, 2), newDisk(t)
 			if len(shape.key(nil, 4000)) > 1000 {
 				n = 3000
 			}
@@ -118,7 +118,7 @@ func TestEveryNodeSize(t *testing.T) {
 }
 
 func TestBudget(t *testing.T) {
-	const keys, budget = 20000, 512 << 10
+	const keys, budget = 20000 / shrink, 512 << 10
 	d := newDisk(t)
 	tree := d.open(nil, budget)
 	for i := range uint64(keys) {

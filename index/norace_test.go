@@ -1,0 +1,5 @@
+//go:build !race
+
+package index
+
+const shrink = 1

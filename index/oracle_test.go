@@ -1,0 +1,116 @@
+package index
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+type pair struct {
+	key, loc string
+	isPrefix bool
+}
+
+// sortedMap is the model. Its pairs are pointers to make insertion cheap.
+type sortedMap []*pair
+
+func (m sortedMap) search(key []byte) (int, bool) {
+	return slices.BinarySearchFunc(m, string(key), func(p *pair, key string) int { return strings.Compare(p.key, key) })
+}
+
+func (m sortedMap) get(key []byte) (string, bool) {
+	if i, ok := m.search(key); ok {
+		return m[i].loc, true
+	}
+	return "", false
+}
+
+// list is what q means: group first, then order, then start at From.
+func (m sortedMap) list(q Query) (items []pair) {
+	prefix, delimiter, from := string(q.Prefix), string(q.Delimiter), string(q.From)
+	for _, p := range m {
+		rest, ok := strings.CutPrefix(p.key, prefix)
+		if !ok {
+			continue
+		}
+		item := *p
+		if i := strings.Index(rest, delimiter); i >= 0 && delimiter != "" {
+			item = pair{key: p.key[:len(prefix)+i+len(delimiter)], isPrefix: true}
+		}
+		skip := q.From != nil && (item.key == from && q.Exclusive || item.key != from && item.key < from != q.Reverse)
+		if !skip && (len(items) == 0 || items[len(items)-1] != item) {
+			items = append(items, item)
+		}
+	}
+	if q.Reverse {
+		slices.Reverse(items)
+	}
+	return items
+}
+
+type scanFunc func(Query, *Page) (bool, error)
+
+// checkScan compares up to the given number of pages of q with the model.
+func checkScan(t *testing.T, scan scanFunc, m sortedMap, q Query, pages int) {
+	t.Helper()
+	want := m.list(q)
+	var p Page
+	for more := true; more && pages > 0; pages-- {
+		var err error
+		more, err = scan(q, &p)
+		must(t, err)
+		if n := len(p.Items); q.Limit > 0 && n > q.Limit || n > len(want) || more != (n < len(want)) || more && n == 0 {
+			t.Fatalf("%.40s: %d items and more=%v, with %d to go", describe(q), n, more, len(want))
+		}
+		for i, item := range p.Items {
+			if w := want[i]; string(item.Key) != w.key || string(item.Loc) != w.loc || item.IsPrefix != w.isPrefix {
+				t.Fatalf("%s: item %d is %.40q, want %.40q (or its location differs)", describe(q), i, item.Key, w.key)
+			}
+			q.From, q.Exclusive = item.Key, true
+		}
+		q.From, want = slices.Clone(q.From), want[len(p.Items):]
+	}
+}
+
+func describe(q Query) string {
+	return fmt.Sprintf("prefix %.40q from %.40q delimiter %q exclusive %v reverse %v", q.Prefix, q.From, q.Delimiter, q.Exclusive, q.Reverse)
+}
+
+// checkCounters recounts a tree that is saved and has no snapshots.
+func checkCounters(t *testing.T, tree *Tree) {
+	t.Helper()
+	var sum totals
+	var absent, pagedOut, used int64
+	var visit func(c child)
+	visit = func(c child) {
+		switch l, n := c.leaf, c.node; {
+		case l != nil:
+			sum = sum.plus(l.totals())
+			if !l.resident {
+				absent++
+			}
+			for _, b := range []block{l.base.block, l.delta.block} {
+				if b.addr != 0 {
+					used += int64(tree.mem.chunk(b.addr).grains) * grainBytes
+				}
+			}
+		case n == nil:
+		case n.loaded() == nil:
+			sum, pagedOut = sum.plus(n.page.totals), pagedOut+n.page.totals.leaves
+		default:
+			visit(n.loaded().exact.get())
+			for _, k := range n.loaded().links {
+				visit(k.get())
+			}
+		}
+	}
+	visit(child{node: tree.top.Load()})
+	got := []int64{
+		tree.leaves.Load(), tree.bytes.Load(), tree.excess.Load(), tree.absentLeaves.Load(), tree.pagedOutLeaves.Load(),
+		tree.mem.usedBytes.Load(), tree.dirtyBytes.Load(), int64(len(tree.history.retired)),
+	}
+	if want := []int64{sum.leaves, sum.bytes, sum.excess, absent + pagedOut, pagedOut, used, 0, 0}; !slices.Equal(got, want) {
+		t.Fatalf("leaves, bytes, excess, absent, paged out, used, dirty, retired:\n got %v\nwant %v", got, want)
+	}
+}
