@@ -115,7 +115,7 @@ func (e *Engine) beginCheckpoint() (*checkpoint, error) {
 	c := &checkpoint{sb: e.checkpoints.sb, tree: e.tree.Snapshot(), ledger: e.state.ledger.Clone()}
 	c.sb.Epoch++
 	c.sb.JournalSeq, c.sb.Totals = e.state.seq+1, e.state.totals
-	c.sb.Recount = c.sb.Recount || e.tree.Stats().Losses > 0
+	c.sb.Recount = c.sb.Recount || e.state.lossy()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	c.writer = &datazone.BlobWriter{Dev: e.dev, Zone: e.reader.Zone, Plot: e.setAside(), Pause: e.pacer(e.checkpointLate)}

@@ -128,7 +128,7 @@ func (e *Engine) spaceStats() SpaceStats {
 	free := min(max(0, -e.shortfall(&cost{})), e.unstaged())
 	return SpaceStats{
 		Total:       e.blocks * block,
-		Journal:     e.reader.Zone.Start * block,
+		Journal:     (e.blocks - e.reader.Zone.Blocks) * block,
 		Live:        (usage.Blocks-usage.IndexBlocks)*block - dead,
 		Index:       e.savedBlocks() * block,
 		Reclaimable: dead + (e.space.Waiting()+e.space.Held()+e.inFlightBlocks+staged)*block,

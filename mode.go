@@ -17,6 +17,7 @@ var recheckInterval = 5 * time.Second
 func (e *Engine) Contract() contract.Report {
 	report := *e.report.Load()
 	report.Clauses, report.Warnings = slices.Clone(report.Clauses), slices.Clone(report.Warnings)
+	report.Layers = slices.Clone(report.Layers)
 	return report
 }
 

@@ -94,7 +94,7 @@ func TestOpenNeverFormatsABlankFile(t *testing.T) {
 		_, err := untorn.Open(path, untorn.Options{Size: untorn.MinVolumeSize})
 		wantError(t, err, untorn.ErrNotFormatted)
 		must(t, untorn.Format(t.Context(), path, untorn.FormatOptions{Size: untorn.MinVolumeSize, JournalSize: 512 << 10}))
-		if got := enginetest.Open(t, path, untorn.Options{}).Stats().Space.Journal; got != (512+64)<<10 {
+		if got := enginetest.Open(t, path, untorn.Options{}).Stats().Space.Journal; got != (512+68)<<10 {
 			t.Errorf("the journal and the header take %d bytes", got)
 		}
 	}

@@ -24,7 +24,7 @@ const (
 // recover loads a checkpoint and replays the journal after it, in memory. With
 // salvage set, it reports damage there and goes on.
 func (e *Engine) recover(sb *superblock.Superblock, salvage func(Damage)) error {
-	zone := datazone.Zone{Start: sb.DataStart(), Blocks: sb.Blocks - sb.DataStart()}
+	zone := datazone.Zone{Start: sb.DataStart(), Blocks: sb.DataBlocks()}
 	e.blocks, e.checkpoints.sb = sb.Blocks, *sb
 	e.reader = &datazone.Reader{Dev: e.dev, Zone: zone, Mishaps: &e.counters.mishaps}
 	e.ring = journal.Ring{Start: superblock.JournalStart, Blocks: sb.JournalBlocks, VolumeID: sb.VolumeID, Generation: sb.Generation}
@@ -46,7 +46,7 @@ func (e *Engine) recover(sb *superblock.Superblock, salvage func(Damage)) error 
 	} else {
 		err = e.loadMap(sb)
 	}
-	if err == nil && !sb.Clean {
+	if err == nil && (!sb.Clean || e.ring.Outdates(e.dev, sb.JournalSeq, sb.Epoch)) {
 		err = e.replay(sb, salvage)
 	}
 	if err == nil {
@@ -115,8 +115,6 @@ func (e *Engine) replay(sb *superblock.Superblock, salvage func(Damage)) error {
 		return drain()
 	}
 	if salvage != nil {
-		// The values are checked as they are saved, so a bad one need not hide the rest.
-		r.Intact = func(*journal.Commit) (bool, error) { return true, nil }
 		r.Damage = func(err error) { salvage(journalDamage(err)) }
 	}
 	end, err := r.Run(e.dev)
@@ -200,6 +198,9 @@ func (e *Engine) beginGeneration(header *superblock.Header) error {
 			return err
 		}
 		e.log.Warn("rewrote a damaged label")
+	}
+	if err := e.mendRoot(); err != nil {
+		return err
 	}
 	e.ring.Generation++
 	return e.checkpoint(func(sb *superblock.Superblock) { sb.Generation, sb.Clean = e.ring.Generation, false })

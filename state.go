@@ -23,6 +23,7 @@ type state struct {
 	// unreliable says that the ledger is known to be wrong, so that its complaints
 	// mean nothing. An engine in this state never writes.
 	unreliable bool
+	moveLost   bool
 
 	// commits counts those since Open, and seq is the last one's last block.
 	commits, seq uint64
@@ -81,16 +82,8 @@ func (s *state) apply(c *journal.Commit, space *datazone.Space) ([]datazone.Run,
 	if err := s.parse(c); err != nil {
 		return nil, err
 	}
-	// Claim everything first. A block must not look empty because its first value
-	// has been overwritten before its last was counted.
-	for i := range s.pointers {
-		var err error
-		if space != nil {
-			err = space.Occupy(s.ledger, &s.pointers[i])
-		}
-		if err = cmp.Or(err, s.ledger.Claim(&s.pointers[i])); err != nil && !s.unreliable {
-			return nil, err
-		}
+	if err := s.claim(space); err != nil && !s.unreliable {
+		return nil, err
 	}
 	s.freed, s.replaced = s.freed[:0], s.replaced[:0]
 	for i := range s.records {
@@ -105,11 +98,35 @@ func (s *state) apply(c *journal.Commit, space *datazone.Space) ([]datazone.Run,
 	return s.freed, nil
 }
 
+// claim counts all of a commit's values before any record is applied. A block must
+// not look empty because its first value was overwritten before its last was counted.
+func (s *state) claim(space *datazone.Space) (err error) {
+	evict := space != nil && s.lossy()
+	for i := 0; evict && i < len(s.pointers); i++ {
+		s.ledger.Evict(&s.pointers[i])
+	}
+	for i := range s.pointers {
+		if space != nil {
+			if taken := space.Occupy(s.ledger, &s.pointers[i]); !evict {
+				err = cmp.Or(err, taken)
+			}
+		}
+		err = cmp.Or(err, s.ledger.Claim(&s.pointers[i]))
+	}
+	return err
+}
+
+// lossy says that a record has met damaged index, and so may have left the value
+// that it replaced in the ledger. The next writable Open recounts.
+func (s *state) lossy() bool { return s.moveLost || s.tree.Stats().Losses > 0 }
+
 func (s *state) applyRecord(i int) error {
 	switch r := &s.records[i]; r.Kind {
 	case journal.Move:
 		now, found, err := s.tree.Get(r.Key, s.old)
-		if err != nil && !errors.Is(err, index.ErrDamaged) {
+		if errors.Is(err, index.ErrDamaged) {
+			s.moveLost = true
+		} else if err != nil {
 			return err
 		}
 		if !found || !bytes.Equal(now, r.Arg) {

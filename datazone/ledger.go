@@ -127,6 +127,14 @@ func (l *Ledger) Release(p *Pointer, freed []Run) ([]Run, error) {
 	return freed, nil
 }
 
+// Evict forgets all that owns p's blocks. A commit takes only free blocks, so any
+// owner that replay finds there was overwritten under a key that has since been lost.
+func (l *Ledger) Evict(p *Pointer) {
+	for w := p.walk(); w.next(); {
+		l.set(w.block, l.live(w.block), 0)
+	}
+}
+
 // Reindex claims the index blobs that a checkpoint wrote and releases those that it dropped.
 func (l *Ledger) Reindex(written, dropped []Pointer) (freed []Run, err error) {
 	for i := range written {

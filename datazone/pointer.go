@@ -98,7 +98,8 @@ func (p *Pointer) Runs() iter.Seq[Run] {
 // A walk goes through a pointer's blocks, either by nextRun or by next.
 type walk struct {
 	Pointer
-	run Run
+	read int
+	run  Run
 	// block is the current one, and bytes how much of it the pointer owns.
 	block int64
 	bytes int
@@ -107,16 +108,19 @@ type walk struct {
 func (p *Pointer) walk() walk { return walk{Pointer: *p} }
 
 func (w *walk) nextRun() bool {
-	if len(w.runs) == 0 {
+	if w.read == len(w.runs) {
 		return false
 	}
-	start, n := binary.Uvarint(w.runs)
-	w.runs, w.run = w.runs[n:], Run{Start: int64(start), Blocks: w.Blocks()}
-	if w.scattered {
-		blocks, n := binary.Uvarint(w.runs)
-		w.runs, w.run.Blocks = w.runs[n:], int64(blocks)
+	if w.run = (Run{Start: w.number(), Blocks: w.Blocks()}); w.scattered {
+		w.run.Blocks = w.number()
 	}
 	return true
+}
+
+func (w *walk) number() int64 {
+	v, n := binary.Uvarint(w.runs[w.read:])
+	w.read += n
+	return int64(v)
 }
 
 func (w *walk) next() bool {

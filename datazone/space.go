@@ -1,6 +1,9 @@
 package datazone
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Space hands out free blocks, and takes freed ones back once nothing can still
 // need what they hold. A freed block waits for three things in turn:
@@ -66,16 +69,15 @@ func (s *Space) Unconfirmed(confirmed uint64) bool {
 // Held counts the freed blocks that only a [Hold] keeps.
 func (s *Space) Held() int64 { return s.heldBlocks }
 
-// Occupy takes those of a replayed pointer's blocks that the ledger does not use yet.
-func (s *Space) Occupy(l *Ledger, p *Pointer) error {
+// Occupy takes those of a replayed pointer's blocks that the ledger does not use
+// yet. It takes all that it can, and fails if one was not free.
+func (s *Space) Occupy(l *Ledger, p *Pointer) (err error) {
 	for w := p.walk(); w.next(); {
 		if l.live(w.block) == 0 {
-			if err := s.alloc.occupy(Run{w.block, 1}); err != nil {
-				return err
-			}
+			err = cmp.Or(err, s.alloc.occupy(Run{w.block, 1}))
 		}
 	}
-	return nil
+	return err
 }
 
 // RetireValues queues the runs that the commit ending at seq freed, in this epoch.

@@ -165,6 +165,18 @@ func (r *Replay) readCommit(w *window, seq uint64) (c *Commit, whole bool, err e
 	return c, true, nil
 }
 
+// Outdates says that block seq follows a later checkpoint than this epoch's, so a
+// superblock that calls the volume clean is stale. It reads that one block.
+func (r *Ring) Outdates(dev blockdev.Device, seq, epoch uint64) bool {
+	buf := blockdev.Alloc(blockSize)
+	defer blockdev.Free(buf)
+	if dev.Read([]blockdev.Request{{Offset: (r.Start + r.position(seq)) * blockSize, Buf: buf}}) != nil {
+		return false // A clean volume does not depend on its journal.
+	}
+	h := decode(buf)
+	return h.valid && h.volumeID == r.VolumeID && h.epoch > epoch
+}
+
 // Discover works out a replay of the latest generation from the blocks alone, for
 // a volume that has lost both superblocks. It starts at the oldest block left.
 func Discover(dev blockdev.Device, start, maxBlocks int64) (Replay, error) {

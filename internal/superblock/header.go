@@ -108,12 +108,25 @@ func Write(dev blockdev.Device, s *Superblock, first int) error {
 	if err := dev.Flush(); err != nil {
 		return err
 	}
-	for _, i := range []int{first, 1 - first} {
-		if err := writeDurably(dev, CopyBlocks[i], buf); err != nil {
-			return fmt.Errorf("superblock copy %d: %w", i, err)
-		}
+	if err := writeDurably(dev, buf, CopyBlocks[first]); err != nil {
+		return fmt.Errorf("superblock copy %d: %w", first, err)
+	}
+	if err := writeDurably(dev, buf, CopyBlocks[1-first], s.Blocks-1); err != nil {
+		return fmt.Errorf("superblock copy %d: %w", 1-first, err)
 	}
 	return nil
+}
+
+// ReadLast returns the third copy, if dev ends where its volume did.
+func ReadLast(dev blockdev.Device) (s Superblock, found bool) {
+	buf := blockdev.Alloc(blockdev.BlockSize)
+	defer blockdev.Free(buf)
+	blocks := dev.Size() / blockdev.BlockSize
+	if blocks < MinBlocks || dev.Read([]blockdev.Request{{Offset: (blocks - 1) * blockdev.BlockSize, Buf: buf}}) != nil {
+		return s, false
+	}
+	s, err := Decode(buf)
+	return s, err == nil && s.Blocks == blocks && s.State == Ready
 }
 
 // WriteLabel makes block 0 the label.
@@ -122,11 +135,15 @@ func WriteLabel(dev blockdev.Device) error {
 	defer blockdev.Free(buf)
 	clear(buf)
 	copy(buf, Label)
-	return writeDurably(dev, 0, buf)
+	return writeDurably(dev, buf, 0)
 }
 
-func writeDurably(dev blockdev.Device, block int64, buf []byte) error {
-	if err := dev.Write([]blockdev.Request{{Offset: block * blockdev.BlockSize, Buf: buf}}); err != nil {
+func writeDurably(dev blockdev.Device, buf []byte, blocks ...int64) error {
+	var reqs []blockdev.Request
+	for _, block := range blocks {
+		reqs = append(reqs, blockdev.Request{Offset: block * blockdev.BlockSize, Buf: buf})
+	}
+	if err := dev.Write(reqs); err != nil {
 		return err
 	}
 	return dev.Flush()

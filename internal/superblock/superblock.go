@@ -6,6 +6,7 @@
 //	block 1    copy 0
 //	block 8    copy 1
 //	block 16   the journal, then the data zone
+//	last block a third copy, only for salvage when the start has been overwritten
 //
 // A copy, with what each field guards against:
 //
@@ -102,6 +103,9 @@ type Superblock struct {
 
 // DataStart is the data zone's first block.
 func (s *Superblock) DataStart() int64 { return JournalStart + s.JournalBlocks }
+
+// DataBlocks is the data zone's length. It ends before the volume's last block.
+func (s *Superblock) DataBlocks() int64 { return s.Blocks - 1 - s.DataStart() }
 
 // Encode fills block with a copy.
 func (s *Superblock) Encode(block []byte) {
