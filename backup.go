@@ -28,8 +28,11 @@ func (e *Engine) Backup(ctx context.Context, w io.Writer) error {
 	}
 	defer s.release()
 	out := archive.NewWriter(w, s.at.totals)
-	err = s.each(func(en entry) error { return out.Add(en.key, en.value) }, func(d Damage) error {
-		return fmt.Errorf("%w: %s; run `untorn verify`, and overwrite or delete what it names", ErrCorrupt, d.Detail)
+	err = s.each(func(en entry) error {
+		if en.damage != nil {
+			return fmt.Errorf("%w: %s; run `untorn verify`, and overwrite or delete what it names", ErrCorrupt, en.damage.Detail)
+		}
+		return out.Add(en.key, en.value)
 	})
 	if err == nil {
 		err = out.Finish()
@@ -70,8 +73,9 @@ func restore(ctx context.Context, path string, r io.Reader, opts RestoreOptions)
 	if err != nil {
 		return err
 	}
-	if err = e.fill(ctx, in, opts.Progress); err != nil && e.volumeState() == superblock.Restoring {
-		// Hand back an empty volume. Should that fail too, it stays marked as unfinished.
+	wasReady := e.volumeState() == superblock.Ready
+	if err = e.fill(ctx, in, opts.Progress); err != nil && wasReady && e.volumeState() == superblock.Restoring {
+		// Hand back the empty volume. Should that fail too, it stays marked as unfinished.
 		if e.DeleteRange(nil, nil) == nil {
 			_ = e.setVolumeState(superblock.Ready)
 		}
@@ -86,7 +90,7 @@ func (e *Engine) fill(ctx context.Context, in *archive.Reader, progress func(don
 	if err := e.makeEmpty(); err != nil {
 		return err
 	}
-	tooSmall := fmt.Sprintf("the backup has %d bytes of values, and fits a volume of %d", in.Totals.ValueBytes, sizeForTotals(in.Totals))
+	tooSmall := fmt.Sprintf("the backup has %d bytes of values, and fits a volume of %d MiB", in.Totals.ValueBytes, sizeForTotals(in.Totals)>>20)
 	if in.Totals.ValueBytes > e.Stats().Space.Total {
 		return fmt.Errorf("%w: %s", ErrFull, tooSmall)
 	}
@@ -97,11 +101,11 @@ func (e *Engine) fill(ctx context.Context, in *archive.Reader, progress func(don
 	var last Pending
 	for {
 		key, value, err := in.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		}
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return err
+		}
+		if key == nil {
+			break
 		}
 		// A put that was admitted fails only if all later ones do.
 		if last = e.PutAsync(key, value); errors.Is(last.err, ErrFull) {

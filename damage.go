@@ -2,8 +2,12 @@ package untorn
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
@@ -22,7 +26,7 @@ const (
 	// DamageSpaceMap is the saved space map, or a disagreement between the map
 	// and the index. It costs no data.
 	DamageSpaceMap DamageKind = "space-map"
-	// DamageHeader is the label or a superblock copy.
+	// DamageHeader is the label, a superblock copy or a copy of the index's root.
 	DamageHeader DamageKind = "header"
 )
 
@@ -46,6 +50,15 @@ type Report struct {
 	Damage []Damage
 }
 
+func (r *Report) add(en *entry) {
+	if en.damage != nil {
+		r.Damage = append(r.Damage, *en.damage)
+		return
+	}
+	r.Keys++
+	r.ValueBytes += en.size
+}
+
 func valueDamage(key []byte, err error) Damage {
 	return Damage{Kind: DamageValue, Key: bytes.Clone(key), Detail: fmt.Sprintf("key %s: %v", quoteKey(key), err)}
 }
@@ -64,9 +77,45 @@ func headerDamage(h *superblock.Header) (found []Damage) {
 		found = append(found, Damage{Kind: DamageHeader, Detail: "the label is bad; opening for writing mends it"})
 	}
 	for i, err := range h.Errs {
+		if errors.Is(err, ErrNotFormatted) {
+			err = errors.New("it has been overwritten")
+		}
 		if err != nil {
 			found = append(found, Damage{Kind: DamageHeader, Detail: fmt.Sprintf("superblock copy %d: %v", i, err)})
 		}
 	}
 	return found
+}
+
+// mendRoot rewrites a bad copy of the index's root from the good one. It does so in
+// place: those blocks hold nothing of worth, and the index knows its root by them.
+func (e *Engine) mendRoot() error {
+	sb := &e.checkpoints.sb
+	if len(sb.IndexRoot) == 0 {
+		return nil
+	}
+	root, rootErr := e.reader.ReadEncoded(sb.IndexRoot, nil)
+	spare, spareErr := e.reader.ReadEncoded(sb.SpareRoot, nil)
+	if (rootErr == nil) == (spareErr == nil) {
+		return nil
+	}
+	good, bad := root, sb.SpareRoot
+	if rootErr != nil {
+		good, bad = spare, sb.IndexRoot
+	}
+	p, err := e.reader.Zone.Parse(bad)
+	if err != nil || p.Shared() || p.Size != int64(len(good)) || p.Hash != datazone.Hash(good) {
+		return fmt.Errorf("%w: the superblock names two different roots of the index%s", ErrCorrupt, salvageHint(ErrCorrupt))
+	}
+	buf := blockdev.Alloc(int(p.Blocks()) * blockdev.BlockSize)
+	defer blockdev.Free(buf)
+	clear(buf[copy(buf, good):])
+	var reqs []blockdev.Request
+	rest := buf
+	for run := range p.Runs() {
+		offset, n := (e.reader.Zone.Start+run.Start)*blockdev.BlockSize, run.Blocks*blockdev.BlockSize
+		reqs, rest = append(reqs, blockdev.Request{Offset: offset, Buf: rest[:n]}), rest[n:]
+	}
+	e.log.Warn("rewriting a bad copy of the index's root", "cause", cmp.Or(rootErr, spareErr))
+	return e.dev.Write(reqs) // The checkpoint that follows flushes it.
 }

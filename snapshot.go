@@ -1,6 +1,7 @@
 package untorn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -21,6 +22,8 @@ type snapshot struct {
 	ledger *datazone.Ledger
 	hold   *datazone.Hold
 	at     progress
+	// lossy says that the ledger may count values whose keys were lost.
+	lossy bool
 	// unaccounted counts the blocks that are neither free nor known to be in use.
 	unaccounted int64
 }
@@ -39,6 +42,7 @@ func (e *Engine) snapshot(ctx context.Context) (*snapshot, error) {
 	s := &snapshot{
 		e: e, ctx: ctx, sb: e.checkpoints.sb, tree: e.tree.Snapshot(), ledger: e.state.ledger.Clone(), at: e.state.progress(),
 	}
+	s.lossy = e.state.lossy()
 	s.reader = &datazone.Reader{Dev: gatedDevice{e.dev, &e.reads}, Zone: e.reader.Zone, Mishaps: e.reader.Mishaps}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -72,17 +76,23 @@ func (s *snapshot) interrupted() error {
 	return s.ctx.Err()
 }
 
-// An entry is a key of a snapshot. Its slices are valid only during its visit.
-type entry struct{ key, pointer, value []byte }
+// An entry is a key of a snapshot, or with a nil key a damaged part of its index.
+// Its slices are valid only during its visit.
+type entry struct {
+	key, pointer, value []byte
+	// size is the value's length, also if it is damaged.
+	size   int64
+	damage *Damage
+}
 
-// each visits the intact entries in key order, and tells damaged of the others.
-// An error from either ends it.
-func (s *snapshot) each(visit func(entry) error, damaged func(Damage) error) error {
-	report := func(d Damage) error {
+// each visits the entries in key order, until visit returns an error.
+func (s *snapshot) each(visit func(entry) error) error {
+	visitDamaged := func(en entry, d Damage) error {
 		if err := s.interrupted(); err != nil {
 			return err
 		}
-		return damaged(d)
+		en.damage = &d
+		return visit(en)
 	}
 	var pointers []datazone.Pointer
 	return s.e.scan(s.tree, index.Query{}, func(items []index.Item, damage *index.DamageError) error {
@@ -98,19 +108,18 @@ func (s *snapshot) each(visit func(entry) error, damaged func(Damage) error) err
 			}
 		}
 		err := s.reader.ReadEach(pointers, func(i int, value []byte, err error) error {
-			if err == nil {
-				err = malformed[i]
-			}
-			if err != nil {
-				return report(valueDamage(items[i].Key, err))
+			en := entry{key: items[i].Key, pointer: items[i].Loc, size: pointers[i].Size}
+			if err = cmp.Or(err, malformed[i]); err != nil {
+				return visitDamaged(en, valueDamage(en.key, err))
 			}
 			if err := s.ctx.Err(); err != nil {
 				return err
 			}
-			return visit(entry{items[i].Key, items[i].Loc, value})
+			en.value = value
+			return visit(en)
 		})
 		if err == nil && damage != nil {
-			err = report(indexDamage(damage))
+			err = visitDamaged(entry{}, indexDamage(damage))
 		}
 		return err
 	})

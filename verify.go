@@ -1,12 +1,10 @@
 package untorn
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
@@ -19,7 +17,7 @@ import (
 // space map against the index. Writers go on meanwhile. What it finds wrong is in
 // the report; an error means that it could not finish looking.
 func (e *Engine) Verify(ctx context.Context, opts VerifyOptions) (Report, error) {
-	v := verifier{recount: newRecount(e.reader.Zone)}
+	v := verifier{recount: newRecount(e.reader.Zone), lost: map[[2]string]bool{}}
 	err := v.begin(ctx, e)
 	if v.snapshot != nil {
 		defer v.release()
@@ -44,6 +42,7 @@ type verifier struct {
 	report  Report
 	// incomplete says that part of the index is lost, so the recount must come out short.
 	incomplete bool
+	lost       map[[2]string]bool
 }
 
 func (v *verifier) found(kind DamageKind, format string, args ...any) {
@@ -57,7 +56,7 @@ func (v *verifier) begin(ctx context.Context, e *Engine) (err error) {
 	if v.snapshot, err = e.snapshot(ctx); err != nil {
 		return err
 	}
-	v.incomplete = v.sb.Recount || e.tree.Stats().Losses > 0 || e.state.unreliable
+	v.incomplete = v.sb.Recount || v.lossy || e.state.unreliable
 	header, err := superblock.ReadHeader(v.reader.Dev)
 	if err != nil {
 		return err
@@ -76,7 +75,7 @@ func (v *verifier) begin(ctx context.Context, e *Engine) (err error) {
 	}
 	for i, root := range [][]byte{v.sb.IndexRoot, v.sb.SpareRoot} {
 		if _, err := v.reader.ReadEncoded(root, nil); len(root) > 0 && err != nil {
-			v.found(DamageHeader, "copy %d of the index's root: %v; the next write replaces it", i, err)
+			v.found(DamageHeader, "copy %d of the index's root: %v; opening for writing mends it", i, err)
 		}
 	}
 	if v.at.seq >= v.sb.JournalSeq {
@@ -101,23 +100,22 @@ func (v *verifier) checkBlobs() error {
 	}
 	err := v.recount.addCheckpoint(v.reader, &v.sb, poll, func(damage *index.DamageError) error {
 		if !damage.Recorded { // The snapshot knows whether that loss still stands.
-			v.foundDamage(indexDamage(damage))
+			v.foundLoss(indexDamage(damage))
 		}
 		return v.interrupted()
 	})
 	if err = indexError(err); errors.Is(err, ErrCorrupt) && v.interrupted() == nil {
-		v.foundDamage(Damage{Kind: DamageIndex, Detail: fmt.Sprintf("the saved index: %v", err)})
+		v.foundLoss(Damage{Kind: DamageIndex, Detail: fmt.Sprintf("the saved index: %v", err)})
 		return nil
 	}
 	return err
 }
 
-// foundDamage lists a range of the index once, though both the saved and the live one show it.
-func (v *verifier) foundDamage(d Damage) {
+// foundLoss lists a range of the index once, though both the saved and the live one show it.
+func (v *verifier) foundLoss(d Damage) {
 	v.incomplete = true
-	if d.Kind != DamageIndex || !slices.ContainsFunc(v.report.Damage, func(old Damage) bool {
-		return old.Kind == DamageIndex && bytes.Equal(old.Start, d.Start) && bytes.Equal(old.End, d.End)
-	}) {
+	if bounds := [2]string{string(d.Start), string(d.End)}; !v.lost[bounds] {
+		v.lost[bounds] = true
 		v.report.Damage = append(v.report.Damage, d)
 	}
 }
@@ -125,15 +123,16 @@ func (v *verifier) foundDamage(d Damage) {
 func (v *verifier) checkValues(progress func(done, total int64)) error {
 	meter := progressMeter{report: progress, total: v.at.totals.ValueBytes}
 	return v.each(func(en entry) error {
+		if en.key == nil {
+			v.foundLoss(*en.damage)
+			return nil
+		}
+		// A damaged value still owns its blocks, so it need not blunt the check of the map.
 		if err := v.recount.addEntry(en.key, en.pointer); err != nil {
 			v.found(DamageSpaceMap, "key %s: %v", quoteKey(en.key), err)
 		}
-		v.report.Keys++
-		v.report.ValueBytes += int64(len(en.value))
-		meter.add(int64(len(en.value)))
-		return nil
-	}, func(d Damage) error {
-		v.foundDamage(d)
+		v.report.add(&en)
+		meter.add(en.size)
 		return nil
 	})
 }

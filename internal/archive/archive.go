@@ -122,7 +122,8 @@ func NewReader(r io.Reader, maxKey, maxValue uint32) (*Reader, error) {
 	return a, nil
 }
 
-// Next returns a record, valid until the next call, or io.EOF after the end of a whole backup.
+// Next returns a record, valid until the next call, or a nil key at the end of a
+// whole backup. The end is no io.EOF, since a broken connection's error may wrap that.
 func (a *Reader) Next() (key, value []byte, err error) {
 	a.offset += int64(a.part.Len())
 	a.part.Reset()
@@ -143,10 +144,18 @@ func (a *Reader) Next() (key, value []byte, err error) {
 	if keyLen > 0 {
 		return record[8:][:keyLen], record[8+keyLen:], nil
 	}
-	if _, err = a.in.ReadByte(); err == nil {
-		err = fault.Corrupt("other data follows the backup's end, at byte %d", a.offset+int64(a.part.Len()))
+	return nil, nil, a.checkEnd()
+}
+
+// checkEnd reads on, which also lets a decompressor check its own trailer.
+func (a *Reader) checkEnd() error {
+	switch extra, err := io.CopyN(io.Discard, a.in, 1); {
+	case extra > 0:
+		return fault.Corrupt("other data follows the backup's end, at byte %d", a.offset+int64(a.part.Len()))
+	case err != io.EOF: //nolint:errorlint // only io.EOF itself is a stream's proper end
+		return fmt.Errorf("read the backup: %w", err)
 	}
-	return nil, nil, err
+	return nil
 }
 
 // read adds n bytes to the part. Its memory grows only as they really arrive.

@@ -1,0 +1,87 @@
+package datazone
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/wire"
+)
+
+// FuzzPointerAndMap decodes a pointer, and loads saved maps whose hashes are right
+// but whose root, directory and page are arbitrary. A page is a short bitmap, put
+// at the start or across the zone's end, and its counts.
+func FuzzPointerAndMap(f *testing.F) {
+	f.Add([]byte{0}, []byte{0}, []byte{0xFF}, []byte{0, 0x80, 0x10}, false)
+	f.Add(appendPointer(nil, Pointer{Size: 9000}, []Run{{7, 1}, {2, 2}}), []byte{1, 0}, []byte{3, 0, 1}, []byte{1}, true)
+	f.Add(appendPointer(nil, Pointer{Size: 200, shared: true, skip: 4000}, []Run{{5, 2}}), []byte{}, []byte{}, []byte{}, false)
+	f.Fuzz(func(t *testing.T, pointer, directory, bitmap, counts []byte, last bool) {
+		b := newBench(t, pageBlocks+20)
+		checkPointer(b, pointer)
+		checkMap(b, pointer)
+		checkMap(b, append([]byte{0}, b.store(directory)...))
+		checkMap(b, append([]byte{1}, b.store(pointer)...))
+
+		page := make([]byte, bitmapBytes)
+		copy(page, bitmap)
+		head := directory[:min(1, len(directory))]
+		if last {
+			head = slices.Concat(head, []byte{0})
+		}
+		checkMap(b, append([]byte{0}, b.store(wire.AppendField(slices.Clone(head), b.store(append(page, counts...))))...))
+	})
+}
+
+// refused says that err is damage, which is the one error allowed.
+func (b *bench) refused(err error) bool {
+	b.Helper()
+	if !errors.Is(err, fault.ErrCorrupt) {
+		b.must(err)
+	}
+	return err != nil
+}
+
+func checkPointer(b *bench, encoded []byte) {
+	p, err := b.zone.Parse(encoded)
+	if b.refused(err) {
+		return
+	}
+	runs := slices.Collect(p.Runs())
+	for _, run := range runs {
+		if run.Start < 0 || run.Blocks <= 0 || run.end() > b.zone.Blocks {
+			b.Fatalf("accepted run %+v", run)
+		}
+	}
+	if again := b.parse(appendPointer(nil, p, runs)); CountBlocks(runs) != p.Blocks() || again.Size != p.Size ||
+		again.Hash != p.Hash || again.Address() != p.Address() || !slices.Equal(slices.Collect(again.Runs()), runs) {
+		b.Fatalf("%+v came back as %+v", p, again)
+	}
+	if l := NewLedger(b.zone); !b.refused(l.Claim(&p)) {
+		freed, err := l.Release(&p, nil)
+		if b.must(err); l.Usage() != (Usage{}) || CountBlocks(freed) > p.Blocks() {
+			b.Fatalf("a claim and a release leave %+v, and free %v", l.Usage(), freed)
+		}
+	}
+	if p.Blocks() <= 2*roundBlocks {
+		b.must(b.reader.ReadEach([]Pointer{p, p}, func(_ int, value []byte, err error) error {
+			if !b.refused(err) && (int64(len(value)) != p.Size || p.Size > 0 && Hash(value) != p.Hash) {
+				b.Fatalf("read %d bytes that are not those of %+v", len(value), p)
+			}
+			return nil
+		}))
+	}
+}
+
+func checkMap(b *bench, root []byte) {
+	m, l, err := LoadMap(b.reader, root)
+	if b.refused(err) {
+		return
+	}
+	if space, err := NewSpace(l, m); !b.refused(err) {
+		if sum := space.Free() + l.Usage().Blocks + CountBlocks(m.Runs(b.zone)); sum != b.zone.Blocks {
+			b.Fatalf("the blocks add up to %d of %d", sum, b.zone.Blocks)
+		}
+	}
+	b.saveAndLoad(&SavedMap{}, l)
+}
