@@ -156,7 +156,8 @@ func (j fioJob) parse(out []byte) (toolResult, error) {
 }
 
 // runDBBench puts new random keys from a thread for each worker. db_bench
-// takes only whole seconds, and its CPU includes its start.
+// takes only whole seconds, and its CPU includes its start. Debian builds it
+// with assertions on, which it warns makes it slower.
 func runDBBench(t *trial) (report.Figures, error) {
 	out, cost, err := t.runTool(strings.Fields(fmt.Sprintf("--benchmarks=fillrandom --db=rocksdb --sync=1 --threads=%d "+
 		"--key_size=16 --value_size=%d --num=1000000000000 --duration=%.0f --ops_between_duration_checks=1 "+

@@ -137,6 +137,7 @@ func (t *trial) measure(opened any, workers []*measure.Worker, maxOps int64) (re
 	f[report.Allocs] = float64(after.allocs-before.allocs) / f[report.Ops]
 	if a, b := after.engine, before.engine; a != nil && t.readShare < 1 {
 		f[report.Checkpoints] = float64(a.Checkpoints - b.Checkpoints)
+		f[report.Journal] = float64(t.journalBytes)
 		f[report.CommitOps] = float64(a.Puts-b.Puts) / float64(max(a.Commits-b.Commits, 1))
 	}
 	return f, nil

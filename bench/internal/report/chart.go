@@ -16,7 +16,7 @@ const (
 	panelTop    = 26
 	panelGap    = 22
 	labelWidth  = 232
-	barWidth    = 190
+	barWidth    = 170
 	rowDepth    = 20
 )
 
@@ -54,7 +54,7 @@ func (p Plan) Chart(r *Results) string {
 func header() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, `<text x="%d" y="30" font-size="16" font-weight="bold">`+
-		"Throughput, median of the rounds. Longer is better; each panel has its own scale.</text>\n", margin)
+		"Operations a second, median of the rounds. Each panel has its own scale; ≈ is a bandwidth, as puts.</text>\n", margin)
 	for i, kind := range []Kind{Ours, Assumed, Peer, Limit} {
 		x := margin + []int{0, 235, 520, 780}[i]
 		fmt.Fprintf(&out, `<rect x="%d" y="46" width="12" height="12" fill="%s"/><text x="%d" y="56">%s</text>`+"\n",

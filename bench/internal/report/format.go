@@ -46,6 +46,8 @@ func (f Figures) Text(metric Metric) string {
 		return number(value/(1<<20)) + " MiB/s"
 	case Mean, P50, P99, P999, CPU, Truncation:
 		return nanoseconds(value)
+	case Journal:
+		return number(value/(1<<20)) + " MiB"
 	case Checkpoints:
 		return fmt.Sprint(value)
 	}

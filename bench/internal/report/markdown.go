@@ -34,7 +34,9 @@ func (p Plan) Markdown(r *Results) string {
 const legend = `Each figure is the median of the rounds, and "range" is the slowest and the fastest round's rate.
 CPU and allocations are the whole process's, for one operation. "Written" and "read" are the whole
 disk's bytes for each byte of value put or got. Fsync-free rows assume the device contract, whether or
-not this disk keeps it: sync mode is the row to compare with the peers.
+not this disk keeps it: sync mode is the row to compare with the peers. untorn's journal is at most
+its default size, and mostly smaller, so that a short trial includes checkpoints. A trial can end before
+a peer has compacted what it wrote, which flatters that peer.
 `
 
 func section(title, body string) string {
@@ -130,7 +132,7 @@ var columns = []struct {
 }{
 	{Bandwidth, "bandwidth"}, {Mean, "mean"}, {P50, "p50"}, {P99, "p99"}, {P999, "p99.9"},
 	{CPU, "CPU"}, {Written, "written"}, {Read, "read"}, {Allocs, "allocations"},
-	{CommitOps, "ops a commit"}, {Checkpoints, "checkpoints"}, {Truncation, "truncation"},
+	{CommitOps, "ops a commit"}, {Checkpoints, "checkpoints"}, {Journal, "journal"}, {Truncation, "truncation"},
 }
 
 // figuresTable leaves out the columns that no row has.

@@ -58,6 +58,7 @@ const (
 	Written     Metric = "disk_bytes_written_per_byte"
 	Read        Metric = "disk_bytes_read_per_byte"
 	Checkpoints Metric = "checkpoints"
+	Journal     Metric = "journal_bytes"
 	CommitOps   Metric = "ops_per_commit"
 	Truncation  Metric = "truncation_ns"
 )
