@@ -60,6 +60,20 @@ func (d *Disk) Unsettled() int {
 	return len(d.cached) + len(d.flying)
 }
 
+// Settle makes the completed writes durable, as a cache does when it is left alone.
+func (d *Disk) Settle() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.flush(d.completions, d.size)
+}
+
+func (d *Disk) flush(completion uint64, size int64) {
+	for ; len(d.cached) > 0 && d.cached[0].completion <= completion; d.cached = d.cached[1:] {
+		d.cached[0].land(&d.durable)
+	}
+	d.durableSize = size
+}
+
 func (d *Disk) fork(seed uint64) *Disk {
 	return &Disk{
 		tb: d.tb, character: d.character, file: d.file, facts: d.facts, rand: rand.New(rand.NewPCG(seed, 1)),

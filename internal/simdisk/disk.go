@@ -80,6 +80,7 @@ type Disk struct {
 	facts            func() contract.Facts
 	intercept        func(Op) Fault
 	watch            func(Op)
+	guard            *guard
 	logging          bool
 	log              []Op
 

@@ -204,6 +204,11 @@ func (d *Disk) sendWrite(r *request) {
 			_ = d.offence("%v overlaps a write in flight to blocks %d to %d", r.Op, other.first, other.end()-1)
 		}
 	}
+	if d.guard != nil {
+		if err := d.guard.check(w); err != nil {
+			d.guard, _ = nil, d.offence("%v %v", r.Op, err) // What follows the first offence says little.
+		}
+	}
 	if r.fault.Drop {
 		return
 	}
@@ -235,10 +240,7 @@ func (d *Disk) finish(r *request) {
 		}
 		d.complete(r.write)
 	case r.Kind == Flush && !r.fault.Fail:
-		for ; len(d.cached) > 0 && d.cached[0].completion <= r.covers; d.cached = d.cached[1:] {
-			d.cached[0].land(&d.durable)
-		}
-		d.durableSize = r.size
+		d.flush(r.covers, r.size)
 	case r.Kind == Flush && r.fault.DropCache:
 		d.cut(d.cached, d.rand)
 		d.cached, d.visible = nil, d.durable.clone()
