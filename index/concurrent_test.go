@@ -2,6 +2,7 @@ package index
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -182,4 +183,17 @@ func TestNobodyWaitsForAnothersWork(t *testing.T) {
 	defer tree.End()
 	put(t, tree, []byte(first.key), []byte("newer"))
 	get(last)
+}
+
+// A reader can be descheduled between finding its leaf and locking it.
+func TestReaderRefusesAReplacedLeaf(t *testing.T) {
+	tree, key := newDisk(t).open(nil, 0), []byte("key")
+	put(t, tree, key, []byte("old"))
+	found, _, err := tree.find(tree.top.Load(), key, holding)
+	must(t, err)
+	defer tree.Snapshot().Release()
+	put(t, tree, key, []byte("new"))
+	if err := tree.lock(found, true); !errors.Is(err, errReplaced) {
+		t.Errorf("locking the old leaf gave %v", err)
+	}
 }
