@@ -2,12 +2,9 @@ package untorn
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 
-	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
@@ -85,37 +82,4 @@ func headerDamage(h *superblock.Header) (found []Damage) {
 		}
 	}
 	return found
-}
-
-// mendRoot rewrites a bad copy of the index's root from the good one. It does so in
-// place: those blocks hold nothing of worth, and the index knows its root by them.
-func (e *Engine) mendRoot() error {
-	sb := &e.checkpoints.sb
-	if len(sb.IndexRoot) == 0 {
-		return nil
-	}
-	root, rootErr := e.reader.ReadEncoded(sb.IndexRoot, nil)
-	spare, spareErr := e.reader.ReadEncoded(sb.SpareRoot, nil)
-	if (rootErr == nil) == (spareErr == nil) {
-		return nil
-	}
-	good, bad := root, sb.SpareRoot
-	if rootErr != nil {
-		good, bad = spare, sb.IndexRoot
-	}
-	p, err := e.reader.Zone.Parse(bad)
-	if err != nil || p.Shared() || p.Size != int64(len(good)) || p.Hash != datazone.Hash(good) {
-		return fmt.Errorf("%w: the superblock names two different roots of the index%s", ErrCorrupt, salvageHint(ErrCorrupt))
-	}
-	buf := blockdev.Alloc(int(p.Blocks()) * blockdev.BlockSize)
-	defer blockdev.Free(buf)
-	clear(buf[copy(buf, good):])
-	var reqs []blockdev.Request
-	rest := buf
-	for run := range p.Runs() {
-		offset, n := (e.reader.Zone.Start+run.Start)*blockdev.BlockSize, run.Blocks*blockdev.BlockSize
-		reqs, rest = append(reqs, blockdev.Request{Offset: offset, Buf: rest[:n]}), rest[n:]
-	}
-	e.log.Warn("rewriting a bad copy of the index's root", "cause", cmp.Or(rootErr, spareErr))
-	return e.dev.Write(reqs) // The checkpoint that follows flushes it.
 }

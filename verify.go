@@ -73,9 +73,11 @@ func (v *verifier) begin(ctx context.Context, e *Engine) (err error) {
 	if _, _, err := datazone.LoadMap(v.reader, v.sb.MapRoot); err != nil {
 		v.found(DamageSpaceMap, "the saved space map: %v; opening for writing rebuilds it", err)
 	}
-	for i, root := range [][]byte{v.sb.IndexRoot, v.sb.SpareRoot} {
-		if _, err := v.reader.ReadEncoded(root, nil); len(root) > 0 && err != nil {
-			v.found(DamageHeader, "copy %d of the index's root: %v; opening for writing mends it", i, err)
+	for _, pair := range twins(v.reader, &v.sb) {
+		for i, pointer := range pair {
+			if _, err := v.reader.ReadEncoded(pointer, nil); err != nil {
+				v.found(DamageHeader, "copy %d of the index's root: %v; opening for writing mends it from the other", i, err)
+			}
 		}
 	}
 	if v.at.seq >= v.sb.JournalSeq {
