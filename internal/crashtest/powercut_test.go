@@ -1,0 +1,116 @@
+package crashtest
+
+import (
+	"errors"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/contracttest"
+	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/testenv"
+)
+
+var (
+	mixedSizes = []int{600, 600, 600, 5000, 5000, 20000}
+
+	shortRun = shape{writers: 3, keys: 8, ops: 40, keyBytes: 900, sizes: mixedSizes, batchLimit: 6}
+	loneRun  = shape{writers: 1, keys: 6, ops: 100, sizes: mixedSizes, batchLimit: 4}
+	crowdRun = shape{writers: 12, keys: 3, ops: 16, sizes: mixedSizes, batchLimit: 3}
+	longRun  = shape{writers: 6, keys: 8, ops: 400, sizes: mixedSizes, batchLimit: 4}
+	tightRun = shape{writers: 3, keys: 8, ops: 150, sizes: []int{600, 5000, 20000, 150000}, batchLimit: 4, room: 256 << 10}
+	moverRun = shape{writers: 3, keys: 80, ops: 300, sizes: []int{1500}, batchLimit: 12, room: 384 << 10}
+	indexRun = shape{writers: 2, keys: 150, ops: 150, keyBytes: 2000, sizes: []int{100}, batchLimit: 30}
+)
+
+func (s shape) withIndexBudget() shape { s.indexBytes = 64 << 10; return s }
+
+func (s shape) withBackups() shape { s.backups = true; return s }
+
+// livesPerVolume is how many crashes in a row a volume is written on after.
+const livesPerVolume = 4
+
+// scenarios have shares of the crash states that add up to 100.
+var scenarios = []struct {
+	name string
+	shape
+	percent int
+	skip    float64
+	// busy says that the trials met what the scenario is for.
+	busy func(tally) bool
+}{
+	{"every request of short runs", shortRun, 25, 0, cutEveryWay},
+	{"every request of a lone writer", loneRun, 15, 0, cutEveryWay},
+	{"every request of a crowd", crowdRun, 20, 0, cutEveryWay},
+	{"long runs", longRun, 20, 0.93, func(t tally) bool { return t.checkpoints > 0 }},
+	{"backups", shortRun.withBackups().withIndexBudget(), 8, 0.6, func(t tally) bool { return t.backups > 0 }},
+	{"full", tightRun, 4, 0.97, func(t tally) bool { return t.refusals > 0 }},
+	{"full with backups", tightRun.withBackups(), 1, 0.99, func(t tally) bool { return t.refusals > 0 }},
+	{"mover", moverRun, 3, 0.98, func(t tally) bool { return t.moves > 0 }},
+	{"large index", indexRun, 2, 0.95, func(t tally) bool { return t.checkpoints > 0 }},
+	{"large index on a budget", indexRun.withIndexBudget(), 2, 0.95, func(t tally) bool { return t.checkpoints > 0 }},
+}
+
+func cutEveryWay(t tally) bool { return t.kills > 0 && t.secondCuts > 0 }
+
+// TestPowerCuts tries 20,000 crash states times UNTORN_SCALE.
+func TestPowerCuts(t *testing.T) {
+	want := testenv.Scale(20_000)
+	if testing.Short() {
+		want /= 40
+	}
+	// The heap is tiny and all garbage, so by default the collector would never rest.
+	gcPercent := debug.SetGCPercent(400)
+	t.Cleanup(func() { debug.SetGCPercent(gcPercent) })
+	seed := testenv.Seed(t)
+	rigs := slices.Concat(harshRigs, harshRigs, safeRigs)
+	var tried, started atomic.Int64
+	t.Cleanup(func() {
+		t.Logf("tried %d crash states", tried.Load())
+		if int(started.Load()) == len(scenarios) && !t.Failed() && tried.Load() < int64(want) {
+			t.Errorf("want at least %d", want)
+		}
+	})
+	for i, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			started.Add(1)
+			r, quota := rand.New(rand.NewPCG(seed, uint64(i))), (want*s.percent+99)/100
+			var total tally
+			for n := 0; total.states < quota || n < 2 || !s.busy(total) && n < 20; n++ {
+				tr := newTrial(t, rigs[n%len(rigs)], s.shape, r.Uint64())
+				tr.tally, tr.skip, tr.again = &total, s.skip, 0.005
+				for life := 0; life == 0 || life < livesPerVolume && total.states < quota; life++ {
+					if err := tr.live(); err != nil || t.Failed() {
+						t.Fatalf("volume %d (%v), life %d: %v", n, tr.rig, life, err)
+					}
+				}
+			}
+			tried.Add(int64(total.states))
+			if t.Logf("%+v", total); !s.busy(total) {
+				t.Error("the workload no longer reaches what it is meant to")
+			}
+		})
+	}
+}
+
+// The contract matters, and the checker is not blind: without flushes, a disk
+// that hides its volatile cache loses acknowledged writes.
+func TestFsyncFreeLosesWritesOnAVolatileCache(t *testing.T) {
+	seed := testenv.Seed(t)
+	var err error
+	// The first thing to go wrong may be that Open refuses the journal.
+	for n := uint64(0); n < 50 && !errors.Is(err, errLost); n++ {
+		tr := newTrial(t, rig{simdisk.Volatile, untorn.ModeFsyncFree}, shortRun, seed+n)
+		tr.disk.SetFacts(contracttest.Conforming)
+		tr.lied = true
+		err = tr.live()
+	}
+	if !errors.Is(err, errLost) {
+		t.Fatalf("got %v, want a lost write", err)
+	}
+	t.Log(err)
+}
