@@ -123,7 +123,7 @@ func (s *state) lossy() bool { return s.moveLost || s.tree.Stats().Losses > 0 }
 func (s *state) applyRecord(i int) error {
 	switch r := &s.records[i]; r.Kind {
 	case journal.Move:
-		now, found, err := s.tree.Get(r.Key, s.old)
+		now, found, err := s.tree.Peek(r.Key, s.old)
 		if errors.Is(err, index.ErrDamaged) {
 			s.moveLost = true
 		} else if err != nil {

@@ -167,7 +167,7 @@ func (s *scanner) setBounds() {
 
 func (s *scanner) lock(key []byte, at side) (*leaf, error) {
 	if s.frozen == nil {
-		return s.tree.lockLive(key, at)
+		return s.tree.lockLive(key, at, 0)
 	}
 	l, _, err := s.tree.find(s.frozen, key, at)
 	if err != nil {
