@@ -164,6 +164,9 @@ func (t *trial) check(c cut, allowed func(state) error, again float64) (found st
 	if opts.ReadOnly = t.rand.IntN(16) == 0 || c.killed && t.rand.IntN(2) == 0; c.killed {
 		t.kills++
 	}
+	if !t.lied && t.rand.IntN(4) == 0 {
+		c.disk.Guard() // It costs a walk of the index.
+	}
 	var during []cut
 	if t.rand.Float64() < again {
 		during, err = cutter{}.during(c.disk, t.rand.Uint64(), func() error { return with(c.disk, opts, visit) })

@@ -110,7 +110,7 @@ func (d *Disk) cut(writes []*write, r *rand.Rand) {
 
 // spoil returns what is left of a write that was interrupted on its way to m.
 func (d *Disk) spoil(w *write, m *image, r *rand.Rand) *write {
-	if r.IntN(3) == 0 {
+	if len(w.blocks) == 0 || r.IntN(3) == 0 {
 		return &write{first: w.first}
 	}
 	left := &write{first: w.first, blocks: slices.Clone(w.blocks)}
