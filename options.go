@@ -7,11 +7,12 @@ import (
 	"github.com/untorn-kv/untorn/contract"
 )
 
-// A key has from 1 to MaxKeySize bytes, and a value from 0 to MaxValueSize.
-const MaxKeySize, MaxValueSize = 4096, 16 << 20
-
-// MinVolumeSize is the size of the smallest volume, in bytes.
-const MinVolumeSize = 16 << 20
+// Limits, in bytes. A key has at least one byte, and a value may be empty.
+const (
+	MaxKeySize    = 4096
+	MaxValueSize  = 16 << 20
+	MinVolumeSize = 16 << 20
+)
 
 // Mode says how a write is made durable. It belongs to an open engine, not to
 // the volume: what is written in one mode opens in the other.
