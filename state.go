@@ -13,6 +13,9 @@ import (
 	"github.com/untorn-kv/untorn/journal"
 )
 
+// warmRecords is how many records' parts of the index fit the processor's cache with ease.
+const warmRecords = 64
+
 // state is what the commits so far add up to, and what a checkpoint saves. It
 // changes only through apply, the same way live and in replay.
 type state struct {
@@ -38,6 +41,7 @@ type state struct {
 	replaced []replacement
 	freed    []datazone.Run
 	old      []byte
+	keys     [][]byte
 }
 
 // A replacement is a record that overwrote a value.
@@ -87,6 +91,9 @@ func (s *state) apply(c *journal.Commit, space *datazone.Space) ([]datazone.Run,
 	}
 	s.freed, s.replaced = s.freed[:0], s.replaced[:0]
 	for i := range s.records {
+		if i%warmRecords == 0 {
+			s.warm(s.records[i:min(i+warmRecords, len(s.records))])
+		}
 		if err := s.applyRecord(i); err != nil {
 			return nil, err
 		}
@@ -114,6 +121,18 @@ func (s *state) claim(space *datazone.Space) (err error) {
 		err = cmp.Or(err, s.ledger.Claim(&s.pointers[i]))
 	}
 	return err
+}
+
+// warm has the index fetch what some records will touch, so that they wait for
+// main memory together rather than one after another.
+func (s *state) warm(records []journal.Record) {
+	if len(records) > 1 {
+		s.keys = s.keys[:0]
+		for i := range records {
+			s.keys = append(s.keys, records[i].Key)
+		}
+		s.tree.Warm(s.keys)
+	}
 }
 
 // lossy says that a record has met damaged index, and so may have left the value
