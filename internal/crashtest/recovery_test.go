@@ -1,7 +1,10 @@
 package crashtest
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"testing"
 
 	"github.com/untorn-kv/untorn"
@@ -11,26 +14,72 @@ import (
 	"github.com/untorn-kv/untorn/internal/target"
 )
 
+// putAndLocate returns the offset of a value that has blocks to itself.
+func putAndLocate(t *testing.T, disk *simdisk.Disk, e *untorn.Engine, key, b []byte) (offset int64) {
+	t.Helper()
+	log := disk.LogWrites()
+	must(t, e.Put(key, b))
+	for _, op := range log() {
+		offset = max(offset, op.Offset) // The data zone follows the journal.
+	}
+	return offset
+}
+
+func get(key []byte) func(*untorn.Engine) error {
+	return func(e *untorn.Engine) error {
+		_, err := e.Get(key)
+		return err
+	}
+}
+
 // Until the last commit is confirmed, rot in it passes for a torn write, and its key just goes.
 func TestAnIdleSpellConfirmsTheTail(t *testing.T) {
-	r, key := syncOnVolatile, []byte("key")
+	r, key, offset := syncOnVolatile, []byte("key"), int64(0)
 	disk := r.format(t, 0)
-	var value simdisk.Op
 	crashed := r.crashAfter(t, disk, func(e *untorn.Engine) error {
-		log := disk.LogWrites()
-		must(t, e.Put(key, noise[:5000]))
-		for _, op := range log() {
-			if op.Offset > value.Offset {
-				value = op
-			}
-		}
+		offset = putAndLocate(t, disk, e, key, noise[:4096])
 		await(t, "a commit that confirms the put", func() bool { return e.Stats().Commits > 1 })
 		return nil
 	})
-	crashed.FlipBit(value.Offset, 0)
-	err := with(crashed, r.options(), func(e *untorn.Engine) error { _, err := e.Get(key); return err })
-	if !errors.Is(err, untorn.ErrCorrupt) {
+	crashed.FlipBit(offset, 0)
+	if err := with(crashed, r.options(), get(key)); !errors.Is(err, untorn.ErrCorrupt) {
 		t.Errorf("got %v, want ErrCorrupt", err)
+	}
+}
+
+// A value that cannot be read is not a torn one: it may have been acknowledged.
+func TestAnUnreadableValueDoesNotEndTheLog(t *testing.T) {
+	r, key, offset := syncOnVolatile, []byte("key"), int64(0)
+	disk := r.format(t, 0)
+	crashed := r.crashAfter(t, disk, func(e *untorn.Engine) error {
+		offset = putAndLocate(t, disk, e, key, noise[:4096])
+		return nil
+	})
+	crashed.Intercept(func(op simdisk.Op) simdisk.Fault {
+		return simdisk.Fault{Fail: op.Kind == simdisk.Read && op.Offset == offset}
+	})
+	if err := with(crashed, r.options(), get(key)); !errors.Is(err, simdisk.ErrInjected) {
+		t.Errorf("got %v, want the read's error", err)
+	}
+	crashed.Intercept(nil)
+	must(t, with(crashed, r.options(), oneOf(model{string(key): string(noise[:4096])})))
+}
+
+// All values of one length that end in their own CRC have the same CRC. If that were
+// the hash, an older one would pass for the value whose write was lost.
+func TestALostValueThatEndsInItsOwnCRCIsNoticed(t *testing.T) {
+	for _, polynomial := range []uint32{crc32.Castagnoli, crc32.IEEE} {
+		sealed := func(b []byte) []byte {
+			return binary.LittleEndian.AppendUint32(bytes.Clone(b), crc32.Checksum(b, crc32.MakeTable(polynomial)))
+		}
+		disk, key := syncOnVolatile.format(t, 0), []byte("key")
+		err := with(disk, syncOnVolatile.options(), func(e *untorn.Engine) error {
+			disk.Poke(putAndLocate(t, disk, e, key, sealed(noise[:4092])), sealed(noise[1:4093]))
+			return get(key)(e)
+		})
+		if !errors.Is(err, untorn.ErrCorrupt) {
+			t.Errorf("got %v, want ErrCorrupt", err)
+		}
 	}
 }
 

@@ -2,7 +2,9 @@ package crashtest
 
 import (
 	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -79,5 +81,35 @@ func TestASlowReadKeepsItsBlocks(t *testing.T) {
 		}
 		resume()
 		return <-read
+	}))
+}
+
+// So does the mover, or it would take a block that had been reused for a damaged one.
+func TestTheMoverPinsItsSource(t *testing.T) {
+	tr := newTrial(t, freeOnTearing, shape{room: 768 << 10}, 1)
+	must(t, with(tr.disk, tr.options(), func(e *untorn.Engine) error {
+		small := sample("a", 700, 1024)
+		must(t, small.store(e))
+		var thin untorn.Batch
+		for i, key := range slices.Sorted(maps.Keys(small)) {
+			if i%4 > 0 {
+				thin.Delete([]byte(key))
+			}
+		}
+		reading, resume := holdNextRead(t, tr.disk, e)
+		defer resume()
+		must(t, e.Apply(&thin))
+		await(t, "the mover's first read", reading)
+		must(t, e.DeleteRange([]byte("a"), []byte("b")))
+		defer time.AfterFunc(300*time.Millisecond, resume).Stop()
+		for n := range 300 {
+			must(t, e.Put([]byte("churn"), noise[n:][:20000]))
+		}
+		resume()
+		await(t, "the move, or a complaint", func() bool { s := e.Stats(); return s.Moves+s.Rereads > 0 })
+		if n := e.Stats().Rereads; n > 0 {
+			t.Errorf("%d reads failed their hash", n)
+		}
+		return verify(e)
 	}))
 }
