@@ -14,7 +14,6 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/simdisk"
 	"github.com/untorn-kv/untorn/internal/superblock"
-	"github.com/untorn-kv/untorn/journal"
 )
 
 var tinyRun = shape{writers: 2, keys: 4, ops: 8, keyBytes: 3000, sizes: mixedSizes, batchLimit: 4}
@@ -40,30 +39,6 @@ func TestCockroach68319OpensAfterACutAtEveryRequestOfRecovery(t *testing.T) {
 	})
 }
 
-// plantOrphan makes the disk look as if two commits were in flight, and only the
-// second, which deletes everything, had landed.
-func plantOrphan(t *testing.T, disk *simdisk.Disk) {
-	t.Helper()
-	dev, err := disk.Open(blockdev.Options{})
-	must(t, err)
-	defer dev.Close()
-	header, err := superblock.ReadHeader(dev)
-	must(t, err)
-	sb, err := header.Newest()
-	must(t, err)
-	replay := journal.Replay{
-		Ring: journal.Ring{Start: superblock.JournalStart, Blocks: sb.JournalBlocks, VolumeID: sb.VolumeID, Generation: sb.Generation},
-		From: sb.JournalSeq, Epoch: sb.Epoch,
-		Intact: func(*journal.Commit) (bool, error) { return true, nil }, Apply: func(*journal.Commit) error { return nil },
-	}
-	end, err := replay.Run(dev)
-	must(t, err)
-	record := journal.Record{Kind: journal.DeleteRange}
-	orphan := journal.Commit{Seq: end.Next + 1, Epoch: sb.Epoch, Confirmed: end.Next - 1, Records: record.Append(nil)}
-	req := replay.Ring.Append(nil, make([]byte, blockdev.BlockSize), &orphan)[0]
-	disk.Poke(req.Offset, req.Buf)
-}
-
 // cockroachdb/pebble 567: leftovers in a reused log replayed.
 func TestPebble567LeftoversInTheJournalStayDead(t *testing.T) {
 	// writeOn fills the gap before the leftovers with one commit.
@@ -85,7 +60,8 @@ func TestPebble567LeftoversInTheJournalStayDead(t *testing.T) {
 			disk := r.format(t, seed)
 			disk = r.crashAfter(t, disk, held.store)
 			disk = r.crashAfter(t, disk, func(e *untorn.Engine) error { return e.Delete([]byte("missing")) })
-			plantOrphan(t, disk)
+			// Two commits were in flight, and only the second landed.
+			forge(t, disk, 1, deleteAll, nil)
 			must(t, writeOn(r, disk, seed, held))
 		}
 

@@ -23,6 +23,10 @@ var (
 	longRun  = shape{writers: 6, keys: 8, ops: 400, sizes: mixedSizes, batchLimit: 4}
 	tightRun = shape{writers: 3, keys: 8, ops: 150, sizes: []int{600, 5000, 20000, 150000}, batchLimit: 4, room: 256 << 10}
 	moverRun = shape{writers: 3, keys: 80, ops: 300, sizes: []int{1500}, batchLimit: 12, room: 384 << 10}
+	worstRun = shape{
+		writers: 3, keys: 100, ops: 200, keyBytes: 2000, sizes: []int{100, 1500, 1500, 9000}, batchLimit: 40, room: 1 << 20,
+		indexBytes: 64 << 10, cacheBytes: 1 << 20, backups: true,
+	}
 	indexRun = shape{writers: 2, keys: 150, ops: 150, keyBytes: 2000, sizes: []int{100}, batchLimit: 30}
 )
 
@@ -45,11 +49,12 @@ var scenarios = []struct {
 	{"every request of short runs", shortRun, 25, 0, cutEveryWay},
 	{"every request of a lone writer", loneRun, 15, 0, cutEveryWay},
 	{"every request of a crowd", crowdRun, 20, 0, cutEveryWay},
-	{"long runs", longRun, 20, 0.93, func(t tally) bool { return t.checkpoints > 0 }},
+	{"long runs", longRun, 19, 0.93, func(t tally) bool { return t.checkpoints > 0 }},
 	{"backups", shortRun.withBackups().withIndexBudget(), 8, 0.6, func(t tally) bool { return t.backups > 0 }},
 	{"full", tightRun, 4, 0.97, func(t tally) bool { return t.refusals > 0 }},
 	{"full with backups", tightRun.withBackups(), 1, 0.99, func(t tally) bool { return t.refusals > 0 }},
 	{"mover", moverRun, 3, 0.98, func(t tally) bool { return t.moves > 0 }},
+	{"all at once", worstRun, 1, 0.99, func(t tally) bool { return t.refusals > 0 && t.moves > 0 }},
 	{"large index", indexRun, 2, 0.95, func(t tally) bool { return t.checkpoints > 0 }},
 	{"large index on a budget", indexRun.withIndexBudget(), 2, 0.95, func(t tally) bool { return t.checkpoints > 0 }},
 }
@@ -113,4 +118,29 @@ func TestFsyncFreeLosesWritesOnAVolatileCache(t *testing.T) {
 		t.Fatalf("got %v, want a lost write", err)
 	}
 	t.Log(err)
+}
+
+// The largest batch takes nearly all of the ring, and wraps round its end.
+func TestCrashDuringTheLargestBatch(t *testing.T) {
+	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
+		for round := range rounds(5) {
+			disk, before := r.format(t, seed+round), sample("small", 100, 300)
+			disk.Guard()
+			must(t, with(disk, r.options(), func(e *untorn.Engine) error {
+				must(t, before.store(e))
+				const keyBytes, overheadBytes = 2005, 40
+				after := sample(string(noise[:keyBytes-5]), int(e.Stats().MaxBatchBytes/(keyBytes+overheadBytes))-1, 300)
+				var b untorn.Batch
+				b.DeleteRange(nil, nil)
+				for key, value := range after {
+					b.Put([]byte(key), []byte(value))
+				}
+				cuts, err := cutter{}.during(disk, seed+round, func() error { return e.Apply(&b) })
+				for _, c := range cuts {
+					err = errors.Join(err, with(c.disk, r.options(), oneOf(before, after)))
+				}
+				return errors.Join(err, with(disk.Crash(seed), r.options(), oneOf(after)))
+			}))
+		}
+	})
 }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"hash/crc32"
 	"testing"
+	"time"
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/enginetest"
 	"github.com/untorn-kv/untorn/internal/simdisk"
 	"github.com/untorn-kv/untorn/internal/superblock"
 	"github.com/untorn-kv/untorn/internal/target"
@@ -152,4 +154,14 @@ func TestCrashWhileMendingASuperblockCopy(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The lock of a killed process can outlive it for a moment.
+func TestOpenOutwaitsALingeringLock(t *testing.T) {
+	path := enginetest.Path(t)
+	enginetest.Close(t, enginetest.Open(t, path, untorn.Options{}))
+	holder, err := blockdev.Open(path, blockdev.Options{})
+	must(t, err)
+	time.AfterFunc(30*time.Millisecond, func() { _ = holder.Close() })
+	enginetest.Open(t, path, untorn.Options{})
 }

@@ -57,7 +57,9 @@ func (c cutter) during(disk *simdisk.Disk, seed uint64, do func() error) ([]cut,
 	})
 	defer disk.Watch(nil)
 	err := do()
-	return cuts, err
+	mu.Lock() // An engine that is still open may be at work.
+	defer mu.Unlock()
+	return slices.Clone(cuts), err
 }
 
 // A tally counts what trials went through, so that a test can tell that it was not idle.
@@ -102,7 +104,7 @@ func newTrial(tb testing.TB, r rig, s shape, seed uint64) *trial {
 
 func (t *trial) options() untorn.Options {
 	opts := t.rig.options()
-	opts.IndexBytes = t.indexBytes
+	opts.IndexBytes, opts.CacheBytes = t.indexBytes, t.cacheBytes
 	return opts
 }
 

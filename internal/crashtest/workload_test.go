@@ -25,9 +25,9 @@ type shape struct {
 	sizes      []int
 	batchLimit int
 	// room, if set, is about all the space that ballast leaves, so freed blocks are reused at once.
-	room       int
-	indexBytes int64
-	backups    bool
+	room                   int
+	indexBytes, cacheBytes int64
+	backups                bool
 }
 
 // A workload is writers, a reader and perhaps backups, on one open engine.
