@@ -3,6 +3,7 @@ package untorn
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/untorn-kv/untorn/blockdev"
@@ -47,7 +48,8 @@ func (e *Engine) mendRoot() error {
 	for _, pair := range twins(e.reader, &e.checkpoints.sb) {
 		first, firstErr := e.reader.ReadEncoded(pair[0], nil)
 		second, secondErr := e.reader.ReadEncoded(pair[1], nil)
-		if (firstErr == nil) == (secondErr == nil) {
+		// A failed read does not show that the copy is bad, and a sound one must not be written over.
+		if (firstErr == nil) == (secondErr == nil) || !errors.Is(cmp.Or(firstErr, secondErr), ErrCorrupt) {
 			continue
 		}
 		blob, bad := first, pair[1]
