@@ -2,7 +2,6 @@ package damagetest
 
 import (
 	"bytes"
-	"errors"
 	"maps"
 	"slices"
 	"testing"
@@ -171,9 +170,10 @@ func (s *survey) addIndex() map[string][]byte {
 	for _, ref := range slices.Backward(refs[1:]) {
 		p := s.add(map[byte]string{'L': leaf, 'P': innerPage}[s.blob(ref)[0]], ref)
 		s.refuse = ref
-		if err := index.Walk(s, s.sb.IndexRoot, index.Visitor{Damage: func(d *index.DamageError) error { return d }}); !errors.As(err, &p.under) {
-			s.tb.Fatalf("a walk without a blob returned %v", err)
-		}
+		must(s.tb, index.Walk(s, s.sb.IndexRoot, index.Visitor{Damage: func(d *index.DamageError) error {
+			p.under = d
+			return nil
+		}}))
 		s.refuse = nil
 	}
 	s.add(root, s.sb.IndexRoot)

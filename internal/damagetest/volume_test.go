@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -49,6 +50,10 @@ type volume struct {
 	want map[string][]byte
 	// past has every value that a key ever had.
 	past map[string][][]byte
+}
+
+func (v *volume) clone() *volume {
+	return &volume{maps.Clone(v.image), maps.Clone(v.before), maps.Clone(v.want), maps.Clone(v.past)}
 }
 
 // A builder makes volumes.
@@ -105,7 +110,7 @@ func (b *builder) put(key string, size int) {
 	b.puts++
 	value := enginetest.Value(b.puts, size)
 	b.batch.Put([]byte(key), value)
-	b.want[key], b.past[key] = value, append(b.past[key], value)
+	b.want[key], b.past[key] = value, append(slices.Clip(b.past[key]), value)
 }
 
 func (b *builder) delete(key string) {
@@ -113,10 +118,12 @@ func (b *builder) delete(key string) {
 	b.want[key] = nil
 }
 
+// deleteRange takes an empty end for no bound.
 func (b *builder) deleteRange(start, end string) {
-	b.batch.DeleteRange([]byte(start), []byte(end))
+	bound := append([]byte(nil), end...)
+	b.batch.DeleteRange([]byte(start), bound)
 	for key := range b.want {
-		if key >= start && key < end {
+		if inRange(key, []byte(start), bound) {
 			b.want[key] = nil
 		}
 	}
@@ -145,7 +152,7 @@ func (b *builder) reopen() {
 func (b *builder) crash() *volume {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return &volume{maps.Clone(b.image), maps.Clone(b.before), maps.Clone(b.want), maps.Clone(b.past)}
+	return b.clone()
 }
 
 func (b *builder) close() *volume {

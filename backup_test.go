@@ -1,0 +1,223 @@
+package untorn_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"io"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/enginetest"
+	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/testenv"
+)
+
+// smallJournalVolume formats a simulated disk on which checkpoints come often.
+func smallJournalVolume(t *testing.T) string {
+	path := simdisk.New(t, simdisk.Config{}).Path()
+	must(t, untorn.Format(t.Context(), path, untorn.FormatOptions{JournalSize: 256 << 10}))
+	return path
+}
+
+func everything(tb testing.TB, e *untorn.Engine) map[string]string {
+	tb.Helper()
+	all := map[string]string{}
+	for _, entry := range list(tb, e, untorn.ListOptions{}) {
+		value, err := e.Get(entry.Key)
+		must(tb, err)
+		all[string(entry.Key)] = string(value)
+	}
+	return all
+}
+
+func wantEverything(tb testing.TB, e *untorn.Engine, want map[string]string) {
+	tb.Helper()
+	if got := everything(tb, e); !maps.Equal(got, want) {
+		tb.Fatalf("the volume's %d keys and values are not the %d wanted", len(got), len(want))
+	}
+}
+
+// putNumbered stores values that depend on round.
+func putNumbered(tb testing.TB, e *untorn.Engine, keys, size, round int) {
+	tb.Helper()
+	pending := make([]untorn.Pending, keys)
+	for n := range pending {
+		pending[n] = e.PutAsync(numbered(n), enginetest.Value(uint64(round*keys+n), size))
+	}
+	for _, p := range pending {
+		must(tb, p.Wait())
+	}
+}
+
+func backupOf(tb testing.TB, e *untorn.Engine) []byte {
+	tb.Helper()
+	var out bytes.Buffer
+	must(tb, e.Backup(tb.Context(), &out))
+	return out.Bytes()
+}
+
+func restoreQuietly(ctx context.Context, path string, r io.Reader) error {
+	return untorn.Restore(ctx, path, r, untorn.RestoreOptions{Assume: enginetest.AssumeAll, Logger: enginetest.Quiet})
+}
+
+// restored opens a backup's contents on a simulated disk.
+func restored(t *testing.T, backup []byte) *untorn.Engine {
+	t.Helper()
+	path := smallJournalVolume(t)
+	must(t, restoreQuietly(t.Context(), path, bytes.NewReader(backup)))
+	return enginetest.Open(t, path, untorn.Options{})
+}
+
+// A stalledBackup has begun, and waits in its first write.
+type stalledBackup struct {
+	out              bytes.Buffer
+	stalled, resumed chan struct{}
+	done             chan error
+}
+
+func stallBackup(ctx context.Context, t *testing.T, e *untorn.Engine) *stalledBackup {
+	s := &stalledBackup{stalled: make(chan struct{}), resumed: make(chan struct{}), done: make(chan error, 1)}
+	go func() { s.done <- e.Backup(ctx, s) }()
+	select {
+	case <-s.stalled:
+	case err := <-s.done:
+		t.Fatalf("the backup ended with %v before it wrote", err)
+	}
+	return s
+}
+
+func (s *stalledBackup) Write(p []byte) (int, error) {
+	if s.out.Len() == 0 {
+		close(s.stalled)
+		<-s.resumed
+	}
+	return s.out.Write(p)
+}
+
+func (s *stalledBackup) finish() error {
+	close(s.resumed)
+	return <-s.done
+}
+
+// Each batch moves a counter on, and replaces a window of keys that depend on it, so
+// the counter in a backup says exactly what else must be there.
+func TestBackupUnderBatchesIsOnePointInTime(t *testing.T) {
+	const window = 300
+	value := func(step int) []byte { return enginetest.Value(uint64(step), step%7*900) }
+	e := enginetest.Open(t, smallJournalVolume(t), untorn.Options{IndexBytes: 1})
+	var begun, acknowledged atomic.Int64
+	var writer sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
+	defer writer.Wait()
+	defer stop()
+	writer.Go(func() {
+		for step := 1; ctx.Err() == nil && !t.Failed(); step++ {
+			var b untorn.Batch
+			b.Put([]byte("a counter"), binary.BigEndian.AppendUint64(nil, uint64(step)))
+			b.DeleteRange(numbered(0), numbered(max(0, step-window+1)))
+			b.Put(numbered(step), value(step))
+			begun.Add(1)
+			if err := e.Apply(&b); err != nil {
+				t.Error(err)
+			}
+			acknowledged.Add(1)
+		}
+	})
+	for range testenv.Scale(6) {
+		earliest := acknowledged.Load() + 100
+		eventually(t, "more batches", func() bool { return acknowledged.Load() >= earliest })
+		backup := backupOf(t, e)
+		latest, r := begun.Load(), restored(t, backup)
+		counter, err := r.Get([]byte("a counter"))
+		must(t, err)
+		step, want := int(binary.BigEndian.Uint64(counter)), map[string]string{"a counter": string(counter)}
+		if int64(step) < earliest || int64(step) > latest {
+			t.Fatalf("the backup is of step %d, but ran from %d to %d", step, earliest, latest)
+		}
+		for n := max(1, step-window+1); n <= step; n++ {
+			want[string(numbered(n))] = string(value(n))
+		}
+		wantEverything(t, r, want)
+	}
+}
+
+// etcd-io/bbolt 850: a long backup blocked writers.
+func TestBbolt850StalledBackupBlocksNoWriter(t *testing.T) {
+	const keys = 6000
+	for name, indexBytes := range map[string]int64{"index in memory": 0, "index evicted": 1} {
+		t.Run(name, func(t *testing.T) {
+			e := enginetest.Open(t, smallJournalVolume(t), untorn.Options{IndexBytes: indexBytes})
+			putNumbered(t, e, keys, 300, 0)
+			var backups []*stalledBackup
+			var wants []map[string]string
+			for round := 1; round <= 12; round++ { // They go through every free block.
+				if round <= 2 {
+					wants, backups = append(wants, everything(t, e)), append(backups, stallBackup(t.Context(), t, e))
+					must(t, e.Checkpoint()) // This gives blocks to blobs that the backup shares.
+				}
+				must(t, e.DeleteRange(numbered(round*100), numbered(round*400)))
+				putNumbered(t, e, keys, 300, round)
+			}
+			if s := e.Stats(); s.Checkpoints < 8 || s.BytesWritten < uint64(s.Space.Total) {
+				t.Fatalf("only %d checkpoints and %d bytes passed the backups", s.Checkpoints, s.BytesWritten)
+			}
+			enginetest.Verify(t, e)
+			for i, b := range backups {
+				must(t, b.finish())
+				wantEverything(t, restored(t, b.out.Bytes()), wants[i])
+			}
+		})
+	}
+}
+
+func TestStalledBackupOnAFullVolume(t *testing.T) {
+	e := enginetest.Open(t, smallJournalVolume(t), untorn.Options{IndexBytes: 1})
+	value := enginetest.Value(1, 4096)
+	keys := fill(t, e, value)
+	want, b := everything(t, e), stallBackup(t.Context(), t, e)
+	for n := range keys / 2 {
+		must(t, e.Delete(numbered(2*n)))
+	}
+	must(t, e.Checkpoint())
+	wantError(t, e.Put([]byte("large"), make([]byte, 1<<20)), untorn.ErrFull, "backup")
+	// The backup may have had to give its blocks up, but then it must say so.
+	if err := b.finish(); err != nil {
+		wantError(t, err, untorn.ErrFull, "checkpoint")
+	} else {
+		path := enginetest.Path(t)
+		must(t, restoreQuietly(t.Context(), path, &b.out))
+		wantEverything(t, enginetest.Open(t, path, untorn.Options{}), want)
+	}
+	must(t, e.Put([]byte("large"), make([]byte, 1<<20)))
+}
+
+func TestInterruptedBackupIsNoBackup(t *testing.T) {
+	for _, want := range []error{untorn.ErrClosed, context.Canceled} {
+		e := enginetest.Open(t, smallJournalVolume(t), untorn.Options{})
+		putNumbered(t, e, 2000, 1000, 0)
+		ctx, cancel := context.WithCancel(t.Context())
+		b := stallBackup(ctx, t, e)
+		if want == untorn.ErrClosed { //nolint:errorlint // it is the table's own value
+			must(t, e.Close())
+		} else {
+			cancel()
+		}
+		wantError(t, b.finish(), want)
+		cancel()
+		wantError(t, restoreQuietly(t.Context(), smallJournalVolume(t), &b.out), untorn.ErrCorrupt, "cut short")
+	}
+}
+
+func TestBackupReturnsItsWritersError(t *testing.T) {
+	for _, keys := range []int{0, 2000} {
+		e := enginetest.Open(t, smallJournalVolume(t), untorn.Options{})
+		putNumbered(t, e, keys, 1000, 0)
+		r, w := io.Pipe()
+		must(t, r.Close())
+		wantError(t, e.Backup(t.Context(), w), io.ErrClosedPipe)
+	}
+}
