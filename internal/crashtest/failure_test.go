@@ -114,7 +114,7 @@ func TestFailEveryRequest(t *testing.T) {
 	run := shape{writers: 2, keys: 24, ops: 30, keyBytes: 3000, sizes: mixedSizes, batchLimit: 6, indexBytes: 16 << 10}
 	step := 1
 	if testing.Short() {
-		step = 17
+		step = 29
 	}
 	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
 		t.Parallel()

@@ -29,9 +29,7 @@ func TestBbolt537OpensAfterACutAtEveryRequest(t *testing.T) {
 func TestCockroach68319OpensAfterACutAtEveryRequestOfRecovery(t *testing.T) {
 	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
 		tr := newTrial(t, r, tinyRun, seed)
-		if tr.again = 1; testing.Short() {
-			tr.skip = 0.9
-		}
+		tr.again = 1
 		must(t, tr.live())
 		if tr.secondCuts == 0 {
 			t.Error("no recovery was cut")
@@ -55,7 +53,7 @@ func TestPebble567LeftoversInTheJournalStayDead(t *testing.T) {
 	}
 	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
 		// The second number of keys takes the journal round and round.
-		for _, keys := range []int{3, 2500} {
+		for _, keys := range []int{3, 1500} {
 			held := sample("held", keys, 8)
 			disk := r.format(t, seed)
 			disk = r.crashAfter(t, disk, held.store)

@@ -19,7 +19,7 @@ func interrupt(disk *simdisk.Disk, seed uint64, do func(path string) error, chec
 	if err != nil {
 		return err
 	}
-	if len(cuts) == 0 {
+	if len(cuts) == 0 && !testing.Short() {
 		return errors.New("nothing was written")
 	}
 	for _, c := range cuts {

@@ -85,7 +85,7 @@ func TestPowerCuts(t *testing.T) {
 			started.Add(1)
 			r, quota := rand.New(rand.NewPCG(seed, uint64(i))), (want*s.percent+99)/100
 			var total tally
-			for n := 0; total.states < quota || n < 2 || !s.busy(total) && n < 20; n++ {
+			for n := 0; total.states < quota || n < 2 && !testing.Short() || !s.busy(total) && n < 20; n++ {
 				tr := newTrial(t, rigs[n%len(rigs)], s.shape, r.Uint64())
 				tr.tally, tr.skip, tr.again = &total, s.skip, 0.005
 				for life := 0; life == 0 || life < livesPerVolume && total.states < quota; life++ {

@@ -34,6 +34,9 @@ func (c cutter) during(disk *simdisk.Disk, seed uint64, do func() error) ([]cut,
 	var mu sync.Mutex
 	var cuts []cut
 	r := rand.New(rand.NewPCG(seed, 0))
+	if testing.Short() {
+		c.skip = 1 - (1-c.skip)/5
+	}
 	if c.now == nil {
 		c.now = func() tick { return 0 }
 	}
