@@ -35,7 +35,7 @@ func FuzzHeader(f *testing.F) {
 	}
 	f.Add([]byte{}, []byte(magic), []byte{}, false)
 	f.Fuzz(func(t *testing.T, label, first, second []byte, reseal bool) {
-		disk := memdisk.New(JournalStart)
+		disk := memdisk.New(MinBlocks)
 		disk.SetBlock(0, label)
 		for i, data := range [][]byte{first, second} {
 			if _, err := Decode(data); err == nil && len(data) != blockdev.BlockSize {
@@ -56,6 +56,7 @@ func FuzzHeader(f *testing.F) {
 		if err != nil || s.JournalSeq == 0 || s.JournalBlocks <= 0 || s.DataStart() >= s.Blocks || s.Blocks*blockdev.BlockSize <= 0 {
 			t.Fatalf("accepted %+v, %v", s, err)
 		}
+		s.Blocks, s.JournalBlocks = MinBlocks, min(s.JournalBlocks, MinBlocks/4) // The third copy must lie on this disk.
 		if err := Write(disk, &s, h.Stale()); err != nil {
 			t.Fatal(err)
 		}
