@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -98,12 +99,32 @@ func (h *historian) step() {
 	case 5, 6:
 		var b untorn.Batch
 		b.Put(registerKey(key), registerValue(n))
+		for filler := range 300 { // It takes long enough to apply that a reader could see half.
+			b.Put(numbered(filler*13), nil)
+		}
 		next := (other + 1) % len(registers{})
 		b.Delete(registerKey(next))
 		b.Put(registerKey(other), registerValue(n))
 		h.record([]assignment{put, {next, next, 0}, {other, other, n}}, call, 0, h.e.Apply(&b))
 	default:
 		h.get(key, call)
+	}
+}
+
+// watch reads the keys in turn. To keep the history short, it forgets the reads
+// that neither show a change nor closely follow one.
+func (h *historian) watch(done *atomic.Bool) {
+	var seen registers
+	for key, keep := 0, 0; !done.Load(); key = (key + 1) % len(seen) {
+		h.get(key, h.clock.Add(1))
+		last := len(h.history) - 1
+		if now := h.history[last].Output.(uint64); now != seen[key] {
+			seen[key], keep = now, len(seen)
+		}
+		if keep--; keep < 0 {
+			h.history = h.history[:last]
+			runtime.Gosched()
+		}
 	}
 }
 
@@ -121,7 +142,14 @@ func recordHistory(t *testing.T, e *untorn.Engine, seed uint64) (history []porcu
 			}
 		})
 	}
-	running.Wait()
+	var done atomic.Bool
+	go func() {
+		running.Wait()
+		done.Store(true)
+	}()
+	watcher := historian{t: t, e: e, clock: &clock}
+	watcher.watch(&done)
+	history = watcher.history
 	for i := range clients {
 		history = append(history, clients[i].history...)
 	}
@@ -137,7 +165,7 @@ func TestLinearizable(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := enginetest.Open(t, smallJournalVolume(t), opts)
-			for round := range uint64(testenv.Scale(12)) {
+			for round := range uint64(testenv.Scale(8)) {
 				if !porcupine.CheckOperations(registerModel, recordHistory(t, e, seed+round)) {
 					t.Fatalf("the history of round %d is not linearizable", round)
 				}

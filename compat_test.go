@@ -1,0 +1,145 @@
+package untorn_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/enginetest"
+	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/journal"
+)
+
+// Every later release must read these two files. Neither they nor format1Contents may change.
+const (
+	format1Volume = "testdata/format1.volume.gz"
+	format1Backup = "testdata/format1.backup.gz"
+)
+
+func format1Value(key string, size int) string {
+	return strings.Repeat(fmt.Sprintf("%.12s|", key), size)[:size]
+}
+
+func format1Contents() map[string]string {
+	sizes := map[string]int{"\x00": 1, "\xff\xff": 2, "empty": 0, "large": 70000, "overwritten": 4096, "scattered": 9 << 20}
+	for n := range 100 {
+		sizes[fmt.Sprintf("long/%c%s", ' '+n, strings.Repeat("x", 3000))] = n
+	}
+	for n := 0; n < 4000; n += 8 {
+		if n < 800 || n >= 1600 {
+			sizes[string(numbered(n))] = 1000
+		}
+	}
+	all := map[string]string{}
+	for key, size := range sizes {
+		all[key] = format1Value(key, size)
+	}
+	return all
+}
+
+func unzipped(t *testing.T, name string) []byte {
+	zipped, err := os.ReadFile(name)
+	must(t, err)
+	r, err := gzip.NewReader(bytes.NewReader(zipped))
+	must(t, err)
+	data, err := io.ReadAll(r)
+	must(t, err)
+	return data
+}
+
+func TestFormat1VolumeOpens(t *testing.T) {
+	path := enginetest.Path(t)
+	must(t, os.WriteFile(path, unzipped(t, format1Volume), 0o600))
+	if kinds := unreplayedKinds(t, path); !slices.Equal(kinds, []journal.Kind{1, 2, 3, 4}) {
+		t.Errorf("the journal has records of kinds %v", kinds)
+	}
+	for _, readOnly := range []bool{true, false, true} {
+		e := enginetest.Open(t, path, untorn.Options{ReadOnly: readOnly})
+		wantEverything(t, e, format1Contents())
+		enginetest.Close(t, e)
+	}
+}
+
+func TestFormat1BackupRestores(t *testing.T) {
+	wantEverything(t, restored(t, unzipped(t, format1Backup)), format1Contents())
+}
+
+func unreplayedKinds(t *testing.T, path string) (kinds []journal.Kind) {
+	dev, err := blockdev.Open(path, blockdev.Options{ReadOnly: true})
+	must(t, err)
+	defer dev.Close()
+	header, err := superblock.ReadHeader(dev)
+	must(t, err)
+	sb, err := header.Newest()
+	must(t, err)
+	replay := journal.Replay{
+		Ring: journal.Ring{Start: superblock.JournalStart, Blocks: sb.JournalBlocks, VolumeID: sb.VolumeID, Generation: sb.Generation},
+		From: sb.JournalSeq, Epoch: sb.Epoch,
+		Intact: func(*journal.Commit) (bool, error) { return true, nil },
+		Apply: func(c *journal.Commit) error {
+			records, err := journal.ParseRecords(nil, c.Records, untorn.MaxKeySize)
+			for _, r := range records {
+				kinds = append(kinds, r.Kind)
+			}
+			return err
+		},
+	}
+	_, err = replay.Run(dev)
+	must(t, err)
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}
+
+// TestMakeFormat1 is how the files were made. It never replaces one.
+func TestMakeFormat1(t *testing.T) {
+	if os.Getenv("UNTORN_MAKE_TESTDATA") == "" || superblock.Version != 1 {
+		t.Skip("needs UNTORN_MAKE_TESTDATA=1, and a release that writes format 1")
+	}
+	disk := simdisk.New(t, simdisk.Config{})
+	must(t, untorn.Format(t.Context(), disk.Path(), untorn.FormatOptions{}))
+	e, want := enginetest.Open(t, disk.Path(), untorn.Options{}), format1Contents()
+	var load, thin untorn.Batch
+	for n := range 4000 {
+		load.Put(numbered(n), []byte(format1Value(string(numbered(n)), 1000)))
+		if n%8 != 0 {
+			thin.Delete(numbered(n))
+		}
+	}
+	for key, value := range want {
+		if key != "scattered" && !strings.HasPrefix(key, "key/") {
+			load.Put([]byte(key), []byte(value))
+		}
+	}
+	load.Put([]byte("overwritten"), []byte("the checkpoint's value"))
+	must(t, e.Apply(&load))
+	must(t, e.Checkpoint())
+
+	must(t, e.DeleteRange(numbered(800), numbered(1600)))
+	must(t, e.Apply(&thin))
+	eventually(t, "a move", func() bool { return e.Stats().Moves > 0 })
+	for _, key := range []string{"scattered", "overwritten"} {
+		must(t, e.Put([]byte(key), []byte(want[key])))
+	}
+	writeOnce(t, format1Volume, disk.Crash(1).Peek(0, untorn.MinVolumeSize))
+	writeOnce(t, format1Backup, backupOf(t, e))
+}
+
+func writeOnce(t *testing.T, name string, data []byte) {
+	if _, err := os.Stat(name); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("%s is a promise to users, and stays as it is", name)
+	}
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, err := w.Write(data)
+	must(t, errors.Join(err, w.Close(), os.WriteFile(name, zipped.Bytes(), 0o644)))
+}
