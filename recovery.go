@@ -2,23 +2,12 @@ package untorn
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
-	"sync"
-	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/superblock"
 	"github.com/untorn-kv/untorn/journal"
-)
-
-const (
-	// replayWindowBytes of records have their index loaded together, by this many
-	// goroutines. One blob at a time, a large index would take minutes.
-	replayWindowBytes = 256 << 10
-	replayLoaders     = 32
 )
 
 // recover loads a checkpoint and replays the journal after it, in memory. With
@@ -96,88 +85,6 @@ func (e *Engine) loadMap(sb *superblock.Superblock) error {
 		saved = &datazone.SavedMap{}
 	}
 	return e.useMap(saved, recount.ledger)
-}
-
-func (e *Engine) replay(sb *superblock.Superblock, salvage func(Damage)) error {
-	var window []*journal.Commit
-	windowBytes, commits := 0, 0
-	drain := func() error {
-		err := e.replayWindow(window)
-		window, windowBytes = window[:0], 0
-		return err
-	}
-	r := journal.Replay{Ring: e.ring, From: sb.JournalSeq, Epoch: sb.Epoch, Intact: e.valuesIntact}
-	r.Apply = func(c *journal.Commit) error {
-		window, windowBytes, commits = append(window, c), windowBytes+len(c.Records), commits+1
-		if windowBytes < replayWindowBytes {
-			return nil
-		}
-		return drain()
-	}
-	if salvage != nil {
-		r.Damage = func(err error) { salvage(journalDamage(err)) }
-	}
-	end, err := r.Run(e.dev)
-	if err = closing(err, drain); err != nil {
-		return err
-	}
-	if end.Torn {
-		e.log.Warn("the journal ends in a commit that did not reach the device whole; it is dropped", "block", end.Next)
-	}
-	if commits > 0 {
-		e.log.Info("replayed the journal", "commits", commits)
-	}
-	return nil
-}
-
-// valuesIntact tells whether an unconfirmed commit's values arrived with it.
-func (e *Engine) valuesIntact(c *journal.Commit) (bool, error) {
-	if err := e.state.parse(c); err != nil {
-		return false, err
-	}
-	// A torn value is what a crash leaves, so it is not counted as damage.
-	reader := datazone.Reader{Dev: e.dev, Zone: e.reader.Zone, Mishaps: &datazone.Mishaps{}}
-	err := reader.ReadEach(e.state.pointers, func(_ int, _ []byte, err error) error { return err })
-	if errors.Is(err, ErrCorrupt) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// replayWindow applies commits. Freed blocks come back by the rule of the live
-// engine, no sooner: recovery must find the same values if it has to run again.
-// And no later: churn may have been through every free block, the reserve's too.
-func (e *Engine) replayWindow(commits []*journal.Commit) error {
-	e.prefetchWindow(commits)
-	for _, c := range commits {
-		freed, err := e.state.apply(c, e.space)
-		if err != nil {
-			return fmt.Errorf("replay journal block %d: %w", c.Seq, err)
-		}
-		if !e.state.unreliable {
-			e.space.RetireValues(freed, e.state.seq, 0)
-			e.space.Reclaim(e.state.confirmed[1], math.MaxUint64)
-		}
-	}
-	return nil
-}
-
-// prefetchWindow only saves time, so it leaves errors for apply to meet.
-func (e *Engine) prefetchWindow(commits []*journal.Commit) {
-	var records []journal.Record
-	for _, c := range commits {
-		records, _ = journal.ParseRecords(records, c.Records, MaxKeySize)
-	}
-	var next atomic.Int64
-	var loaders sync.WaitGroup
-	for range min(replayLoaders, len(records)/replayLoaders) {
-		loaders.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(records)); i = next.Add(1) - 1 {
-				_ = prefetchRecord(e.tree, records[i].Kind, records[i].Key, records[i].Arg)
-			}
-		})
-	}
-	loaders.Wait()
 }
 
 // beginGeneration checkpoints what recovery found under a new generation, so that

@@ -1,0 +1,127 @@
+package untorn
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/journal"
+)
+
+const (
+	// replayWindowBytes of records have their index loaded together, by this many
+	// goroutines. One blob at a time, a large index would take minutes.
+	replayWindowBytes = 256 << 10
+	replayLoaders     = 32
+)
+
+// replay applies the journal after a checkpoint, a window of commits at a time.
+// While one window is applied, the next is read and its index loaded.
+func (e *Engine) replay(sb *superblock.Superblock, salvage func(Damage)) error {
+	loaded, applied := make(chan []*journal.Commit), make(chan error)
+	go func() {
+		var err error
+		for window := range loaded {
+			if err == nil {
+				err = e.replayWindow(window)
+			}
+		}
+		applied <- err
+	}()
+
+	var window []*journal.Commit
+	windowBytes, commits := 0, 0
+	loader := windowLoader{tree: e.tree}
+	handOver := func() {
+		loader.load(window)
+		loaded <- window
+		window, windowBytes = nil, 0
+	}
+	r := journal.Replay{Ring: e.ring, From: sb.JournalSeq, Epoch: sb.Epoch, Intact: e.valuesIntact}
+	r.Apply = func(c *journal.Commit) error {
+		window, windowBytes, commits = append(window, c), windowBytes+len(c.Records), commits+1
+		if windowBytes >= replayWindowBytes {
+			handOver()
+		}
+		return nil
+	}
+	if salvage != nil {
+		r.Damage = func(err error) { salvage(journalDamage(err)) }
+	}
+	end, err := r.Run(e.dev)
+	handOver()
+	close(loaded)
+	if err = cmp.Or(<-applied, err); err != nil {
+		return err
+	}
+	if end.Torn {
+		e.log.Warn("the journal ends in a commit that did not reach the device whole; it is dropped", "block", end.Next)
+	}
+	if commits > 0 {
+		e.log.Info("replayed the journal", "commits", commits)
+	}
+	return nil
+}
+
+// valuesIntact tells whether an unconfirmed commit's values arrived with it.
+func (e *Engine) valuesIntact(c *journal.Commit) (bool, error) {
+	scratch := state{zone: e.reader.Zone} // The engine's own is busy with earlier commits.
+	if err := scratch.parse(c); err != nil {
+		return false, err
+	}
+	// A torn value is what a crash leaves, so it is not counted as damage.
+	reader := datazone.Reader{Dev: e.dev, Zone: e.reader.Zone, Mishaps: &datazone.Mishaps{}}
+	err := reader.ReadEach(scratch.pointers, func(_ int, _ []byte, err error) error { return err })
+	if errors.Is(err, ErrCorrupt) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// replayWindow applies commits. Freed blocks come back by the rule of the live
+// engine, no sooner: recovery must find the same values if it has to run again.
+// And no later: churn may have been through every free block, the reserve's too.
+func (e *Engine) replayWindow(commits []*journal.Commit) error {
+	for _, c := range commits {
+		freed, err := e.state.apply(c, e.space)
+		if err != nil {
+			return fmt.Errorf("replay journal block %d: %w", c.Seq, err)
+		}
+		if !e.state.unreliable {
+			e.space.RetireValues(freed, e.state.seq, 0)
+			e.space.Reclaim(e.state.confirmed[1], math.MaxUint64)
+		}
+	}
+	return nil
+}
+
+// A windowLoader loads the index that a window of commits will change.
+type windowLoader struct {
+	tree    *index.Tree
+	records []journal.Record
+}
+
+// load only saves time, so it leaves errors for apply to meet.
+func (l *windowLoader) load(commits []*journal.Commit) {
+	records := l.records[:0]
+	for _, c := range commits {
+		records, _ = journal.ParseRecords(records, c.Records, MaxKeySize)
+	}
+	l.records = records
+	var next atomic.Int64
+	var loaders sync.WaitGroup
+	for range min(replayLoaders, len(records)/replayLoaders) {
+		loaders.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(records)); i = next.Add(1) - 1 {
+				_ = prefetchRecord(l.tree, records[i].Kind, records[i].Key, records[i].Arg)
+			}
+		})
+	}
+	loaders.Wait()
+}
