@@ -17,6 +17,8 @@ const (
 	// maxResends bounds how often a request that the kernel turned away, without
 	// the device having failed it, is sent again.
 	maxResends = 100
+	// busyReads at the device end so often that the reaper is never asleep for long.
+	busyReads = 8
 )
 
 // A queue lets any number of goroutines share one ring, with no goroutine of its
@@ -31,6 +33,7 @@ type queue struct {
 	mu    sync.Mutex
 	slots [queueDepth]slot
 	free  []uint16
+	reads int // how many of the slots hold one
 	// calls are those under way, oldest first. From starved on, they have
 	// requests that are still waiting for a slot.
 	calls   call
@@ -94,7 +97,7 @@ func (q *queue) do(dir direction, reqs []Request) error {
 	q.add(c)
 	if q.reaping {
 		c.parked = true
-		if q.asleep {
+		if q.asleep && (dir != reading || !q.readCanWait()) {
 			q.send()
 		}
 		q.mu.Unlock()
@@ -106,6 +109,13 @@ func (q *queue) do(dir direction, reqs []Request) error {
 	q.reapUntilDone(c)
 	q.mu.Unlock()
 	return c.err
+}
+
+// readCanWait leaves a read for the reaper to send with others, while the device
+// has more to do than that. A system call costs more than the rest of a Get.
+func (q *queue) readCanWait() bool {
+	unsent := int(q.ring.unsent())
+	return q.reads-unsent >= max(busyReads, unsent+1)
 }
 
 func (q *queue) add(c *call) {
@@ -122,7 +132,9 @@ func (q *queue) fillSlots() {
 		c, n := q.starved, q.free[len(q.free)-1]
 		q.free = q.free[:len(q.free)-1]
 		q.slots[n] = slot{Request: c.waiting[0], call: c}
-		q.push(n)
+		if q.push(n); c.dir == reading {
+			q.reads++
+		}
 		if c.waiting = c.waiting[1:]; len(c.waiting) == 0 {
 			c.waiting, q.starved = nil, c.next
 		}
@@ -209,7 +221,9 @@ func (q *queue) complete(done completion) {
 	if err != nil && c.err == nil {
 		c.err = c.dir.failed(s.Offset, err)
 	}
-	*s = slot{}
+	if *s = (slot{}); c.dir == reading {
+		q.reads--
+	}
 	q.free = append(q.free, n)
 	if c.left--; c.left == 0 {
 		c.finish()
