@@ -58,6 +58,7 @@ func (e *Engine) submit(op string, writes []write, waits bool) Pending {
 	}
 	pending := Pending{engine: e, commit: e.open.id}
 	e.open.add(writes, &need)
+	e.open.async = e.open.async || !waits
 	e.unapplied.add(&need, +1)
 	if waits && e.ready() {
 		e.send()
@@ -131,6 +132,7 @@ func (e *Engine) awaitOpenCommit(need *cost) error {
 		e.changed.Wait()
 	}
 	e.queued--
+	e.nudge()
 	e.commitGate.Unlock()
 	return e.writable()
 }

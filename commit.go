@@ -15,7 +15,8 @@ const (
 	// while the writers of another fill the next.
 	maxInFlight = 2
 
-	maxCommitValueBytes    = 4 << 20
+	// A larger commit saves flushes, until the device's bandwidth is the limit.
+	maxCommitValueBytes    = 8 << 20
 	maxCommitJournalBlocks = 64
 )
 
@@ -53,6 +54,8 @@ type commit struct {
 	stage  datazone.Stage
 	// grouped says that it holds changes which must become visible together.
 	grouped bool
+	// async says that it holds a write whose caller has gone on.
+	async bool
 	// urgent sends it without waiting for company, even empty.
 	urgent bool
 
@@ -91,22 +94,23 @@ func (c *commit) add(writes []write, need *cost) {
 // only for the device, the journal, or writers that are known to be on their way.
 func (e *Engine) ready() bool {
 	c := e.open
-	writes := int64(len(c.drafts))
-	if writes == 0 && !c.urgent || e.inFlight == maxInFlight || e.failure.Load() != nil {
+	if len(c.drafts) == 0 && !c.urgent || e.inFlight == maxInFlight || e.failure.Load() != nil {
 		return false
 	}
 	if e.journalFull() || e.indexOverdue(1) {
 		e.checkpoints.wanted.raise()
 		return false
 	}
-	return c.urgent || worthSending(writes, e.inFlightWrites, e.acks.waking.Load())
+	return c.urgent || c.worthSending(e.inFlightWrites, e.acks.waking.Load()+int64(e.queued))
 }
 
-// worthSending aims at two commits of equal size, from the writes in the open
-// commit, those in flight, and the woken writers that are likely to write again.
+// worthSending aims at two commits of equal size, from the writes in flight and the
+// writers that are coming: woken, and likely to write again, or waiting in line.
 // Without it the first writer back would send a commit of one, and the rest wait.
-func worthSending(open, inFlight, waking int64) bool {
-	return open >= inFlight+waking || waking == 0 && 4*open >= inFlight
+// Asynchronous writes cannot be counted before they come, so a few do not wait for more.
+func (c *commit) worthSending(inFlight, coming int64) bool {
+	open := int64(len(c.drafts))
+	return open >= inFlight+coming || coming == 0 && (4*open >= inFlight || c.async)
 }
 
 func (e *Engine) journalUsed() int64 { return int64(e.nextSeq - 1 - e.checkpointed) }

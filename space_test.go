@@ -208,7 +208,8 @@ func TestSlowDeviceBoundsMemory(t *testing.T) {
 	old, err := e.Get([]byte("old"))
 	p.stall.Unlock()
 	wg.Wait()
-	if n > 12 || err != nil || !bytes.Equal(old, []byte("v")) {
+	const bound = 3 * 8 // MiB in the open commit and the two in flight
+	if n > bound || err != nil || !bytes.Equal(old, []byte("v")) {
 		t.Errorf("while the device stood still, %d MiB were accepted, and a read gave %q, %v", n, old, err)
 	}
 }
