@@ -17,7 +17,7 @@ import (
 )
 
 // A write goes one way: from here to admit.go, which copies it into the open
-// commit; to commit.go, which sends that to the device; to state.go, which
+// commit; to pipeline.go, which sends that to the device; to state.go, which
 // applies it to the index; and to pending.go, which wakes the writer.
 //
 // Locks are taken in this order, and a Get takes none of them:

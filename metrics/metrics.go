@@ -93,7 +93,7 @@ func (s scrape) activity(stats untorn.Stats) {
 	s.counter("moves_total", "Values moved out of sparse blocks.")(stats.Moves)
 	s.counter("moved_bytes_total", "Bytes moved out of sparse blocks.")(stats.MovedBytes)
 	s.counter("rereads_total", "Second reads after a bad hash.")(stats.Rereads)
-	s.counter("damaged_total", "Second reads that were bad too, and repairs.")(stats.Damaged)
+	s.counter("damaged_total", "Second reads that were bad too.")(stats.Damaged)
 	s.counter("cache_hits_total", "Gets served from the value cache.")(stats.CacheHits)
 	s.counter("cache_misses_total", "Gets that missed the value cache.")(stats.CacheMisses)
 }
