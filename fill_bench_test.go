@@ -62,8 +62,10 @@ func BenchmarkLaps(b *testing.B) {
 		for lap := range uint64(10) {
 			start := time.Now()
 			churn(b, e, sizes, seed+lap, size)
+			must(b, e.Checkpoint()) // Left to the engine, some laps would have one and some none.
 			rates = append(rates, (size>>20)/time.Since(start).Seconds())
 		}
+		b.Logf("MiB/s by lap: %.0f", rates)
 		b.ReportMetric(rates[1], "MiB/s-lap2")
 		b.ReportMetric(rates[9], "MiB/s-lap10")
 		b.ReportMetric(rates[9]/rates[1], "lap10/lap2")

@@ -70,8 +70,8 @@ func buildVolume(b *testing.B, shape string, keys int) (path string) {
 	path = enginetest.Path(b)
 	e := enginetest.Open(b, path, scaleOptions())
 	putKeys(b, e, shape, func(i int) int { return i }, func(i int) bool { return i < keys })
-	b.Logf("%d %s keys: %d MiB of saved index", keys, shape, e.Stats().Space.Index>>20)
 	must(b, e.Close())
+	b.Logf("%d %s keys: %d MiB of saved index", keys, shape, e.Stats().Space.Index>>20)
 	return path
 }
 

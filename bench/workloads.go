@@ -71,7 +71,7 @@ var workloads = []workload{
 	},
 	{
 		name: "put-256k", title: "100 writers, 256 KiB", note: freshKeys, charted: true,
-		drive: drivePuts, share: 0.5, workers: 100, valueBytes: 256 * kib, maxRate: 12_000, fullness: 0.85, journalRate: 2 * mib,
+		drive: drivePuts, share: 0.5, workers: 100, valueBytes: 256 * kib, maxRate: 12_000, fullness: 0.85, journalRate: 256 * kib,
 		subjects: []subject{untornSync, untornSyncPread, untornFree, pebbleBlobs, badger, files, filesDirect},
 	},
 	{
@@ -122,7 +122,7 @@ func raftAppends(name, what string, entries, valueBytes int, maxRate int64) work
 	return workload{
 		name: name, title: "Raft log, appends of " + what, note: "An operation is one StoreLogs call.", charted: valueBytes == 256,
 		drive: driveRaft, share: 0.5, workers: 1, entries: entries, valueBytes: valueBytes,
-		maxRate: maxRate, fullness: 0.75 * bytes / (bytes + 4*kib), journalRate: 12 * mib,
+		maxRate: maxRate, fullness: 0.75 * bytes / (bytes + 4*kib), journalRate: min(12*mib, maxRate*kib),
 		subjects: []subject{untornSync, raftBolt, raftWAL},
 	}
 }
@@ -141,7 +141,7 @@ func (w *workload) sizes(duration time.Duration) (s sizes) {
 	valueBytes := w.records*int64(w.valueBytes) + s.maxOps*w.opBytes()
 	s.volumeBytes = max(int64(float64(valueBytes)/w.fullness), 64*mib) &^ (4*kib - 1)
 	defaultJournal := min(s.volumeBytes/32, 64*mib)
-	s.journalBytes = max(min(int64(float64(w.journalRate)*s.duration.Seconds()), defaultJournal), mib) &^ (4*kib - 1)
+	s.journalBytes = max(min(int64(float64(w.journalRate)*s.duration.Seconds()), defaultJournal), 256*kib) &^ (4*kib - 1)
 	return s
 }
 
