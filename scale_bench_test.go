@@ -71,7 +71,8 @@ func buildVolume(b *testing.B, shape string, keys int) (path string) {
 	e := enginetest.Open(b, path, scaleOptions())
 	putKeys(b, e, shape, func(i int) int { return i }, func(i int) bool { return i < keys })
 	must(b, e.Close())
-	b.Logf("%d %s keys: %d MiB of saved index", keys, shape, e.Stats().Space.Index>>20)
+	space := e.Stats().Space
+	b.Logf("%d %s keys: %d MiB of saved index, %d MiB of reserve", keys, shape, space.Index>>20, space.Reserve>>20)
 	return path
 }
 
