@@ -33,7 +33,7 @@ type queue struct {
 	mu    sync.Mutex
 	slots [queueDepth]slot
 	free  []uint16
-	reads int // how many of the slots hold one
+	reads int // the slots that hold a read, sent or not
 	// calls are those under way, oldest first. From starved on, they have
 	// requests that are still waiting for a slot.
 	calls   call
@@ -132,7 +132,8 @@ func (q *queue) fillSlots() {
 		c, n := q.starved, q.free[len(q.free)-1]
 		q.free = q.free[:len(q.free)-1]
 		q.slots[n] = slot{Request: c.waiting[0], call: c}
-		if q.push(n); c.dir == reading {
+		q.push(n)
+		if c.dir == reading {
 			q.reads++
 		}
 		if c.waiting = c.waiting[1:]; len(c.waiting) == 0 {
@@ -221,9 +222,10 @@ func (q *queue) complete(done completion) {
 	if err != nil && c.err == nil {
 		c.err = c.dir.failed(s.Offset, err)
 	}
-	if *s = (slot{}); c.dir == reading {
+	if c.dir == reading {
 		q.reads--
 	}
+	*s = slot{}
 	q.free = append(q.free, n)
 	if c.left--; c.left == 0 {
 		c.finish()
