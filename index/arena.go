@@ -12,7 +12,8 @@ const (
 	grainBytes     = 128
 	regionGrains   = regionBytes / grainBytes
 	chunkHeadBytes = int(unsafe.Sizeof(chunk{}))
-	binCount       = 256
+	sizeBins       = 256
+	binCount       = 2 * sizeBins // the second half is for the regions that are to empty
 	exactBins      = 192
 )
 
@@ -23,7 +24,8 @@ type address uint64
 // chunk heads each run of grains in a region.
 type chunk struct {
 	grains, grainsBefore uint32
-	users                uint64 // 0 if free
+	users                uint32 // 0 if free
+	bin                  uint32 // while it is listed
 	next, prev           address
 }
 
@@ -40,6 +42,9 @@ type region struct {
 
 // arena is a best-fit allocator that joins free neighbours. Size classes would
 // strand memory here, since leaves tend to outgrow a class all together.
+//
+// Its last resort is the regions beyond those that its use would fill. So when that
+// falls, they empty as their blocks are replaced, and go back to the system.
 type arena struct {
 	usedBytes atomic.Int64
 
@@ -59,7 +64,7 @@ func binOf(grains uint32) uint32 {
 	if grains < exactBins {
 		return grains
 	}
-	return min(exactBins+(grains-exactBins)/16, binCount-1)
+	return min(exactBins+(grains-exactBins)/16, sizeBins-1)
 }
 
 // alloc returns n bytes, not zeroed, with one user.
@@ -82,7 +87,22 @@ func (a *arena) alloc(n int) block {
 
 // take finds a free chunk of at least the given size.
 func (a *arena) take(grains uint32) address {
-	for bin := binOf(grains); bin < binCount; bin++ {
+	for first := uint32(0); first < binCount; first += sizeBins {
+		if p := a.bestFit(grains, first+binOf(grains), first+sizeBins); p != 0 {
+			a.unlist(p)
+			return p
+		}
+	}
+	if p := a.spare; p != 0 {
+		a.spare = 0
+		return p
+	}
+	return a.grow()
+}
+
+// bestFit searches the bins from one up to end.
+func (a *arena) bestFit(grains, bin, end uint32) address {
+	for ; bin < end; bin++ {
 		word := a.filled[bin/64] >> (bin % 64)
 		if word == 0 {
 			bin |= 63
@@ -91,16 +111,11 @@ func (a *arena) take(grains uint32) address {
 		bin += uint32(bits.TrailingZeros64(word))
 		for p := a.bins[bin]; p != 0; p = a.chunk(p).next {
 			if a.chunk(p).grains >= grains {
-				a.unlist(p)
 				return p
 			}
 		}
 	}
-	if p := a.spare; p != 0 {
-		a.spare = 0
-		return p
-	}
-	return a.grow()
+	return 0
 }
 
 func (a *arena) grow() address {
@@ -125,8 +140,11 @@ func (a *arena) grow() address {
 // list makes the grains at p one free chunk.
 func (a *arena) list(p address, grains uint32) {
 	bin := binOf(grains)
+	if used := a.usedBytes.Load(); int64(p/regionGrains-1)*regionBytes > used+used/8 {
+		bin += sizeBins
+	}
 	c := a.chunk(p)
-	c.grains, c.users, c.prev, c.next = grains, 0, 0, a.bins[bin]
+	c.grains, c.users, c.bin, c.prev, c.next = grains, 0, bin, 0, a.bins[bin]
 	if c.next != 0 {
 		a.chunk(c.next).prev = p
 	}
@@ -146,7 +164,7 @@ func (a *arena) unlist(p address) {
 		a.chunk(c.prev).next = c.next
 		return
 	}
-	bin := binOf(c.grains)
+	bin := c.bin
 	if a.bins[bin] = c.next; c.next == 0 {
 		a.filled[bin/64] &^= 1 << (bin % 64)
 	}

@@ -60,10 +60,11 @@ func (m *carrier) moveAll() error {
 // only returns the frozen buffer with the runs of p, which may be nil.
 func (m *carrier) only(p *partition) *layers {
 	l := m.layers
-	l.stack = &stack{loan: l.loan, shelf: &shelf{}}
+	var partitions []*partition
 	if p != nil {
-		l.shelf.partitions = []*partition{p}
+		partitions = []*partition{p}
 	}
+	l.stack = &stack{loan: l.loan, shelf: newShelf(partitions)}
 	return &l
 }
 

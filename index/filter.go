@@ -9,11 +9,11 @@ import (
 )
 
 // A lookup asks the filters of several runs and only one of the leaves, so those of
-// the runs have more bits. A key that is missing passes about one of them in 400,
-// and the leaves' one time in 60.
+// the runs have more bits. A key that is missing passes about one of them in 1,000,
+// and the leaves' one time in 100.
 const (
-	runBitsPerKey  = 14
-	leafBitsPerKey = 9
+	runBitsPerKey  = 16
+	leafBitsPerKey = 10
 
 	lineBytes      = cacheLineBytes
 	maxFilterBytes = regionBytes / 2
@@ -33,6 +33,7 @@ type filter struct {
 	size int // of its lines
 
 	loaded  atomic.Pointer[filterBits]
+	mem     block // of loaded, and set before it
 	damaged atomic.Bool
 	users   int // the shelves that have it; guarded by Tiered.owners
 }
@@ -41,7 +42,6 @@ type filter struct {
 type filterBits struct {
 	lines  []byte
 	probes byte
-	mem    block
 }
 
 func hashKey(key []byte) uint64 { return xxh3.Hash(key) }
@@ -67,7 +67,11 @@ func (f *filterBits) mayHold(hash uint64) bool {
 		return true
 	}
 	line, x, all := f.line(hash), uint32(hash), byte(1)
-	for range f.probes {
+	for i := range f.probes {
+		// An earlier look would often be mispredicted.
+		if i == 4 && all == 0 {
+			break
+		}
 		all &= line[x>>26] >> (x >> 23 % 8)
 		x *= probeStep
 	}
@@ -100,9 +104,9 @@ func (f *filter) check(blob []byte) error {
 // keep puts a checked blob in memory.
 func (f *filter) keep(mem *arena, blob []byte) {
 	const padding = lineBytes - chunkHeadBytes // starts each line on a cache line
-	b := mem.alloc(padding + f.size)
-	copy(b.b[padding:], blob[2:])
-	f.loaded.Store(&filterBits{lines: b.b[padding:], probes: blob[1], mem: b})
+	f.mem = mem.alloc(padding + f.size)
+	copy(f.mem.b[padding:], blob[2:])
+	f.loaded.Store(&filterBits{lines: f.mem.b[padding:], probes: blob[1]})
 }
 
 // loadFilter returns f's bits, or nil if its blob is damaged. A filter only saves

@@ -45,7 +45,7 @@ func (t *Tree) rebuild(l *leaf, run []byte) {
 // makeRoom rebuilds l, splits it if it is large, and returns key's leaf.
 func (t *Tree) makeRoom(l *leaf, key []byte) (*leaf, error) {
 	run := t.scratch.flatten(l)
-	cut := chooseCut(run)
+	cut := chooseCut(run, int(t.splitBytes))
 	if cut == 0 {
 		t.rebuild(l, run)
 		return l, nil
@@ -75,8 +75,8 @@ func (t *Tree) makeRoom(l *leaf, key []byte) (*leaf, error) {
 // chooseCut returns the offset of the entry to split run before, or 0 if it
 // should stay whole. It aims to fill whole blocks with the left half, and near
 // there takes the edge that is highest in the tree, for the shortest fence.
-func chooseCut(run []byte) int {
-	if len(run) <= splitBytes {
+func chooseCut(run []byte, longest int) int {
+	if len(run) <= longest {
 		return 0
 	}
 	const window = 768

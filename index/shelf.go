@@ -2,6 +2,7 @@ package index
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"sort"
 	"sync/atomic"
 
@@ -19,9 +20,11 @@ const (
 type shelf struct {
 	// partitions are in key order. Between them, keys are only in the tree.
 	partitions []*partition
-	weight     weight
-	chunks     int64
-	users      int // the stacks that have it; guarded by Tiered.owners
+	// starts and ends are the partitions' bounds, by longHead.
+	starts, ends []uint64
+	weight       weight
+	chunks       int64
+	users        int // the stacks that have it; guarded by Tiered.owners
 }
 
 // A partition is a span of keys whose latest changes lie in runs above the tree.
@@ -36,7 +39,8 @@ type partition struct {
 	unfiltered bool
 
 	// urged is set by a scan that has had to skip many deleted keys.
-	urged atomic.Bool
+	urged    atomic.Bool
+	gathered atomic.Pointer[sieve]
 }
 
 // A run is some changes to a partition, in key order. Each chunk is a leaf that
@@ -70,6 +74,7 @@ func (p *partition) weight() (sum weight) {
 func newShelf(partitions []*partition) *shelf {
 	s := &shelf{partitions: partitions}
 	for _, p := range partitions {
+		s.starts, s.ends = append(s.starts, longHead(view(p.lo))), append(s.ends, longHead(view(p.hi)))
 		s.weight = s.weight.plus(p.weight())
 		for _, r := range p.runs {
 			s.chunks += int64(len(r.chunks))
@@ -104,20 +109,31 @@ func (s *shelf) around(key []byte, at side) (*partition, span) {
 	return s.partitions[i], r
 }
 
-// find returns key's partition, or nil.
-func (s *shelf) find(key []byte) *partition {
-	lo, hi := 0, len(s.partitions)
-	for lo < hi {
-		if mid := (lo + hi) / 2; s.partitions[mid].lo <= string(key) {
-			lo = mid + 1
-		} else {
-			hi = mid
-		}
+// longHead returns the first eight bytes of s, padded with zeros.
+func longHead(s []byte) uint64 {
+	if len(s) >= 8 {
+		return binary.BigEndian.Uint64(s)
 	}
-	if lo == 0 || string(key) >= s.partitions[lo-1].hi {
+	return head(s)<<32 | head(s[min(4, len(s)):])
+}
+
+// find returns key's partition, or nil. It reads a bound itself only if the heads are equal.
+func (s *shelf) find(key []byte) *partition {
+	if len(s.partitions) == 0 {
 		return nil
 	}
-	return s.partitions[lo-1]
+	h, i := longHead(key), 0
+	for n := len(s.starts); n > 1; n -= n / 2 {
+		_, below := bits.Sub64(h, s.starts[i+n/2], 0)
+		i += n / 2 & (int(below) - 1) // With no branch, none is mispredicted.
+	}
+	if s.starts[i] >= h {
+		i = sort.Search(i+1, func(i int) bool { return s.partitions[i].lo > string(key) }) - 1
+	}
+	if i < 0 || h >= s.ends[i] && string(key) >= s.partitions[i].hi {
+		return nil
+	}
+	return s.partitions[i]
 }
 
 // chunk returns the chunk for a key of the run's partition.

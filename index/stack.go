@@ -25,6 +25,8 @@ type buffer struct {
 	*Tree
 	entries, puts, putBytes atomic.Int64
 	users                   int // the stacks that have it; guarded by Tiered.owners
+	// keys, if set, passes each key that it has. Only the writer may use it until the buffer is frozen.
+	keys *filterBits
 }
 
 // A loan is what readers need while a checkpoint moves changes down into the tree.
@@ -84,7 +86,22 @@ func (b *buffer) memory() int64 {
 	if b == nil {
 		return 0
 	}
-	return b.Stats().ResidentBytes
+	if b.keys == nil {
+		return b.Stats().ResidentBytes
+	}
+	return b.Stats().ResidentBytes + int64(len(b.keys.lines))
+}
+
+// put is [Tree.Put] for an entry whose lengths are checked. It leaves the new entry uncounted.
+func (b *buffer) put(key, loc, buf []byte, hash uint64) (old []byte, replaced bool) {
+	if b.keys != nil {
+		b.keys.add(hash)
+	}
+	old, replaced, _ = b.Put(key, loc, buf) // A buffer reads nothing.
+	if replaced {
+		b.count(key, old, -1)
+	}
+	return old, replaced
 }
 
 // count adds or removes an entry.
@@ -216,7 +233,7 @@ func (x *Tiered) disownShelf(s *shelf) {
 
 func (x *Tiered) disownFilter(f *filter) {
 	f.users--
-	if bits := f.loaded.Load(); f.users == 0 && bits != nil {
-		x.filters.free(bits.mem)
+	if f.users == 0 && f.loaded.Load() != nil {
+		x.filters.free(f.mem)
 	}
 }

@@ -25,6 +25,9 @@ const (
 	buffersInATree    = 160
 	chunkHeapBytes    = leafHeapBytes / 2
 	maxPointDeletions = 1024
+
+	// A buffer's leaves are never saved as they are, and short ones cost less to rebuild.
+	bufferSplitBytes = 2*minPieceBytes + splitSlackBytes
 )
 
 // TieredOptions configures [OpenTiered].

@@ -18,7 +18,7 @@ const (
 )
 
 func seedFilter() []byte {
-	return encodeFilter(nil, []uint64{hashKey([]byte("a1")), hashKey([]byte("b"))}, runBitsPerKey)
+	return encodeFilter(nil, []uint64{hashKey([]byte("a1")), hashKey([]byte("b"))}, 14)
 }
 
 func TestTieredFormat(t *testing.T) {

@@ -272,7 +272,7 @@ func checkTieredCounters(t *testing.T, x *Tiered) {
 	filterBytes := int64(0)
 	count := func(f *filter) {
 		if f != nil && f.loaded.Load() != nil {
-			filterBytes += int64(x.filters.chunk(f.loaded.Load().mem.addr).grains) * grainBytes
+			filterBytes += int64(x.filters.chunk(f.mem.addr).grains) * grainBytes
 		}
 	}
 	for _, p := range x.now.Load().shelf.partitions {

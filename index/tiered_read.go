@@ -7,7 +7,7 @@ import (
 )
 
 // prefetchers is how many goroutines load for one call of Prefetch, at most.
-const prefetchers = 32
+const prefetchers = 96
 
 // A source is a tree as one reader sees it.
 type source struct {
@@ -103,25 +103,29 @@ func (l *layers) get(key, buf []byte) (loc []byte, found bool, err error) {
 	if loc, changed := l.inFresh.change(key, buf); changed {
 		return loc, len(loc) > 0, nil
 	}
-	return l.getOlder(key, buf)
+	return l.getOlder(key, buf, l.shelf.find(key), hashKey(key))
 }
 
-// getOlder is get for a key that the fresh buffer lacks.
-func (l *layers) getOlder(key, buf []byte) (loc []byte, found bool, err error) {
+// getOlder is get for a key that the fresh buffer lacks. p is its partition, if it has one.
+func (l *layers) getOlder(key, buf []byte, p *partition, hash uint64) (loc []byte, found bool, err error) {
 	if l.erased.has(key) {
 		return buf[:0], false, nil
 	}
-	if loc, changed := l.inFrozen.change(key, buf); changed || l.loan != nil && l.loan.erased.has(key) {
-		return loc, len(loc) > 0, nil
+	if frozen := l.frozen(); frozen != nil && frozen.keys.mayHold(hash) {
+		if loc, changed := l.inFrozen.change(key, buf); changed {
+			return loc, len(loc) > 0, nil
+		}
 	}
-	if p := l.shelf.find(key); p != nil {
-		hash := hashKey(key)
-		p.warm(hash)
-		for _, r := range p.runs {
-			if !l.x.runFilter(r).mayHold(hash) {
+	if l.loan != nil && l.loan.erased.has(key) {
+		return buf[:0], false, nil
+	}
+	if p != nil {
+		passed := p.sieve().sift(hash)
+		for i := range p.runs {
+			if !passed.has(i) || !l.x.runFilter(p.runs[i]).mayHold(hash) {
 				continue
 			}
-			chunk := r.chunk(key, holding)
+			chunk := p.runs[i].chunk(key, holding)
 			if err := l.x.base.lock(chunk, false); err != nil {
 				return buf[:0], false, err
 			}
@@ -129,7 +133,7 @@ func (l *layers) getOlder(key, buf []byte) (loc []byte, found bool, err error) {
 				return loc, len(loc) > 0, nil
 			}
 		}
-		if !l.x.leafFilter(p).mayHold(hash) {
+		if !passed.has(len(p.runs)) || !l.x.leafFilter(p).mayHold(hash) {
 			return buf[:0], false, nil
 		}
 	}
@@ -138,23 +142,6 @@ func (l *layers) getOlder(key, buf []byte) (loc []byte, found bool, err error) {
 		return buf[:0], false, err
 	}
 	return leaf.read(key, buf)
-}
-
-// warm reads a key's line of each of p's filters, so that the waits for memory overlap.
-//
-//go:noinline
-func (p *partition) warm(hash uint64) (x byte) {
-	for _, r := range p.runs {
-		if bits := r.filter.loaded.Load(); bits != nil {
-			x += bits.line(hash)[0]
-		}
-	}
-	if p.filter != nil {
-		if bits := p.filter.loaded.Load(); bits != nil {
-			x += bits.line(hash)[0]
-		}
-	}
-	return x
 }
 
 // Get is [Tree.Get].
@@ -214,7 +201,9 @@ func (x *Tiered) Prefetch(keys [][]byte) error {
 func (x *Tiered) atHand(s *stack, key []byte) bool {
 	if p := s.shelf.find(key); p != nil {
 		hash := hashKey(key)
-		p.warm(hash)
+		if p.sieve().sift(hash) == 0 {
+			return true
+		}
 		for _, r := range p.runs {
 			if bits := r.filter.loaded.Load(); bits == nil || bits.mayHold(hash) && !r.chunk(key, holding).isResident() {
 				return false

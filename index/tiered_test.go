@@ -241,3 +241,23 @@ func TestReadersDoNotWaitForALongGroup(t *testing.T) {
 	x.End()
 	want("new")
 }
+
+func TestAShelfFindsKeysWhoseHeadsEqualItsBounds(t *testing.T) {
+	bounds := []string{"", "\x00", "a", "a\x00", "a\x00\x00\x00\x00\x00\x00\x00\x00", "abcde", "longer than", "longer than a head", "z", beyond}
+	for kept := range 1 << (len(bounds) - 1) {
+		var partitions []*partition
+		for i := range len(bounds) - 1 {
+			if kept>>i&1 != 0 {
+				partitions = append(partitions, &partition{span: span{bounds[i], bounds[i+1]}})
+			}
+		}
+		s := newShelf(partitions)
+		for _, bound := range bounds[:len(bounds)-1] {
+			for _, key := range []string{bound, bound + "\x00", bound + "\xff\xff\xff\xff\xff\xff\xff\xff", bound[:len(bound)/2]} {
+				if want, _ := s.around([]byte(key), holding); s.find([]byte(key)) != want {
+					t.Fatalf("with the partitions %b, %q is not found in %v", kept, key, want)
+				}
+			}
+		}
+	}
+}

@@ -75,18 +75,14 @@ func (x *Tiered) Warm(keys [][]byte) {
 		x.base.Warm(keys)
 		return
 	}
-	for _, key := range keys {
-		if p := s.shelf.find(key); p != nil {
-			p.warm(hashKey(key))
-		}
-	}
+	s.warmFilters(keys)
 }
 
-// writesThrough says whether a change to a key that the fresh buffer lacks goes
-// straight into the tree. No tier may hide it there, and its leaf must either be
-// changed already or fit in what a checkpoint may rewrite.
+// writesThrough says whether a change to a key that the fresh buffer lacks, and that has
+// no partition, goes straight into the tree. No tier may hide it there, and its leaf
+// must either be changed already or fit in what a checkpoint may rewrite.
 func (x *Tiered) writesThrough(s *stack, key []byte) bool {
-	if s.loan != nil || s.erased.has(key) || s.shelf.find(key) != nil {
+	if s.loan != nil || s.erased.has(key) {
 		return false
 	}
 	t := x.base
@@ -124,15 +120,16 @@ func (x *Tiered) Delete(key, buf []byte) (old []byte, found bool, err error) {
 // change puts key, or with an empty location deletes it.
 func (x *Tiered) change(key, loc, buf []byte) (old []byte, found bool, err error) {
 	l := x.writersLayers()
-	if x.grouped && len(loc) > 0 && l.fresh != nil && (l.loan != nil || l.shelf.find(key) != nil) {
-		return x.putAbove(&l, key, loc, buf)
+	p := l.shelf.find(key)
+	if x.grouped && len(loc) > 0 && l.fresh != nil && (l.loan != nil || p != nil) {
+		return x.putAbove(&l, p, key, loc, buf)
 	}
 	old, buffered := l.inFresh.change(key, buf)
 	found = len(old) > 0
 	switch {
 	case buffered:
-	case !x.writesThrough(l.stack, key):
-		old, found, err = l.getOlder(key, buf)
+	case p != nil || !x.writesThrough(l.stack, key):
+		old, found, err = l.getOlder(key, buf, p, hashKey(key))
 	case len(loc) == 0:
 		return x.base.Delete(key, buf)
 	default:
@@ -155,14 +152,12 @@ func (x *Tiered) change(key, loc, buf []byte) (old []byte, found bool, err error
 // putAbove is change for a put that is sure to be buffered. It searches the buffer
 // only once, and takes the put back if an older tier cannot be read. So it is only
 // for a group, whose changes no reader sees meanwhile.
-func (x *Tiered) putAbove(l *layers, key, loc, buf []byte) (old []byte, found bool, err error) {
-	b := l.fresh
-	old, buffered, _ := b.Put(key, loc, buf) // The lengths are checked, and a buffer reads nothing.
+func (x *Tiered) putAbove(l *layers, p *partition, key, loc, buf []byte) (old []byte, found bool, err error) {
+	b, hash := l.fresh, hashKey(key)
+	old, buffered := b.put(key, loc, buf, hash)
 	found = len(old) > 0
-	if buffered {
-		b.count(key, old, -1)
-	} else {
-		old, found, err = l.getOlder(key, buf)
+	if !buffered {
+		old, found, err = l.getOlder(key, buf, p, hash)
 	}
 	if err != nil {
 		var damage *DamageError
@@ -203,12 +198,16 @@ func (x *Tiered) freshBuffer() *buffer {
 	s := x.now.Load()
 	if s.fresh == nil {
 		t, _ := Open(nil, nil, 0) // An empty tree reads nothing.
+		t.splitBytes = bufferSplitBytes
 		t.replace(t.top.Load().exact.get().leaf, t.newLeaf(span{"", beyond}, nil, false))
 		if x.grouped {
 			t.Begin()
 		}
 		s = s.clone()
 		s.fresh = &buffer{Tree: t}
+		if len(s.shelf.partitions) > 0 {
+			s.fresh.keys = newBufferFilter(x.bufferBytes())
+		}
 		x.publish(s)
 	}
 	return s.fresh
@@ -216,12 +215,8 @@ func (x *Tiered) freshBuffer() *buffer {
 
 func (x *Tiered) buffer(key, loc []byte) {
 	b := x.freshBuffer()
-	old, replaced, _ := b.Put(key, loc, x.spare) // The lengths are checked, and a buffer reads nothing.
+	x.spare, _ = b.put(key, loc, x.spare, hashKey(key))
 	b.count(key, loc, +1)
-	if replaced {
-		x.spare = old
-		b.count(key, old, -1)
-	}
 }
 
 // DeleteRange removes the keys in [start, end). A nil end is no bound.

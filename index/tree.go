@@ -36,6 +36,7 @@ type Tree struct {
 
 	// The writer's own.
 	generation uint64
+	splitBytes int32
 	scratch    scratch
 	links      [257]link
 	// rewriteBytes sums the leaves that were first changed after generation rewriteAfter.
@@ -58,7 +59,7 @@ func Open(l Loader, root []byte, budgetBytes int64) (*Tree, error) {
 
 // open also returns the directory of the tiers above the tree, if it has any.
 func open(l Loader, root []byte, budgetBytes int64) (t *Tree, directory twins, err error) {
-	t = &Tree{loader: l, generation: 1}
+	t = &Tree{loader: l, generation: 1, splitBytes: splitBytes}
 	t.cache.budgetBytes = budgetBytes
 	t.group.ended.L = &t.group.mu
 	t.flights.slots, t.flights.active = make(chan struct{}, maxLoads), map[any]*flight{}

@@ -205,3 +205,28 @@ func TestArenaReusesAndReturnsMemory(t *testing.T) {
 		t.Errorf("holds %d regions and %d bytes when empty", len(held), a.usedBytes.Load())
 	}
 }
+
+// A budget moves memory from the leaves to the filters and nodes as an index grows.
+func TestArenaReturnsMemoryWhenItsUseFalls(t *testing.T) {
+	rng := newRand(testenv.Seed(t))
+	var a arena
+	defer a.close()
+	blocks := make([]block, 6000)
+	for _, count := range []int{len(blocks), len(blocks) / 4} {
+		for _, b := range blocks[count:] {
+			a.free(b)
+		}
+		blocks = blocks[:count]
+		for range 3 {
+			rng.Shuffle(count, func(i, j int) { blocks[i], blocks[j] = blocks[j], blocks[i] })
+			for i := range blocks {
+				a.free(blocks[i])
+				blocks[i] = a.alloc(8<<10 + rng.IntN(8<<10))
+			}
+		}
+	}
+	held := slices.DeleteFunc(slices.Clone(a.regions), func(r region) bool { return r.mem == nil })
+	if used := a.usedBytes.Load(); int64(len(held))*regionBytes > used*5/4+2*regionBytes {
+		t.Errorf("holds %d regions for %d bytes in use", len(held), used)
+	}
+}

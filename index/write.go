@@ -70,12 +70,12 @@ func (t *Tree) resize(l *leaf, size int) {
 // crowded reports whether l should be rebuilt before it takes another change.
 func (t *Tree) crowded(l *leaf) bool {
 	if l.sharedBase && t.mem.isShared(l.base.block) {
-		return l.delta.bytes() > sharedDeltaBytes || l.size > splitBytes+sharedDeltaBytes
+		return l.delta.bytes() > sharedDeltaBytes || l.size > t.splitBytes+sharedDeltaBytes
 	}
 	if l.sharedBase {
 		l.sharedBase = false
 	}
-	return l.delta.bytes() > deltaBytes || l.size > splitBytes+splitSlackBytes
+	return l.delta.bytes() > deltaBytes || l.size > t.splitBytes+splitSlackBytes
 }
 
 // Delete removes key, and appends its location to buf[:0]. After an error no

@@ -33,6 +33,9 @@ func child(text string) error {
 		return err
 	}
 	if t.Profile != "" {
+		if err := os.MkdirAll(t.Profile, 0o750); err != nil {
+			return err
+		}
 		file, err := os.Create(filepath.Join(t.Profile, t.Store+"-"+t.Phase+".prof"))
 		if err == nil {
 			err = pprof.StartCPUProfile(file)
