@@ -253,5 +253,5 @@ func (m *carrier) push(s *step) error {
 			}
 		}
 	}
-	return m.spillIfLarge(s.hi, 1)
+	return m.spillIfLarge(view(s.hi), 1)
 }

@@ -41,23 +41,77 @@ func (m *carrier) moveDown(w *window) error {
 
 // applySpilling is apply within the budget, though each change may touch a leaf of its own.
 func (m *carrier) applySpilling(items []Item) error {
-	const step = 16
-	for ; len(items) > 0; items = items[min(step, len(items)):] {
+	for len(items) > 0 {
 		// A second try starts from the same item, and the leaves before the fence have theirs.
-		for len(items) > 0 && string(items[0].Key) < m.t.spilled {
+		if string(items[0].Key) < m.t.spilled {
 			items = items[1:]
+			continue
 		}
-		if len(items) == 0 {
-			break
-		}
-		if err := m.spillIfLarge(string(items[0].Key), 2); err != nil {
+		if err := m.spillIfLarge(items[0].Key, 2); err != nil {
 			return err
 		}
-		if err := m.t.apply(items[:min(step, len(items))]); err != nil {
+		done, err := m.t.applySome(items)
+		if err != nil {
 			return err
 		}
+		items = items[done:]
 	}
 	return nil
+}
+
+// applySome applies the first of some items in key order, and as many more as can go with it.
+func (t *Tree) applySome(items []Item) (done int, err error) {
+	// Fewer puts cost less in the leaf's delta. More bytes could call for a second split.
+	const fewPuts, mostBytes = 24, 2 * minPieceBytes
+	extent, _ := t.extent(items[0].Key)
+	for size := 0; done < len(items); done++ {
+		item := &items[done]
+		size += entryOverheadBytes + len(item.Key) + len(item.Loc)
+		if len(item.Loc) == 0 || size > mostBytes || string(item.Key) >= extent.hi {
+			break
+		}
+	}
+	if done < fewPuts {
+		done = max(done, 1)
+		return done, t.apply(items[:done])
+	}
+	return done, t.putTogether(items[:done])
+}
+
+// putTogether rebuilds a leaf once for many puts, which all belong in it.
+func (t *Tree) putTogether(items []Item) error {
+	l, err := t.lockForWriter(items[0].Key)
+	if err != nil {
+		return err
+	}
+	c, e, last := &t.scratch.cursor, &t.scratch.encoder, items[len(items)-1].Key
+	if string(last) >= l.hi { // A page that was taken for damaged has been read after all.
+		l.mu.Unlock()
+		return t.apply(items)
+	}
+	e.reset(l.lo)
+	for c.seek(l, view(l.lo)); c.next(); {
+		order := 1
+		for ; len(items) > 0 && order > 0; items = items[1:] {
+			if order = bytes.Compare(c.key, items[0].Key); order < 0 {
+				break
+			}
+			e.add(items[0].Key, items[0].Loc)
+		}
+		if order != 0 {
+			e.add(c.key, c.loc)
+		}
+	}
+	l.mu.Unlock()
+	for _, item := range items {
+		e.add(item.Key, item.Loc)
+	}
+	next := t.newLeaf(l.span, e.out, l.lossy)
+	t.replace(l, next)
+	if next.size > t.splitBytes {
+		_, err = t.makeRoom(next, last)
+	}
+	return err
 }
 
 // apply puts each item, or deletes it if its location is empty.
@@ -119,13 +173,13 @@ func (t *Tree) recordLoss(w *window) error {
 }
 
 // spillIfLarge spills the leaves before key's, if the changed ones take this many times their share.
-func (m *carrier) spillIfLarge(key string, times int64) error {
+func (m *carrier) spillIfLarge(key []byte, times int64) error {
 	t := m.t
 	budget := t.cache.budgetBytes
-	if budget == 0 || key == beyond || t.dirtyBytes.Load()-m.unspilledBytes <= times*max(budget/spillShare, minSpillBytes) {
+	if budget == 0 || string(key) == beyond || t.dirtyBytes.Load()-m.unspilledBytes <= times*max(budget/spillShare, minSpillBytes) {
 		return nil
 	}
-	r, _ := t.extent(view(key))
+	r, _ := t.extent(key)
 	s := t.Snapshot()
 	defer s.Release()
 	v := saving{Snapshot: s, scratch: m.scratch, w: m.w}

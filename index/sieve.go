@@ -1,5 +1,7 @@
 package index
 
+import "sync/atomic"
+
 // Most keys that a write looks up are new, and lie in no tier. The types here say
 // so with few waits for main memory. Nothing of them is stored.
 
@@ -8,6 +10,8 @@ package index
 type sieve struct {
 	count   int
 	filters [maxRuns + 1]filterBits
+	// cleared has some hashes that pass no filter, or zeros. The filters never change, so neither does that.
+	cleared [64]atomic.Uint64
 }
 
 // sieve returns nil until all of p's filters are in memory.
@@ -46,6 +50,9 @@ func (s *sieve) sift(hash uint64) (passed suspects) {
 	if s == nil {
 		return ^suspects(0)
 	}
+	if s.hasCleared(hash) {
+		return 0
+	}
 	s.warm(hash)
 	for i := range s.count {
 		if s.filters[i].mayHold(hash) {
@@ -53,6 +60,19 @@ func (s *sieve) sift(hash uint64) (passed suspects) {
 		}
 	}
 	return passed
+}
+
+func (s *sieve) slot(hash uint64) *atomic.Uint64 { return &s.cleared[hash%uint64(len(s.cleared))] }
+
+func (s *sieve) hasCleared(hash uint64) bool { return hash != 0 && s.slot(hash).Load() == hash }
+
+// clear says whether no filter passes a key, and remembers it for the write that is to come.
+func (s *sieve) clear(hash uint64) bool {
+	if s.sift(hash) != 0 {
+		return false
+	}
+	s.slot(hash).Store(hash)
+	return true
 }
 
 // warm reads a key's line of each filter, so that the waits for memory overlap.
@@ -72,25 +92,56 @@ func newBufferFilter(bufferBytes int64) *filterBits {
 	return &filterBits{lines: make([]byte, (bufferBytes/share/lineBytes+1)*lineBytes), probes: probes}
 }
 
+// A sifting is up to lanes keys on their way through the filters, in step.
+type sifting struct {
+	hashes [lanes]uint64
+	// sieves has nil for a key that has none, or that is cleared already.
+	sieves [lanes]*sieve
+}
+
+// begin reads ahead what the keys' sieves will look at.
+func (g *sifting) begin(s *shelf, keys [][]byte) {
+	*g = sifting{}
+	for i, key := range keys {
+		if p := s.find(key); p != nil {
+			g.hashes[i], g.sieves[i] = hashKey(key), p.sieve()
+		}
+	}
+	for i, sieve := range g.sieves {
+		if sieve != nil && sieve.hasCleared(g.hashes[i]) {
+			g.sieves[i] = nil
+		}
+	}
+	for i, sieve := range g.sieves {
+		if sieve != nil {
+			sieve.warm(g.hashes[i])
+		}
+	}
+}
+
+// Foresee is an optional hint that these keys will soon be put or deleted. It does a part
+// of that work on the caller's goroutine, beside the writer, and reads no blob.
+func (x *Tiered) Foresee(keys [][]byte) {
+	s := x.pin()
+	defer x.unpin(s)
+	var g sifting
+	for ; len(keys) > 0; keys = keys[min(lanes, len(keys)):] {
+		g.begin(s.shelf, keys[:min(lanes, len(keys))])
+		for i, sieve := range g.sieves {
+			sieve.clear(g.hashes[i])
+		}
+	}
+}
+
 // warmFilters is [Tiered.Warm] for the filters.
 func (s *stack) warmFilters(keys [][]byte) {
+	var g sifting
 	for ; len(keys) > 0; keys = keys[min(lanes, len(keys)):] {
-		var hashes [lanes]uint64
-		var sieves [lanes]*sieve
-		some := keys[:min(lanes, len(keys))]
-		for i, key := range some {
-			if p := s.shelf.find(key); p != nil {
-				hashes[i], sieves[i] = hashKey(key), p.sieve()
-			}
-		}
-		for i, sieve := range sieves[:len(some)] {
-			if sieve != nil {
-				sieve.warm(hashes[i])
-			}
-		}
+		count := min(lanes, len(keys))
+		g.begin(s.shelf, keys[:count])
 		for _, b := range [...]*buffer{s.fresh, s.frozen()} {
 			if b != nil && b.keys != nil {
-				b.keys.warm(hashes[:len(some)])
+				b.keys.warm(g.hashes[:count])
 			}
 		}
 	}

@@ -117,6 +117,7 @@ func (r *tieredTrial) write(putShare int) {
 	if r.rng.IntN(10) == 0 {
 		r.x.Begin()
 		defer r.x.End()
+		r.x.Foresee([][]byte{key, r.nearKey(), nil})
 		r.x.Warm([][]byte{key, r.nearKey(), nil})
 	}
 	var loc []byte

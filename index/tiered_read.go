@@ -201,7 +201,7 @@ func (x *Tiered) Prefetch(keys [][]byte) error {
 func (x *Tiered) atHand(s *stack, key []byte) bool {
 	if p := s.shelf.find(key); p != nil {
 		hash := hashKey(key)
-		if p.sieve().sift(hash) == 0 {
+		if p.sieve().clear(hash) {
 			return true
 		}
 		for _, r := range p.runs {

@@ -31,6 +31,7 @@ type commit struct {
 	urgent bool
 
 	// These are set once it has closed.
+	keys    [][]byte
 	blocks  []byte
 	reqs    []blockdev.Request
 	pointer []byte
@@ -104,7 +105,7 @@ func (c *commit) encodeRecords() {
 	fields := c.fields
 	for i, d := range c.drafts {
 		r := journal.Record{Kind: d.kind, Key: fields[:d.keyLen], Arg: fields[d.keyLen:][:d.argLen]}
-		fields = fields[len(r.Key)+len(r.Arg):]
+		fields, c.keys = fields[len(r.Key)+len(r.Arg):], append(c.keys, r.Key)
 		if d.inlineLen > 0 {
 			c.pointer = datazone.AppendInline(c.pointer[:0], fields[:d.inlineLen])
 			r.Pointer, fields = c.pointer, fields[d.inlineLen:]
@@ -128,6 +129,6 @@ func (c *commit) reset() {
 	}
 	*c = commit{
 		Commit: store.Commit{Commit: journal.Commit{Records: c.Records[:0]}, Stage: c.Stage, Slots: c.Slots[:0], Note: c.Note[:0]},
-		drafts: c.drafts[:0], fields: c.fields[:0], reqs: c.reqs[:0], pointer: c.pointer,
+		drafts: c.drafts[:0], fields: c.fields[:0], keys: c.keys[:0], reqs: c.reqs[:0], pointer: c.pointer,
 	}
 }

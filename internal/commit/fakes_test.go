@@ -82,6 +82,8 @@ func (r *rig) Commit([]blockdev.Request) error {
 	return <-result
 }
 
+func (*rig) Foresee([][]byte) (stop func()) { return func() {} }
+
 func (r *rig) Apply(c *store.Commit) (int64, error) {
 	records, err := journal.ParseRecords(nil, c.Records, store.MaxKeyBytes)
 	if err != nil {

@@ -53,6 +53,7 @@ type Config struct {
 		Commit(reqs []blockdev.Request) error
 	}
 	Store interface {
+		Foresee(keys [][]byte) (stop func())
 		Apply(c *store.Commit) (dirty int64, err error)
 	}
 
@@ -236,6 +237,7 @@ func (p *Pipeline) sender() {
 func (p *Pipeline) send(c *commit, handOn bool) {
 	c.reqs = p.cfg.Space.Place(&c.Stage, c.Promised, c.reqs)
 	c.encodeRecords()
+	stopForeseeing := p.cfg.Store.Foresee(c.keys)
 	p.number(c)
 
 	// Values and journal blocks travel together, in one round trip. If power
@@ -251,6 +253,7 @@ func (p *Pipeline) send(c *commit, handOn bool) {
 		p.halt()
 	}
 
+	stopForeseeing()
 	writes := c.writes()
 	c.reset()
 	p.mu.Lock()
