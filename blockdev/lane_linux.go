@@ -3,6 +3,7 @@ package blockdev
 import (
 	"errors"
 	"io"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -43,6 +44,8 @@ type call struct {
 	waiting []Request // not yet in a slot
 	left    int       // not yet completed
 	err     error
+	// pollable says that it is a small write with the queue to itself. See [streak].
+	pollable, polled bool
 	// next links the calls that wait in line.
 	next *call
 	// done is signalled if the call went through the pump.
@@ -98,13 +101,24 @@ func (l *lane) inFlight() int { return len(l.slots) - len(l.free) }
 
 func (l *lane) idle() bool { return l.inFlight() == 0 && l.starved.first == nil }
 
-// run carries out one call. It stays in the kernel until all that it sent has completed.
-func (l *lane) run(c *call) {
+// run carries out one call, and says how long that took. Its thread does nothing else meanwhile.
+func (l *lane) run(c *call) time.Duration {
+	start := time.Now()
 	l.starved.add(c)
+	if c.polled {
+		// Outside a system call, the thread could be given to another goroutine.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+	}
 	for l.finished.take() == nil {
 		l.fill()
-		l.exchange(l.inFlight())
+		if c.polled && time.Since(start) < maxPoll {
+			l.exchange(0)
+		} else {
+			l.exchange(l.inFlight())
+		}
 	}
+	return time.Since(start)
 }
 
 // fill gives the free slots to the oldest calls.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"time"
 )
 
 const (
@@ -33,8 +34,10 @@ type queue struct {
 	// soloReads is how many lanes may be in use before a read goes to the pump. A
 	// goroutine in a system call keeps one of Go's processors from other work.
 	soloReads int
-	all       []*lane
-	bell      bell
+	// mayPoll says that polling would leave a processor for the rest of the program.
+	mayPoll bool
+	all     []*lane
+	bell    bell
 	// shared is the pump's lane.
 	shared *lane
 	pumps  sync.WaitGroup
@@ -43,7 +46,8 @@ type queue struct {
 
 	mu sync.Mutex
 	// solo holds the lanes that nobody is using.
-	solo []*lane
+	solo   []*lane
+	streak streak
 	// inbox holds the calls that the pump has yet to see, and unseen counts them.
 	inbox  line
 	unseen int
@@ -59,7 +63,8 @@ func newQueue(f *os.File, aio bool) (*queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &queue{aio: aio, bell: b, soloReads: max(1, runtime.GOMAXPROCS(0)/2)}
+	processors := runtime.GOMAXPROCS(0)
+	q := &queue{aio: aio, bell: b, soloReads: max(1, processors/2), mayPoll: min(processors, runtime.NumCPU()) > 1}
 	q.pumpFunc = q.pump
 	for n := range soloLanes + 1 {
 		depth, b := soloDepth, noBell
@@ -109,8 +114,7 @@ func (q *queue) do(dir direction, reqs []Request) error {
 	own, start, wake := q.place(c)
 	switch {
 	case own != nil:
-		own.run(c)
-		q.giveBack(own)
+		q.giveBack(own, c, own.run(c))
 		return c.err
 	case start:
 		q.pumps.Add(1)
@@ -127,6 +131,12 @@ func (q *queue) do(dir direction, reqs []Request) error {
 func (q *queue) place(c *call) (own *lane, start, wake bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	alone := len(q.solo) == soloLanes && !q.pumping
+	if !alone {
+		q.streak.note(false)
+	}
+	c.pollable = alone && q.mayPoll && c.smallWrite()
+	c.polled = c.pollable && q.streak.polls()
 	// A read joins a crowd where there is one, and leaves the lanes to the writes.
 	if last := len(q.solo) - 1; last >= 0 && (c.dir != reading || !q.pumping && soloLanes-len(q.solo) < q.soloReads) {
 		own, q.solo = q.solo[last], q.solo[:last]
@@ -144,9 +154,12 @@ func (q *queue) place(c *call) (own *lane, start, wake bool) {
 	return nil, start, wake
 }
 
-func (q *queue) giveBack(l *lane) {
+func (q *queue) giveBack(l *lane, c *call, took time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if c.pollable {
+		q.streak.note(took < maxPoll)
+	}
 	q.solo = append(q.solo, l)
 }
 
