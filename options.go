@@ -141,7 +141,7 @@ type RestoreOptions struct {
 	Logger *slog.Logger
 	// Progress, if set, is called as bytes of keys and values are stored.
 	Progress func(done, total int64)
-	// IndexBytes is as in [Options], but zero means 64 MiB: a restore gains nothing from more.
+	// IndexBytes is as in [Options], but 64 MiB is the default and the most: a restore gains nothing from more.
 	IndexBytes int64
 }
 

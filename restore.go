@@ -29,7 +29,8 @@ func restore(ctx context.Context, path string, r io.Reader, opts RestoreOptions)
 	if err != nil {
 		return err
 	}
-	openOpts := Options{Size: opts.Size, Mode: opts.Mode, Assume: opts.Assume, Logger: opts.Logger, IndexBytes: cmp.Or(opts.IndexBytes, onePassIndexBytes)}
+	indexBytes := min(cmp.Or(opts.IndexBytes, onePassIndexBytes), onePassIndexBytes)
+	openOpts := Options{Size: opts.Size, Mode: opts.Mode, Assume: opts.Assume, Logger: opts.Logger, IndexBytes: indexBytes}
 	e, err := open(path, openOpts, superblock.Restoring)
 	if volume.Missing(path, err) {
 		if opts.Size == 0 {

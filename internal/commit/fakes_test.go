@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
@@ -28,7 +29,9 @@ type rig struct {
 
 	fakes sync.Mutex
 	// slow makes each commit stay at the device until the test completes it.
-	slow     bool
+	slow bool
+	// sweeping says that the space of a range delete is being freed, which never ends.
+	sweeping bool
 	atDevice []chan error
 	applied  []appliedCommit
 	// applyErr and dirty are what the store returns.
@@ -83,6 +86,12 @@ func (r *rig) Commit([]blockdev.Request) error {
 }
 
 func (*rig) Foresee([][]byte) (stop func()) { return func() {} }
+
+func (r *rig) YieldToSweeps(limit time.Duration) {
+	if r.sweeping {
+		time.Sleep(limit)
+	}
+}
 
 func (r *rig) Apply(c *store.Commit) (int64, error) {
 	records, err := journal.ParseRecords(nil, c.Records, store.MaxKeyBytes)

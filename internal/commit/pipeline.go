@@ -54,6 +54,7 @@ type Config struct {
 	}
 	Store interface {
 		Foresee(keys [][]byte) (stop func())
+		YieldToSweeps(limit time.Duration)
 		Apply(c *store.Commit) (dirty int64, err error)
 	}
 
@@ -238,7 +239,9 @@ func (p *Pipeline) send(c *commit, handOn bool) {
 	c.reqs = p.cfg.Space.Place(&c.Stage, c.Promised, c.reqs)
 	c.encodeRecords()
 	stopForeseeing := p.cfg.Store.Foresee(c.keys)
-	p.number(c)
+	if brake := p.number(c); brake > 0 {
+		p.cfg.Store.YieldToSweeps(brake)
+	}
 
 	// Values and journal blocks travel together, in one round trip. If power
 	// fails between them, recovery finds it out from the values' hashes.
@@ -284,8 +287,8 @@ func (p *Pipeline) closeOpen() *commit {
 }
 
 // number gives a commit its journal blocks. Only now is it known how many: a pointer's
-// length depends on where its value was placed.
-func (p *Pipeline) number(c *commit) {
+// length depends on where its value was placed. It returns the commit's [brake].
+func (p *Pipeline) number(c *commit) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.Seq, c.Epoch, c.Confirmed = p.tail.next, p.tail.epoch, p.tail.applied
@@ -293,6 +296,7 @@ func (p *Pipeline) number(c *commit) {
 	invariant.Check(p.tail.used() <= p.ring().Blocks, "the journal does not run over what the checkpoint lacks")
 	p.placing = false
 	p.nudge()
+	return brake(int64(p.tail.next-c.Seq), p.tail.used(), p.ring().Blocks)
 }
 
 // finish has a commit applied in its turn, and says whether it is acknowledged.

@@ -63,6 +63,34 @@ func TestCommitsAreAppliedInOrderHoweverTheDeviceEndsThem(t *testing.T) {
 	})
 }
 
+func TestPastHalfOfTheJournalCommitsYieldToASweep(t *testing.T) {
+	inBubble(t, false, func(t *testing.T, r *rig) {
+		r.sweeping = true
+		for n := 1; n <= ringBlocks/2+3; n++ {
+			start := time.Now()
+			id, err := r.tryWrite(true, "a")
+			if took := time.Since(start); err != nil || r.Acknowledged() != id || took > 0 != (n > ringBlocks/2) {
+				t.Fatalf("commit %d took %v, and returns %v", n, took, err)
+			}
+		}
+	})
+}
+
+func TestTheBrakeStretchesAJournalOverALongSweep(t *testing.T) {
+	const ring = 16384
+	var total, last time.Duration
+	for used := int64(1); used <= ring*3/4; used++ {
+		wait := brake(1, used, ring)
+		if wait < last || wait > 20*time.Millisecond {
+			t.Fatalf("at block %d a commit waits %v, and the one before %v", used, wait, last)
+		}
+		total, last = total+wait, wait
+	}
+	if total < 5*time.Second || brake(1, ring, ring) != last {
+		t.Errorf("three quarters of the journal last %v, and its last block waits %v", total, brake(1, ring, ring))
+	}
+}
+
 func TestOnlyACommitWithABatchIsAtomic(t *testing.T) {
 	inBubble(t, false, func(t *testing.T, r *rig) {
 		r.write("a")

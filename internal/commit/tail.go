@@ -35,6 +35,18 @@ func (t *tail) advance(c *commit, dirty int64) {
 // settled is the last block that two commits or a checkpoint confirm.
 func (t *tail) settled() uint64 { return max(t.confirmed[1], t.checkpointed) }
 
+// brake is how long a commit of some blocks holds back while the space of a range delete
+// is being freed. No checkpoint can begin until then, so at full speed writers would fill
+// the journal and stand still. Past half of it, each takes longer as less is left, and
+// the last quarter is meant for the checkpoint.
+func brake(blocks, used, ring int64) time.Duration {
+	const stretch, longest = time.Second, 20 * time.Millisecond
+	if used <= ring/2 {
+		return 0
+	}
+	return min(stretch*time.Duration(blocks)/time.Duration(max(ring*3/4-used, 1)), longest)
+}
+
 // A Backlog is what a checkpoint would relieve the pipeline of.
 type Backlog struct {
 	// Unsaved says that some commit has been applied since the last checkpoint.

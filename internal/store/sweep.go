@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
@@ -155,15 +156,35 @@ func (s *Store) swept(err error) error {
 // AwaitSweeps returns once the totals and the free space show the range deletes that
 // have been applied so far.
 func (s *Store) AwaitSweeps() {
-	if s.sweeping.Load() == 0 {
-		return
-	}
-	s.takeTurn()
-	sweeps := slices.Clone(s.sweeps)
-	s.endTurn()
-	for _, w := range sweeps {
+	for _, w := range s.sweepsNow() {
 		<-w.done
 	}
+}
+
+// YieldToSweeps is AwaitSweeps, for no longer than limit.
+func (s *Store) YieldToSweeps(limit time.Duration) {
+	sweeps := s.sweepsNow()
+	if len(sweeps) == 0 {
+		return
+	}
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	for _, w := range sweeps {
+		select {
+		case <-w.done:
+		case <-timer.C:
+			return
+		}
+	}
+}
+
+func (s *Store) sweepsNow() []*sweep {
+	if s.sweeping.Load() == 0 {
+		return nil
+	}
+	s.takeTurn()
+	defer s.endTurn()
+	return slices.Clone(s.sweeps)
 }
 
 // takeSweptTurn takes the turn at a moment when the ledger agrees with the index. It

@@ -153,6 +153,28 @@ func TestCrashWhileAFileGrowsByItself(t *testing.T) {
 	})
 }
 
+// The volume starts nearly full, so its index has room for runs only as it grows.
+func TestCrashWhileAFileWithRunsGrows(t *testing.T) {
+	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
+		t.Parallel()
+		for round, met := uint64(0), false; round < rounds(1) || !met; round++ {
+			if round == rounds(1)+20 {
+				t.Fatal("no cut finds runs on a volume that has grown")
+			}
+			tr := newTrial(t, r, tiersRun.withIndexBudget().withRoom(256<<10), seed+round)
+			tr.onFile()
+			opts := tr.options()
+			opts.MaxSize = 64 * mib
+			cuts, s, err := tr.beside(opts, cutter{skip: 0.99}, func(*workload) error { return nil })
+			must(t, err)
+			if s.RefusedFull > 0 {
+				t.Fatalf("%d writes were refused, in %d bytes", s.RefusedFull, s.Space.Total)
+			}
+			met = met || slices.ContainsFunc(cuts, func(c cut) bool { return hasRuns(c.disk) && sizeOf(t, c.disk) > 16*mib })
+		}
+	})
+}
+
 // The second growth frees the blocks of the journal that it copies.
 func TestCrashWhileAnUnreplayedJournalMoves(t *testing.T) {
 	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
