@@ -13,7 +13,8 @@
 //
 // Get takes no lock. It copies a value out, and then checks that the ring's tail has
 // not passed it. A writer moves the tail before it reuses the bytes, so a copy that
-// passes that check is whole. A shard's lock orders its writers.
+// passes that check is whole. A shard has one writer at a time. That one may be copying
+// a large value, so no other waits for it: a key names its bytes, and a change left out is harmless.
 package cache
 
 import (
@@ -95,10 +96,10 @@ func (c *Cache) Get(key Key, buf []byte) (value []byte, hit bool) {
 	return nil, false
 }
 
-// Add copies a value in, unless it would push out too much.
+// Add copies a value in, unless it would push out too much or its shard is busy.
 func (c *Cache) Add(key Key, value []byte) { c.shardOf(key).add(key, value) }
 
-// Remove forgets a value, and says whether it was there.
+// Remove forgets a value, unless its shard is busy, and says whether it did.
 func (c *Cache) Remove(key Key) bool { return c.shardOf(key).remove(key) }
 
 // Counts returns how many calls of Get hit and missed.

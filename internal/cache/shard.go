@@ -80,7 +80,9 @@ func (s *shard) mixedOf(sl slot) uint64 {
 }
 
 func (s *shard) remove(key Key) bool {
-	s.mu.Lock()
+	if !s.mu.TryLock() {
+		return false
+	}
 	defer s.mu.Unlock()
 	p, known := s.find(key)
 	if known {
@@ -97,10 +99,9 @@ func (s *shard) forget(p *place) {
 
 func (s *shard) add(key Key, value []byte) {
 	need, mixed := footprint(int64(len(value))), key.mixed()
-	if need > s.main.length/4 {
+	if need > s.main.length/4 || !s.mu.TryLock() {
 		return
 	}
-	s.mu.Lock()
 	defer s.mu.Unlock()
 	if _, known := s.find(key); known {
 		return

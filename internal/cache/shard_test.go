@@ -27,12 +27,16 @@ func TestMemoryIsTakenAsItFills(t *testing.T) {
 	}
 }
 
-func TestGetWaitsForNoWriter(t *testing.T) {
+func TestNoCallWaitsForAWriter(t *testing.T) {
 	c := New(1 << 20)
 	defer c.Close()
 	c.Add(Key{Hash: 1}, []byte("v"))
 	c.shards[0].mu.Lock()
 	defer c.shards[0].mu.Unlock()
+	c.Add(Key{Hash: 2}, []byte("w"))
+	if c.Remove(Key{Hash: 1}) {
+		t.Error("a value was removed beside another writer")
+	}
 	if value, _ := c.Get(Key{Hash: 1}, nil); string(value) != "v" {
 		t.Errorf("got %q", value)
 	}

@@ -113,10 +113,13 @@ func takesLong(records []journal.Record) bool {
 	return work >= longWork
 }
 
+// maxRecachedBytes bounds a copy that later commits wait for.
+const maxRecachedBytes = 8 << 10
+
 // recache keeps a key that is read often in the cache when it is overwritten.
 func (s *Store) recache(c *Commit) {
 	for _, r := range s.state.replaced {
-		if value := c.Stage.Value(c.Slots[r.record]); value != nil && s.cache.Remove(r.old) {
+		if value := c.Stage.Value(c.Slots[r.record]); value != nil && s.cache.Remove(r.old) && len(value) <= maxRecachedBytes {
 			s.cache.Add(cacheKey(&s.state.pointers[r.record]), value)
 		}
 	}
