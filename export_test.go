@@ -33,5 +33,11 @@ func ShortenLease(tb testing.TB, lease time.Duration) {
 // Checkpoint makes one now.
 func (e *Engine) Checkpoint() error { return e.checkpoints.Save(nil) }
 
+// NearlyBlocked says that a few more commits would have to wait for a checkpoint.
+func (e *Engine) NearlyBlocked() bool {
+	b := e.intake.Backlog()
+	return b.Ring-b.Used < 128 || b.Dirty > 95
+}
+
 // HoldCheckpoints keeps any from starting until release is called.
 func (e *Engine) HoldCheckpoints() (release func()) { return e.checkpoints.Pause() }

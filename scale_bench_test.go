@@ -124,8 +124,7 @@ func runJob(b *testing.B, job, shape, path string, keys int) {
 	switch job {
 	case "crash":
 		e.HoldCheckpoints()
-		full := e.Stats().Space.Journal - 512<<10
-		putKeys(b, e, shape, func(int) int { return rand.IntN(keys) }, func(int) bool { return e.Stats().JournalUsedBytes < full })
+		putKeys(b, e, shape, func(int) int { return rand.IntN(keys) }, func(int) bool { return !e.NearlyBlocked() })
 	case "budget":
 		readEveryKey(b, e, shape, keys)
 	default:
