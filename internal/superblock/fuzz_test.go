@@ -33,6 +33,8 @@ func FuzzHeader(f *testing.F) {
 	for _, s := range []Superblock{sample(), older, other, older.Grown(8 * MinBlocks)} {
 		f.Add([]byte(Label), encoded(sample())[:128], encoded(s)[:144], true)
 	}
+	grown := sample()
+	f.Add([]byte(Label), []byte{}, encoded(grown.Grown(8 * MinBlocks))[:144], true)
 	f.Add([]byte{}, []byte(magic), []byte{}, false)
 	f.Fuzz(func(t *testing.T, label, first, second []byte, reseal bool) {
 		disk := memdisk.New(MinBlocks)
@@ -58,6 +60,7 @@ func FuzzHeader(f *testing.F) {
 			t.Fatalf("accepted %+v, %v", s, err)
 		}
 		s.Blocks, s.JournalBlocks = MinBlocks, min(s.JournalBlocks, MinBlocks/4) // The third copy must lie on this disk.
+		s.Moved = Moved{DataStart: min(s.Moved.DataStart, MinBlocks/4), JournalStart: min(s.Moved.JournalStart, MinBlocks/2)}
 		if err := Write(disk, &s, h.Stale()); err != nil {
 			t.Fatal(err)
 		}
