@@ -21,7 +21,7 @@ import (
 func (r rig) cutsWhileMoving(t *testing.T, seed uint64) (cuts []cut, kept model) {
 	disk, kept := r.format(t, seed), model{}
 	for n := range 900 {
-		kept[fmt.Sprintf("%06d%s", n, noise[n:][:200])] = strings.Repeat(fmt.Sprintf("%05d", n), 300) // No block of these begins as a leaf does.
+		kept[fmt.Sprintf("%06d%s", n, noise[n:][:200])] = string(noise[n:][:1500])
 	}
 	var thinning untorn.Batch
 	must(t, with(disk, r.options(), kept.store))
@@ -49,19 +49,37 @@ func (r rig) cutsWhileMoving(t *testing.T, seed uint64) (cuts []cut, kept model)
 	return cuts, kept
 }
 
-// leavesOfReplay returns where the leaves are that a disk's recovery reads.
+// leavesOfReplay returns where the leaves are that a disk's recovery reads. It also reads
+// the blocks of values that never arrived, where an old leaf may still lie. But a listing,
+// which has no memory to keep a leaf in, does not read those again.
 func (r rig) leavesOfReplay(disk *simdisk.Disk) (offsets []int64, err error) {
 	var mu sync.Mutex
+	inOpen, opened := map[int64]bool{}, false
 	scout, opts := disk.Kill(0), r.options()
-	opts.ReadOnly = true
+	opts.ReadOnly, opts.IndexBytes = true, 1
 	scout.Watch(func(op simdisk.Op) {
-		if op.Kind == simdisk.Read && op.Done && scout.Peek(op.Offset, 1)[0] == 'L' {
-			mu.Lock()
-			defer mu.Unlock()
+		if op.Kind != simdisk.Read || !op.Done || scout.Peek(op.Offset, 1)[0] != 'L' {
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if !opened {
+			inOpen[op.Offset] = true
+		} else if inOpen[op.Offset] {
 			offsets = append(offsets, op.Offset)
 		}
 	})
-	err = with(scout, opts, func(*untorn.Engine) error { return nil })
+	err = with(scout, opts, func(e *untorn.Engine) error {
+		mu.Lock()
+		opened = true
+		mu.Unlock()
+		for _, err := range e.List(untorn.ListOptions{}) {
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	slices.Sort(offsets)
 	return offsets, err
 }
