@@ -165,7 +165,7 @@ func TestCrashWhileAFileWithRunsGrows(t *testing.T) {
 			tr.onFile()
 			opts := tr.options()
 			opts.MaxSize = 64 * mib
-			cuts, s, err := tr.beside(opts, cutter{skip: 0.99}, func(*workload) error { return nil })
+			cuts, s, err := tr.beside(opts, cutter{skip: 0.99, keen: inHeader}, func(*workload) error { return nil })
 			must(t, err)
 			if s.RefusedFull > 0 {
 				t.Fatalf("%d writes were refused, in %d bytes", s.RefusedFull, s.Space.Total)
