@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -149,7 +150,9 @@ type tieredRace struct {
 func (r *tieredRace) write(rng *rand.Rand, version uint64) {
 	r.writer.Lock()
 	defer r.writer.Unlock()
-	if rng.IntN(10) == 0 {
+	defer r.acknowledged.Store(version)
+	long := rng.IntN(10) == 0
+	if long {
 		r.x.BeginLong()
 	} else {
 		r.x.Begin()
@@ -166,7 +169,10 @@ func (r *tieredRace) write(rng *rand.Rand, version uint64) {
 		_, _, err = r.x.Put(watchedKey(i), binary.BigEndian.AppendUint64(nil, version), nil)
 		must(r.t, err)
 	}
-	r.acknowledged.Store(version)
+	if !long { // Readers wait for a short group, but see the old version until a long one ends.
+		r.acknowledged.Store(version)
+	}
+	runtime.Gosched()
 }
 
 func (r *tieredRace) read(rng *rand.Rand) {
