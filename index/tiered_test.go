@@ -150,7 +150,7 @@ type tieredRace struct {
 func (r *tieredRace) write(rng *rand.Rand, version uint64) {
 	r.writer.Lock()
 	defer r.writer.Unlock()
-	defer r.acknowledged.Store(version)
+	defer r.acknowledged.Store(version) // after End
 	long := rng.IntN(10) == 0
 	if long {
 		r.x.BeginLong()

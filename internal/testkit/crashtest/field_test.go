@@ -119,9 +119,7 @@ func TestDeletedKeysStayGoneAfterAMove(t *testing.T) {
 // holdNextRead loads the whole index, then stalls the next read, which is of a value.
 func holdNextRead(t *testing.T, disk *simdisk.Disk, e *untorn.Engine) (reading func() bool, resume func()) {
 	t.Helper()
-	for _, err := range e.List(untorn.ListOptions{}) {
-		must(t, err)
-	}
+	must(t, readIndex(e))
 	next, resumed := disk.Counts().Reads+1, make(chan struct{})
 	disk.Intercept(func(op simdisk.Op) simdisk.Fault {
 		if op.Kind == simdisk.Read && op.N == next {

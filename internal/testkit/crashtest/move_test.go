@@ -49,7 +49,7 @@ func (r rig) cutsWhileMoving(t *testing.T, seed uint64) (cuts []cut, kept model)
 	return cuts, kept
 }
 
-// leavesOfReplay returns where the leaves are that a disk's recovery reads. It also reads
+// leavesOfReplay returns where the leaves are that a disk's recovery reads. Recovery also reads
 // the blocks of values that never arrived, where an old leaf may still lie. But a listing,
 // which has no memory to keep a leaf in, does not read those again.
 func (r rig) leavesOfReplay(disk *simdisk.Disk) (offsets []int64, err error) {
@@ -73,12 +73,7 @@ func (r rig) leavesOfReplay(disk *simdisk.Disk) (offsets []int64, err error) {
 		mu.Lock()
 		opened = true
 		mu.Unlock()
-		for _, err := range e.List(untorn.ListOptions{}) {
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return readIndex(e)
 	})
 	slices.Sort(offsets)
 	return offsets, err

@@ -270,3 +270,13 @@ func rounds(n int) uint64 {
 	}
 	return uint64(testenv.Scale(n))
 }
+
+// readIndex reads every leaf of the index, and no value.
+func readIndex(e *untorn.Engine) error {
+	for _, err := range e.List(untorn.ListOptions{}) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
