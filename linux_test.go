@@ -1,4 +1,4 @@
-//go:build go1.26 && linux
+//go:build linux
 
 package untorn_test
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/internal/check"
 	"github.com/untorn-kv/untorn/internal/volume"
 )
@@ -20,7 +19,7 @@ func Salvage(ctx context.Context, path string, opts SalvageOptions, save func(ke
 	if err := (Options{IndexBytes: opts.IndexBytes}).validate(); err != nil {
 		return Report{}, pathError("salvage", path, err)
 	}
-	vol, err := volume.Open(path, volume.Options{ReadOnly: true, Log: slog.New(backport.DiscardHandler)})
+	vol, err := volume.Open(path, volume.Options{ReadOnly: true, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return Report{}, pathError("salvage", path, err)
 	}

@@ -1,5 +1,3 @@
-//go:build go1.26
-
 package blockdev_test
 
 import (

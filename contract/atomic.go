@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/nvmeid"
 )
 
@@ -91,7 +90,7 @@ func (p promise) flaw() string {
 func statedPromise(d Device) (promise, *finding) {
 	c, n := d.Drive.Controller, d.Drive.Namespace
 	if c == nil || n == nil {
-		return promise{}, backport.New(unidentified(d))
+		return promise{}, new(unidentified(d))
 	}
 	needed := []string{"nsfeat", "flbas", "lbaf"}
 	ownUnits := n.NSFEAT&2 != 0
@@ -104,11 +103,11 @@ func statedPromise(d Device) (promise, *finding) {
 	block := n.BlockBytes()
 	switch missing := d.Drive.lacks(needed...); {
 	case missing != "":
-		return promise{}, backport.New(leftOut(missing))
+		return promise{}, new(leftOut(missing))
 	case block == 0:
-		return promise{}, backport.New(found(Unknown, "%s gives no valid block size for its format %d", d.Name, n.FormatIndex()))
+		return promise{}, new(found(Unknown, "%s gives no valid block size for its format %d", d.Name, n.FormatIndex()))
 	case d.BlockBytes != 0 && d.BlockBytes != block:
-		return promise{}, backport.New(found(Unknown, "%s says that it has %d-byte blocks, but the kernel says %d", d.Name, block, d.BlockBytes))
+		return promise{}, new(found(Unknown, "%s says that it has %d-byte blocks, but the kernel says %d", d.Name, block, d.BlockBytes))
 	}
 
 	blocks := func(lessOne uint32) int64 { return (int64(lessOne) + 1) * block }
@@ -123,7 +122,7 @@ func statedPromise(d Device) (promise, *finding) {
 		return p, nil
 	}
 	if p.flaw() != "" && d.Drive.lacks("vs") != "" {
-		return promise{}, backport.New(found(Unknown, "AWS states torn-write prevention in vendor-specific bytes, which the saved output lacks").
+		return promise{}, new(found(Unknown, "AWS states torn-write prevention in vendor-specific bytes, which the saved output lacks").
 			fix("save the namespace with: nvme id-ns DEVICE --vendor-specific"))
 	}
 	aws := promise{

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/untorn-kv/untorn/internal/backport"
 )
 
 const useOtherPlace = "put the volume on a raw partition, or on ext4 or XFS with 4 KiB blocks"
@@ -34,16 +32,16 @@ func judgeDirect(f Facts) finding {
 func deviceFlaw(d Device) *finding {
 	switch {
 	case d.Kind == Memory:
-		return backport.New(found(NotMet, "%s, so writes never leave memory", d.phrase()).fix(useSSD))
+		return new(found(NotMet, "%s, so writes never leave memory", d.phrase()).fix(useSSD))
 	case d.Kind == Indirect:
-		return backport.New(found(NotMet, "%s, which holds data or metadata in memory until a flush", d.phrase()).
+		return new(found(NotMet, "%s, which holds data or metadata in memory until a flush", d.phrase()).
 			fix("stay in sync mode, or put the volume on a device without that layer"))
 	case d.Zoned:
-		return backport.New(found(NotMet, "%s is zoned, and cannot be overwritten in place", d.Name).fix("use a drive that is not zoned"))
+		return new(found(NotMet, "%s is zoned, and cannot be overwritten in place", d.Name).fix("use a drive that is not zoned"))
 	case d.BlockBytes > blockBytes:
-		return backport.New(found(NotMet, "%s has %d-byte blocks, and cannot write 4 KiB alone", d.Name, d.BlockBytes))
+		return new(found(NotMet, "%s has %d-byte blocks, and cannot write 4 KiB alone", d.Name, d.BlockBytes))
 	case d.Kind == Unseen:
-		return backport.New(found(Unknown, "%s", d.phrase()).fix("run as root, with /sys and /dev mounted"))
+		return new(found(Unknown, "%s", d.phrase()).fix("run as root, with /sys and /dev mounted"))
 	default:
 		return nil
 	}

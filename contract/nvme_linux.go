@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/nvmeid"
 )
 
@@ -57,7 +56,7 @@ func (h host) namespace(d *Device, dir sysDir) {
 	d.Kind, d.What = NVMe, "an NVMe namespace"
 	n := h.nodeOf(dir)
 	if filepath.Dir(h.lastPartition.path) == dir.path {
-		n.partition = backport.New(h.nodeOf(h.lastPartition))
+		n.partition = new(h.nodeOf(h.lastPartition))
 	}
 	paths := pathsTo(dir)
 	if len(paths) == 1 {

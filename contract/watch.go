@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
-
-	"github.com/untorn-kv/untorn/internal/backport"
 )
 
 // A Watcher gathers the facts about one volume again and again, for a process
@@ -139,5 +137,5 @@ func cloned[T any](p *T) *T {
 	if p == nil {
 		return nil
 	}
-	return backport.New(*p)
+	return new(*p)
 }

@@ -3,8 +3,9 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
 	"testing"
+
+	"github.com/klauspost/crc32"
 
 	"github.com/untorn-kv/untorn/internal/testkit/memdisk"
 )

@@ -2,6 +2,8 @@ module github.com/untorn-kv/untorn/s3
 
 go 1.26.0
 
+toolchain go1.26.12
+
 replace github.com/untorn-kv/untorn => ../
 
 require (

@@ -1,5 +1,3 @@
-//go:build go1.26
-
 // Untorn formats, fills, inspects, backs up and measures untorn volumes. Run
 // "untorn help" for the commands.
 //

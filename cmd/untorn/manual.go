@@ -1,4 +1,4 @@
-//go:build go1.26 && ignore
+//go:build ignore
 
 // Built together with the program's files, this one makes it write its manual pages
 // into the folder that its argument names. scripts/package does that with a copy of

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/untorn-kv/untorn/internal/backport"
 )
 
 const clusterSize = 3
@@ -67,7 +65,7 @@ func runCluster(ctx context.Context, dir string, firstPort int) error {
 		if fresh {
 			args = append(args, bootstrapFlag(members))
 		}
-		backport.Go(&nodes, func() {
+		nodes.Go(func() {
 			if err := runProcess(ctx, self, args); ctx.Err() == nil {
 				fmt.Fprintf(os.Stderr, "%s has exited: %v\n", m.httpAddress, err)
 			}

@@ -1,4 +1,4 @@
-//go:build go1.26 && unix
+//go:build unix
 
 package main
 

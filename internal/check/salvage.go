@@ -10,7 +10,6 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/health"
 	"github.com/untorn-kv/untorn/internal/progress"
@@ -51,7 +50,7 @@ type salvager struct {
 }
 
 func (s *salvager) saveAll(ctx context.Context, sb superblock.Superblock, onProgress func(done, total int64), save func(key, value []byte) error) error {
-	quiet := slog.New(backport.DiscardHandler)
+	quiet := slog.New(slog.DiscardHandler)
 	lostRoot := func(err error) { s.found(Index, "only the keys still in the journal can be found: %v", err) }
 	lostRuns := func(err error) {
 		s.found(Index, "the index's latest changes are lost, but for those still in the journal; "+

@@ -19,7 +19,6 @@ import (
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/health"
 	"github.com/untorn-kv/untorn/internal/meter"
@@ -61,7 +60,7 @@ func New(h *health.Health, dev blockdev.Device, s *store.Store, j Journal) *Chec
 
 // Start makes checkpoints whenever they are due, until Stop.
 func (c *Checkpointer) Start() {
-	backport.Go(&c.running, func() {
+	c.running.Go(func() {
 		for {
 			select {
 			case <-c.stop:

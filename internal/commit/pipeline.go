@@ -30,7 +30,6 @@ import (
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/internal/health"
 	"github.com/untorn-kv/untorn/internal/invariant"
 	"github.com/untorn-kv/untorn/internal/space"
@@ -132,7 +131,7 @@ func New(cfg Config) *Pipeline {
 // Start runs the goroutines that send the commits which no waiting writer sends.
 func (p *Pipeline) Start() {
 	for range maxInFlight {
-		backport.Go(&p.running, p.sender)
+		p.running.Go(p.sender)
 	}
 	go func() {
 		select {

@@ -22,7 +22,6 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/health"
 	"github.com/untorn-kv/untorn/internal/space"
@@ -51,7 +50,7 @@ type Mover struct {
 }
 
 // Start runs the mover.
-func (m *Mover) Start() { backport.Go(&m.running, m.run) }
+func (m *Mover) Start() { m.running.Go(m.run) }
 
 // Wait returns when the mover has ended.
 func (m *Mover) Wait() { m.running.Wait() }

@@ -1,5 +1,3 @@
-//go:build go1.26
-
 package crashtest
 
 // Each test here is a way in which another engine has failed its users.

@@ -13,7 +13,6 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/internal/target"
 )
 
@@ -21,7 +20,7 @@ import (
 var AssumeAll = contract.Assumptions{ProtectedCache: true, AtomicWrites: true}
 
 // Quiet discards the engine's log.
-var Quiet = slog.New(backport.DiscardHandler)
+var Quiet = slog.New(slog.DiscardHandler)
 
 // Path names a file that does not exist yet, in the test's own folder.
 func Path(tb testing.TB) string { return filepath.Join(tb.TempDir(), "test.untorn") }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/internal/backport"
 	"github.com/untorn-kv/untorn/internal/checkpoint"
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/health"
@@ -21,7 +20,7 @@ import (
 )
 
 // Quiet discards what is logged.
-var Quiet = slog.New(backport.DiscardHandler)
+var Quiet = slog.New(slog.DiscardHandler)
 
 // A Rig is an open store. One goroutine at a time may commit to it.
 type Rig struct {
