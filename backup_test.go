@@ -3,6 +3,7 @@ package untorn_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"encoding/binary"
 	"io"
 	"maps"
@@ -189,7 +190,9 @@ func TestStalledBackupExpiresBeforeAPutIsRefusedForItsSake(t *testing.T) {
 	must(t, e.Put([]byte("large"), make([]byte, 1<<20)))
 	err := b.finish()
 	wantError(t, err, untorn.ErrExpired, "writers", "checkpoint", "make room")
-	wantError(t, err, untorn.ErrFull)
+	if errors.Is(err, untorn.ErrFull) {
+		t.Errorf("an expired backup passes for a full disk: %v", err)
+	}
 }
 
 func TestInterruptedBackupIsNoBackup(t *testing.T) {

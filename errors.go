@@ -41,7 +41,7 @@ var (
 	// ErrContractNotMet means that ModeFsyncFree is not known to be safe here.
 	ErrContractNotMet = fault.ErrContractNotMet
 	// ErrExpired means that a snapshot, scan, backup or check stood still while writers
-	// needed the space that it held. The error matches ErrFull too.
+	// needed the space that it held. No write has been refused, so start the read again.
 	ErrExpired = fault.ErrExpired
 	// ErrEnded means a call on a [Tx] after its function has returned, or on a closed [Snapshot].
 	ErrEnded = fault.ErrEnded

@@ -188,3 +188,16 @@ func TestScanGoesOnPastADamagedValue(t *testing.T) {
 	wantError(t, firstError(e.Scan(untorn.ScanOptions{Limit: -1})), nil, "limit")
 	wantError(t, firstError(e.Scan(untorn.ScanOptions{End: []byte{}})), untorn.ErrEmptyKey)
 }
+
+func TestExpiredSnapshotDoesNotPassForAFullDisk(t *testing.T) {
+	untorn.LosePatience(t)
+	const keys, size = 160, 64 << 10
+	e, _ := onSimulatedDisk(t, untorn.Options{})
+	putNumbered(t, e, keys, size, 0)
+	s := snapshotOf(t, e)
+	putNumbered(t, e, keys, size, 1)
+	if _, err := s.Get(numbered(0)); !errors.Is(err, untorn.ErrExpired) || errors.Is(err, untorn.ErrFull) {
+		t.Errorf("got %v, want an error that matches ErrExpired and not ErrFull", err)
+	}
+	must(t, s.Close())
+}

@@ -47,18 +47,10 @@ func (s *Store) PressViews() {
 		return
 	}
 	age := (meter.Now() - v.opened).Round(time.Millisecond)
-	if v.End(expiredError{age}) {
+	expired := fmt.Errorf("%w after %v: writers or a checkpoint needed the blocks that it held; "+
+		"read faster, close snapshots sooner, or make room", fault.ErrExpired, age)
+	if v.End(expired) {
 		s.views.countExpiry()
 		s.log.Warn("a snapshot or reader has expired, because writers needed the space that it held", "age", age)
 	}
 }
-
-// An expiredError is also ErrFull, which is what a backup has always got for it.
-type expiredError struct{ age time.Duration }
-
-func (e expiredError) Error() string {
-	return fmt.Sprintf("%v after %v: the %v, and writers or a checkpoint needed the blocks that it held; "+
-		"read faster, close snapshots sooner, or make room", fault.ErrExpired, e.age, fault.ErrFull)
-}
-
-func (expiredError) Unwrap() []error { return []error{fault.ErrExpired, fault.ErrFull} }

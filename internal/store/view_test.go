@@ -144,7 +144,7 @@ func TestPressureEndsOnlyTheOldestViewThatHasStalled(t *testing.T) {
 	store.Patience = 0
 	r.Store.PressViews()
 	must(t, newer.Err())
-	if err := older.Err(); !errors.Is(err, fault.ErrExpired) || !errors.Is(err, fault.ErrFull) || r.Store.Stats().Expired != 1 {
+	if err := older.Err(); !errors.Is(err, fault.ErrExpired) || errors.Is(err, fault.ErrFull) || r.Store.Stats().Expired != 1 {
 		t.Errorf("the older view says %v, and %d have expired", err, r.Store.Stats().Expired)
 	}
 }
