@@ -3,8 +3,8 @@ package untorn_test
 import (
 	"bytes"
 	"context"
-	"errors"
 	"encoding/binary"
+	"errors"
 	"io"
 	"maps"
 	"sync"

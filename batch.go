@@ -16,37 +16,47 @@ import (
 type Batch struct {
 	writes []commit.Write
 	arena  commit.Arena
+	size   int64
 	err    error
 }
 
 // Put stores value under key.
 func (b *Batch) Put(key, value []byte) {
 	if b.accept(checkPut(key, value)) {
-		b.writes = append(b.writes, b.arena.Keep(commit.Put(key, value)))
+		b.add(commit.Put(key, value))
 	}
 }
 
 // Delete removes key.
 func (b *Batch) Delete(key []byte) {
 	if b.accept(checkKey(key)) {
-		b.writes = append(b.writes, b.arena.Keep(commit.Delete(key)))
+		b.add(commit.Delete(key))
 	}
 }
 
 // DeleteRange removes a range of keys, as [Engine.DeleteRange] does.
 func (b *Batch) DeleteRange(start, end []byte) {
 	if b.accept(checkRange(start, end)) {
-		b.writes = append(b.writes, b.arena.Keep(commit.DeleteRange(start, end)))
+		b.add(commit.DeleteRange(start, end))
 	}
 }
 
 // Len counts the changes.
 func (b *Batch) Len() int { return len(b.writes) }
 
+// Size returns the bytes that the batch takes in the journal, which is the figure that
+// Stats().MaxBatchBytes limits. It does not include the values, which are stored elsewhere.
+func (b *Batch) Size() int64 { return b.size }
+
 // Reset empties the batch, and keeps its memory for reuse.
 func (b *Batch) Reset() {
 	clear(b.writes)
 	*b = Batch{writes: b.writes[:0], arena: b.arena[:0]}
+}
+
+func (b *Batch) add(w commit.Write) {
+	b.writes = append(b.writes, b.arena.Keep(w))
+	b.size += w.RecordBytes()
 }
 
 func (b *Batch) accept(err error) bool {

@@ -38,8 +38,8 @@ type Engine struct {
 	volumeID [16]byte
 	closed   sync.Once
 
-	// refusal is the first asynchronous write to be refused since the last Sync.
-	refusal atomic.Pointer[error]
+	// refusal is what Sync reports. Once it is set, it never becomes nil again.
+	refusal atomic.Pointer[refusal]
 
 	batches, lists, scans atomic.Uint64
 	getLatency            meter.Histogram
@@ -54,7 +54,7 @@ func (e *Engine) Put(key, value []byte) error { return e.put(key, value, true).W
 // PutAsync is Put without the wait: it returns once the value is copied, and
 // blocks only while the device or the volume has no room, or a transaction that has
 // met conflicts is reading the key: see [Engine.Update]. One goroutine's calls
-// take effect in order, but each succeeds or fails alone. [Engine.Sync] waits for them all.
+// take effect in order, but each succeeds or fails alone. To wait for many, use a [WriteGroup].
 func (e *Engine) PutAsync(key, value []byte) Pending { return e.noteRefusal(e.put(key, value, false)) }
 
 func (e *Engine) put(key, value []byte, waits bool) Pending {
@@ -65,11 +65,16 @@ func (e *Engine) put(key, value []byte, waits bool) Pending {
 }
 
 // Delete removes key, and returns nil once that is durable. A missing key is no error.
-func (e *Engine) Delete(key []byte) error {
+func (e *Engine) Delete(key []byte) error { return e.delete(key, true).Wait() }
+
+// DeleteAsync is Delete without the wait, as [Engine.PutAsync] is to Put.
+func (e *Engine) DeleteAsync(key []byte) Pending { return e.noteRefusal(e.delete(key, false)) }
+
+func (e *Engine) delete(key []byte, waits bool) Pending {
 	if err := checkKey(key); err != nil {
-		return e.refuse("delete", err).Wait()
+		return e.refuse("delete", err)
 	}
-	return e.submit("delete", []commit.Write{commit.Delete(key)}, true).Wait()
+	return e.submit("delete", []commit.Write{commit.Delete(key)}, waits)
 }
 
 // DeleteRange removes the keys from start up to but not including end, all at

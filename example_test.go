@@ -48,18 +48,16 @@ func Example() {
 	// true
 }
 
-func ExampleEngine_PutAsync() {
+func ExampleWriteGroup() {
 	db, _, done := scratch()
 	defer done()
 
 	// One goroutine can keep many puts in flight, and they share their commits.
-	var pending []untorn.Pending
+	writes := db.NewWriteGroup()
 	for n := range 100 {
-		pending = append(pending, db.PutAsync(fmt.Appendf(nil, "event/%03d", n), []byte("payload")))
+		writes.PutAsync(fmt.Appendf(nil, "event/%03d", n), []byte("payload"))
 	}
-	for _, p := range pending {
-		check(p.Wait())
-	}
+	check(writes.Wait())
 	fmt.Println(db.Stats().Keys, "keys")
 	// Output: 100 keys
 }

@@ -1,7 +1,10 @@
 package untorn
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/health"
@@ -18,15 +21,35 @@ type Pending struct {
 }
 
 // Wait returns nil once the write is durable and visible, or why it is not.
-func (p Pending) Wait() error {
+func (p Pending) Wait() error { return p.WaitContext(context.Background()) }
+
+// WaitContext is Wait, but returns ctx.Err() if ctx ends before the outcome is known.
+// That does not cancel the write, which may still take effect. Wait again to find out.
+func (p Pending) WaitContext(ctx context.Context) error {
 	if p.engine == nil {
 		return p.err
 	}
-	err := p.engine.intake.Wait(p.commit)
+	err := p.engine.intake.WaitContext(ctx, p.commit)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return err
+	}
 	if err == nil && p.ranged {
-		p.engine.store.AwaitSweeps()
+		p.engine.awaitSweeps(ctx)
 	}
 	return pathError("write", p.engine.path, err)
+}
+
+// awaitSweeps waits until the space of earlier range deletes has been freed, or until ctx ends.
+func (e *Engine) awaitSweeps(ctx context.Context) {
+	swept := make(chan struct{})
+	go func() {
+		e.store.AwaitSweeps()
+		close(swept)
+	}()
+	select {
+	case <-swept:
+	case <-ctx.Done():
+	}
 }
 
 // submit admits writes that take effect together. waits says that the caller is about to wait for them.
@@ -42,29 +65,48 @@ func (e *Engine) refuse(op string, err error) Pending {
 	return Pending{err: pathError(op, e.path, err)}
 }
 
+// A refusal is the error of an asynchronous write that was not admitted.
+type refusal struct {
+	err error
+	// reported is set once a Sync has returned err. A later refusal may then take its place.
+	reported atomic.Bool
+}
+
+// noteRefusal keeps the error of p for [Engine.Sync], unless an earlier one has yet to be reported.
 func (e *Engine) noteRefusal(p Pending) Pending {
-	if p.err != nil {
-		err := p.err
-		e.refusal.CompareAndSwap(nil, &err)
+	if p.err == nil {
+		return p
+	}
+	if last := e.refusal.Load(); last == nil || last.reported.Load() {
+		e.refusal.CompareAndSwap(last, &refusal{err: p.err})
 	}
 	return p
 }
 
-// Sync waits for the asynchronous writes so far, and returns nil if all are durable.
-// Otherwise it returns the first of them that was refused since the last Sync, such as
-// with [ErrFull]: the others have still taken effect. All goroutines share that record,
-// so one that must know the fate of its own writes keeps their [Pending] results.
+// Sync waits for all writes that have been started so far. It returns nil only if every
+// call of [Engine.PutAsync], [Engine.DeleteAsync] and [Engine.ApplyAsync] since Open has succeeded.
+//
+// Sync cannot tell which goroutine a write came from. So once such a write has been refused,
+// for example with [ErrFull], every Sync returns an error until the engine is reopened. The
+// other writes still take effect. A program that goes on after a refusal should use a
+// [WriteGroup], whose refusals are reported by that group alone.
 func (e *Engine) Sync() error {
-	refusal := e.refusal.Swap(nil)
 	err := e.intake.Flush()
 	e.store.AwaitSweeps()
-	switch {
-	case err != nil && refusal != nil && !errors.Is(*refusal, ErrFailed):
-		return errors.Join(*refusal, pathError("sync", e.path, err))
-	case refusal != nil:
-		return *refusal
-	case err == nil && e.health.State() == health.Closed:
+	if err == nil && e.health.State() == health.Closed {
 		err = ErrClosed
 	}
-	return pathError("sync", e.path, err)
+	err = pathError("sync", e.path, err)
+	refused := e.refusal.Load()
+	if refused == nil {
+		return err
+	}
+	if refused.reported.Swap(true) {
+		return errors.Join(err, fmt.Errorf("an earlier asynchronous write was refused, which Sync reports until the "+
+			"volume is reopened; use a WriteGroup to wait for your own writes alone: %w", refused.err))
+	}
+	if err == nil || errors.Is(refused.err, ErrFailed) {
+		return refused.err
+	}
+	return errors.Join(refused.err, err)
 }

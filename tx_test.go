@@ -510,27 +510,3 @@ func TestExactlyOneOfRacingConditionalPutsWins(t *testing.T) {
 		race(func(mine []byte) (bool, error) { return e.CompareAndSwap(key, first, mine) })
 	}
 }
-
-func TestSyncWaitsAndTellsOfTheFirstRefusalOnce(t *testing.T) {
-	e, disk := onSimulatedDisk(t, untorn.Options{})
-	must(t, e.Sync())
-	release := holdWrites(t, disk)
-	e.PutAsync(hot, []byte("1"))
-	e.PutAsync(nil, nil)
-	e.PutAsync(hot, make([]byte, untorn.MaxValueSize+1))
-	time.AfterFunc(10*time.Millisecond, func() { release(simdisk.Fault{}) })
-	wantError(t, e.Sync(), untorn.ErrEmptyKey)
-	wantValue(t, e, hot, []byte("1"))
-	wantError(t, e.Put(nil, nil), untorn.ErrEmptyKey) // Its caller has been told.
-	must(t, e.Sync())
-
-	var b untorn.Batch
-	b.Put([]byte("large"), make([]byte, untorn.MaxValueSize))
-	e.ApplyAsync(&b)
-	wantError(t, e.Sync(), untorn.ErrFull)
-
-	holdWrites(t, disk)(simdisk.Fault{Fail: true})
-	e.PutAsync(hot, nil)
-	wantError(t, e.Sync(), untorn.ErrFailed)
-	wantError(t, e.Close(), untorn.ErrFailed)
-}

@@ -96,6 +96,7 @@ func TestFailedPutLeavesTheOldObjectAndNoSpace(t *testing.T) {
 	}
 	_, err := s.Put(ctx, "a", bytes.NewReader(make([]byte, 20*mib)), PutOptions{})
 	wantError(t, err, untorn.ErrFull)
+	ok(t, s.engine.Sync()) // The refusal is no concern of the engine's other users.
 	wantObject(t, s, "a", old)
 	put(t, s, "b", make([]byte, 10*mib))
 }

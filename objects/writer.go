@@ -29,6 +29,8 @@ type writer struct {
 	// sent counts the chunks before last, and pending holds the latest of them.
 	sent    int64
 	pending []untorn.Pending
+	// writes keeps the refusal of a chunk out of the Sync of the engine's other users.
+	writes *untorn.WriteGroup
 	// mark is the key that marks the segment, once it may have been stored.
 	mark []byte
 }
@@ -103,7 +105,7 @@ func (w *writer) send(chunk []byte) error {
 		}
 	}
 	w.hash.add(chunk)
-	w.pending = append(w.pending, w.store.engine.PutAsync(w.store.keys.chunk(w.blob, w.segment.id, w.sent), chunk))
+	w.pending = append(w.pending, w.writes.PutAsync(w.store.keys.chunk(w.blob, w.segment.id, w.sent), chunk))
 	w.sent++
 	w.segment.size += int64(len(chunk))
 	return w.await(window)
@@ -113,6 +115,7 @@ func (w *writer) send(chunk []byte) error {
 func (w *writer) markSegment() error {
 	w.name()
 	w.mark = w.store.keys.key(kindWriting, w.blob+w.segment.id)
+	w.writes = w.store.engine.NewWriteGroup()
 	w.store.hold(w.mark)
 	return w.store.engine.Put(w.mark, nil)
 }

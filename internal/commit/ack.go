@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 )
@@ -47,12 +48,12 @@ func (a *acks) wakeAll() {
 	}
 }
 
-// sleep waits for the next news of a commit, unless its fate is known.
-func (a *acks) sleep(id uint64) (slept bool) {
+// sleep waits for the next news of a commit, unless its fate is known or ctx has ended.
+func (a *acks) sleep(ctx context.Context, id uint64) (slept bool) {
 	s := a.slot(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if a.failure.Load() != nil || a.last.Load() >= id {
+	if a.failure.Load() != nil || a.last.Load() >= id || ctx.Err() != nil {
 		return false
 	}
 	s.sleepers++
@@ -61,9 +62,17 @@ func (a *acks) sleep(id uint64) (slept bool) {
 }
 
 // Wait returns nil once a commit is durable and visible, or why it is not.
-func (p *Pipeline) Wait(id uint64) error {
+func (p *Pipeline) Wait(id uint64) error { return p.WaitContext(context.Background(), id) }
+
+// WaitContext is Wait, but returns the error of ctx if that ends before the commit's fate is known.
+func (p *Pipeline) WaitContext(ctx context.Context, id uint64) error {
+	if ctx.Done() != nil && p.acks.last.Load() < id {
+		// This wakes the commit's other writers too. They find no news, and sleep again.
+		stop := context.AfterFunc(ctx, func() { p.acks.wake(id) })
+		defer stop()
+	}
 	for p.acks.last.Load() < id {
-		if !p.acks.sleep(id) {
+		if !p.acks.sleep(ctx, id) {
 			break
 		}
 		// The open commit may have been waiting for the writers that were woken.
@@ -73,10 +82,15 @@ func (p *Pipeline) Wait(id uint64) error {
 			p.mu.Unlock()
 		}
 	}
-	if p.acks.last.Load() < id {
-		return *p.acks.failure.Load()
+	// The failure is read first, because last no longer changes once that is set.
+	failure := p.acks.failure.Load()
+	switch {
+	case p.acks.last.Load() >= id:
+		return nil
+	case failure != nil:
+		return *failure
 	}
-	return nil
+	return ctx.Err()
 }
 
 // Acknowledged returns the ID of the latest commit that is durable and visible.

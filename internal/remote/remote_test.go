@@ -121,6 +121,7 @@ func TestErrorsKeepTheirTextAndTheirKind(t *testing.T) {
 	disk.Fill(e)
 	check(untorn.ErrFull, put)
 	disk.Free(e)
+	must(t, e.Sync()) // The refusal of a command is not the service's.
 	disk.Fail()
 	_ = e.Put(key, key)
 	check(untorn.ErrFailed, put)

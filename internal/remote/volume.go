@@ -67,7 +67,8 @@ func (l Local) Put(ctx context.Context, key, value []byte) (wait func() error) {
 	if ctx.Err() != nil {
 		return ctx.Err
 	}
-	return l.Engine.PutAsync(key, value).Wait
+	// The group keeps a refusal out of the Sync of the service that owns the engine.
+	return l.Engine.NewWriteGroup().PutAsync(key, value).Wait
 }
 
 // Delete implements [Volume]. It uses one batch, or halves where the journal cannot hold it.
