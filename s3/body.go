@@ -30,13 +30,11 @@ func (c *call) checkBody() error {
 	isObject := r.Method == http.MethodPut && key != "" && !r.URL.Query().Has("versioning")
 	switch declared {
 	case "", "UNSIGNED-PAYLOAD", "STREAMING-UNSIGNED-PAYLOAD-TRAILER":
-		if declared == "" && c.AccessKey != "" && r.Header.Get("Authorization") != "" {
+		if declared == "" && r.Header.Get("Authorization") != "" {
 			body = &hashedBody{Reader: body, hash: sha256.New(), want: sha256.New().Sum(nil), name: "signature of an empty body"}
 		}
 	case "STREAMING-AWS4-HMAC-SHA256-PAYLOAD", "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER":
-		if c.AccessKey != "" {
-			body = newSignedChunks(r, c.SecretKey)
-		}
+		body = newSignedChunks(r, c.SecretKey)
 	default:
 		want, err := hex.DecodeString(declared)
 		if err != nil {
@@ -58,6 +56,9 @@ func (c *call) checkBody() error {
 		return refusal{http.StatusBadRequest, "MaxMessageLengthExceeded", fmt.Sprintf("The request's body has more than %d bytes.", maxDocument)}
 	}
 	r.Body = io.NopCloser(bytes.NewReader(document))
+	if r.URL.Query().Has("delete") {
+		return filterDeletes(document)
+	}
 	return nil
 }
 

@@ -14,7 +14,7 @@ import (
 func bucketKey(bucket string) []byte { return []byte(bucketsPrefix + bucket) }
 
 func (c *call) ListBuckets() (buckets []gofakes3.BucketInfo, _ error) {
-	for item, err := range c.engine.Scan(untorn.ScanOptions{Prefix: bucketKey("")}) {
+	for item, err := range c.engine.Scan(untorn.ScanOptions{Prefix: bucketKey(c.request.URL.Query().Get("prefix"))}) {
 		var created time.Time
 		if err == nil {
 			err = created.UnmarshalText(item.Value)

@@ -59,14 +59,7 @@ func (c *call) copyPart() error {
 	if err != nil {
 		return gofakes3.ErrInvalidPart
 	}
-	escaped, version, _ := strings.Cut(header.Get("X-Amz-Copy-Source"), "?")
-	path, err := url.PathUnescape(escaped)
-	if err != nil {
-		return gofakes3.ErrorMessage(gofakes3.ErrInvalidArgument, "x-amz-copy-source: "+err.Error())
-	}
-	if version != "" && version != "versionId=null" {
-		return notImplemented("versions")
-	}
+	path, _ := url.PathUnescape(header.Get("X-Amz-Copy-Source")) // filterCopySource has encoded it.
 	for _, name := range []string{"If-None-Match", "If-Modified-Since"} {
 		if header.Get("X-Amz-Copy-Source-"+name) != "" {
 			return notImplemented("x-amz-copy-source-" + strings.ToLower(name) + " for a part")

@@ -1,6 +1,8 @@
 package s3
 
 import (
+	"encoding/xml"
+	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -51,6 +53,9 @@ func filter(r *http.Request) error {
 			return notImplemented("the header " + name)
 		}
 	}
+	if err := errors.Join(filterChecksums(r), filterCopySource(r.Header)); err != nil {
+		return err
+	}
 	if strings.EqualFold(r.Header.Get("X-Amz-Bucket-Object-Lock-Enabled"), "true") {
 		return notImplemented("object locks")
 	}
@@ -83,7 +88,7 @@ func filterQuery(r *http.Request) error {
 	for name, values := range query {
 		lower := strings.ToLower(name)
 		switch {
-		case strings.HasPrefix(lower, "x-amz-meta-"), strings.HasPrefix(lower, "x-amz-copy-source"), isUnkept(lower):
+		case strings.HasPrefix(lower, "x-amz-meta-"), strings.HasPrefix(lower, "x-amz-checksum-"), strings.HasPrefix(lower, "x-amz-copy-source"), isUnkept(lower):
 			r.Header[http.CanonicalHeaderKey(name)] = values // A presigned URL carries its headers so.
 		case strings.HasPrefix(lower, "x-amz-"), name == "x-id":
 		case !slices.Contains(allowed, name):
@@ -95,6 +100,60 @@ func filterQuery(r *http.Request) error {
 	}
 	if r.Method == http.MethodPost && !slices.ContainsFunc(allowed, query.Has) {
 		return notImplemented("uploads from a form")
+	}
+	return nil
+}
+
+// filterChecksums refuses a checksum that would not be verified.
+func filterChecksums(r *http.Request) error {
+	names := strings.Split(r.Header.Get("X-Amz-Trailer"), ",")
+	for name := range r.Header {
+		names = append(names, name)
+	}
+	for _, name := range names {
+		name = strings.ToLower(strings.TrimSpace(name))
+		algorithm, found := strings.CutPrefix(name, "x-amz-checksum-")
+		if !found || slices.Contains([]string{"algorithm", "mode", "type"}, algorithm) {
+			continue
+		}
+		if gofakes3.NewChecksumHash(name) == nil || r.URL.Query().Has("uploadId") && r.Method == http.MethodPost {
+			return gofakes3.ErrorMessage(gofakes3.ErrInvalidArgument, "This server cannot verify "+name+" in this request. Leave it out.")
+		}
+	}
+	return nil
+}
+
+// filterCopySource decodes x-amz-copy-source once, and encodes it in the one form that the library reads correctly.
+func filterCopySource(header http.Header) error {
+	source := header.Get("X-Amz-Copy-Source")
+	if source == "" {
+		return nil
+	}
+	escaped, version, _ := strings.Cut(source, "?")
+	if version != "" && version != "versionId=null" {
+		return notImplemented("versions")
+	}
+	path, err := url.QueryUnescape(escaped)
+	bucket, key := splitPath(path)
+	if err != nil || key == "" {
+		return gofakes3.ErrorMessage(gofakes3.ErrInvalidArgument, "x-amz-copy-source must be bucket/key, in URL encoding.")
+	}
+	header.Set("X-Amz-Copy-Source", bucket+"/"+strings.ReplaceAll(url.QueryEscape(key), "+", "%20"))
+	return nil
+}
+
+// filterDeletes refuses a list of deletes that has conditions or versions, which the library would ignore.
+func filterDeletes(document []byte) error {
+	var list struct {
+		Object []struct{ ETag, LastModifiedTime, Size, VersionId string } //nolint:revive // S3 spells it so
+	}
+	if err := xml.Unmarshal(document, &list); err != nil {
+		return gofakes3.ErrMalformedXML
+	}
+	for _, o := range list.Object {
+		if o.ETag+o.LastModifiedTime+o.Size != "" || o.VersionId != "" && o.VersionId != "null" {
+			return notImplemented("conditional deletes and versions")
+		}
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ require (
 	github.com/rclone/gofakes3 v0.0.12
 	github.com/spf13/pflag v1.0.10
 	github.com/untorn-kv/untorn v0.0.0
+	gopkg.in/ini.v1 v1.67.3
 )
 
 require (
@@ -37,5 +38,4 @@ require (
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.42.0 // indirect
 	golang.org/x/tools v0.50.0 // indirect
-	gopkg.in/ini.v1 v1.67.3 // indirect
 )

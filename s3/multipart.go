@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/johannesboyne/gofakes3"
@@ -74,6 +75,9 @@ func (c *call) CompleteMultipartUploadConditional(bucket, key string, id gofakes
 			return "", "", gofakes3.ErrInvalidPartOrder
 		}
 		opts.Parts[i] = objects.Part{Number: part.PartNumber, ETag: strings.Trim(part.ETag, `"`)}
+	}
+	if err := c.checkTotalSize(u, opts.Parts); err != nil {
+		return "", "", c.failUpload(err)
 	}
 	var info objects.Info
 	err = c.inBucket(bucket, func() (err error) {
@@ -161,4 +165,23 @@ func (c *call) ListMultipartUploads(bucket string, marker *gofakes3.UploadListMa
 		}
 	}
 	return result, nil
+}
+
+// checkTotalSize compares x-amz-mp-object-size with the parts that a completion names.
+func (c *call) checkTotalSize(u *objects.Upload, named []objects.Part) error {
+	want := c.request.Header.Get("X-Amz-Mp-Object-Size")
+	if want == "" {
+		return nil
+	}
+	parts, err := u.Parts()
+	var total int64
+	for _, part := range parts {
+		if slices.ContainsFunc(named, func(p objects.Part) bool { return p.Number == part.Number }) {
+			total += part.Size
+		}
+	}
+	if err == nil && strconv.FormatInt(total, 10) != want {
+		return gofakes3.ErrorMessagef(gofakes3.ErrInvalidArgument, "The parts have %d bytes, which is not x-amz-mp-object-size.", total)
+	}
+	return err
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -115,25 +114,8 @@ func TestWhatIsNotImplementedChangesNothing(t *testing.T) {
 	}
 }
 
-// These requests are handed to the handler, and cross no network.
-func TestWithoutCredentialsOnlyThisMachineIsServed(t *testing.T) {
-	f := start(t, s3.Options{})
-	for _, c := range []struct {
-		from, host, origin string
-		status             int
-	}{
-		{"127.0.0.1:5", "localhost:9000", "", 200},
-		{"[::1]:5", "[::1]", "", 200},
-		{"192.0.2.1:5", "localhost", "", 403},
-		{"127.0.0.1:5", "page.example:9000", "", 403},
-		{"127.0.0.1:5", "localhost", "https://page.example", 403},
-	} {
-		r, w := httptest.NewRequest("GET", "/", nil), httptest.NewRecorder()
-		r.RemoteAddr, r.Host = c.from, c.host
-		r.Header.Set("Origin", c.origin)
-		f.handler.ServeHTTP(w, r)
-		if w.Code != c.status || w.Result().Header.Get("Access-Control-Allow-Origin") != "" {
-			t.Errorf("%+v: got %d, %v", c, w.Code, w.Header())
-		}
+func TestAHandlerNeedsCredentials(t *testing.T) {
+	if _, err := s3.NewHandler(start(t, signed).engine, s3.Options{}); err == nil {
+		t.Error("a handler without credentials was made")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,7 +30,6 @@ const (
 // Options configures [NewHandler].
 type Options struct {
 	// AccessKey and SecretKey are the credentials that every request must be signed with.
-	// If both are empty no signature is checked, and only programs on this machine are served.
 	AccessKey, SecretKey string
 	// UploadIdle is how long an unfinished multipart upload is kept after its latest part. Zero means 24 hours.
 	UploadIdle time.Duration
@@ -40,9 +40,9 @@ type Options struct {
 // Check says what is wrong with the options, as [NewHandler] would.
 func (o Options) Check() error {
 	switch {
-	case (o.AccessKey == "") != (o.SecretKey == ""):
+	case o.AccessKey == "" || o.SecretKey == "":
 		return errors.New("credentials need both an access key and a secret key")
-	case o.AccessKey != "" && !accessKeyForm.MatchString(o.AccessKey):
+	case !accessKeyForm.MatchString(o.AccessKey):
 		return errors.New("the access key needs at least 3 characters, and only letters, digits and . _ @ + -")
 	case o.UploadIdle < 0:
 		return fmt.Errorf("an upload's idle time is %v, and must not be negative", o.UploadIdle)
@@ -82,6 +82,9 @@ type call struct {
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{server: s, request: r.Clone(r.Context()), reply: reply{ResponseWriter: w}}
+	if r.ContentLength == 0 && strings.EqualFold(r.Header.Get("Expect"), "100-continue") {
+		w.WriteHeader(http.StatusContinue) // net/http omits this for an empty body, and boto3 then misreads the next reply.
+	}
 	if err := c.serve(); err != nil {
 		c.refuse(err)
 	}
@@ -104,10 +107,14 @@ func (c *call) serve() error {
 	if c.request.Method == http.MethodGet && c.request.URL.Query().Has("versioning") {
 		return c.sayUnversioned()
 	}
-	gofakes3.New(c,
+	library := gofakes3.New(c,
 		gofakes3.WithRequestID(c.requests.Add(1)),
 		gofakes3.WithTimeSkewLimit(0), // The check of the signature does that.
 		gofakes3.WithMetadataSizeLimit(objects.MaxMetadataSize/2),
-	).Server().ServeHTTP(&c.reply, c.request)
+	).Server()
+	if _, key := splitPath(c.request.URL.Path); key == "" && c.request.URL.Query().Get("encoding-type") == "url" {
+		return c.encodeListing(library)
+	}
+	library.ServeHTTP(&c.reply, c.request)
 	return nil
 }

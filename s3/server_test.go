@@ -18,7 +18,7 @@ import (
 )
 
 func TestObjectsComeBackInEachWayThatAClientSendsThem(t *testing.T) {
-	for _, service := range []s3.Options{signed, {}} {
+	for _, service := range []s3.Options{signed} {
 		f := start(t, service)
 		for i, opts := range []minio.PutObjectOptions{
 			{}, {DisableContentSha256: true}, {SendContentMd5: true}, {Checksum: minio.ChecksumCRC32C},

@@ -32,8 +32,9 @@ const (
 const usage = `Usage: untorn-s3 VOLUME [flags]
 
 Serves VOLUME, a file or a formatted block device, to S3 clients in path style. A
-missing file is created. With ` + accessKeyVariable + ` and ` + secretKeyVariable + `
-set, every request must be signed with them. Without, it listens only on loopback.
+missing file is created. Every request must be signed. The credentials come from
+` + accessKeyVariable + ` and ` + secretKeyVariable + `, or else from a file that the
+first start creates.
 
 `
 
@@ -48,11 +49,13 @@ func main() {
 }
 
 type settings struct {
-	volume  string
-	address *net.TCPAddr
-	tls     *tls.Config
-	engine  untorn.Options
-	service s3.Options
+	volume string
+	// credentials is the file that holds the credentials, if the environment does not.
+	credentials string
+	address     *net.TCPAddr
+	tls         *tls.Config
+	engine      untorn.Options
+	service     s3.Options
 }
 
 // parse checks all that it can, so that a mistake leaves no new volume behind.
@@ -64,6 +67,7 @@ func parse(args []string, stdout io.Writer) (s settings, err error) {
 	cert := flags.String("tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
 	key := flags.String("tls-key", "", "the PEM `file` of the certificate's key")
 	assume := flags.StringSlice("assume", nil, "vouch for these `clauses` of the device: cache, atomic or cache,atomic; if untrue, a power cut can lose writes")
+	flags.StringVar(&s.credentials, "credentials", "", "the `file` that holds the credentials, which is created if it is missing (default VOLUME.credentials)")
 	flags.DurationVar(&s.service.UploadIdle, "upload-idle", 24*time.Hour, "abort a multipart upload that gets no part for this long")
 	if err := flags.Parse(args); err != nil {
 		return s, err
@@ -88,15 +92,16 @@ func parse(args []string, stdout io.Writer) (s settings, err error) {
 	}
 
 	s.service.AccessKey, s.service.SecretKey = os.Getenv(accessKeyVariable), os.Getenv(secretKeyVariable)
-	if err := s.service.Check(); err != nil {
+	checked := s.service
+	if checked.AccessKey == "" && checked.SecretKey == "" {
+		checked.AccessKey, checked.SecretKey = newCredentials() // The real ones are read once the volume is open.
+	}
+	if err := checked.Check(); err != nil {
 		return s, err
 	}
 	s.address, err = net.ResolveTCPAddr("tcp", *listen)
 	if err != nil {
 		return s, fmt.Errorf("--listen must be an address such as 127.0.0.1:9000: %w", err)
-	}
-	if !s.address.IP.IsLoopback() && s.service.AccessKey == "" {
-		return s, fmt.Errorf("other machines could reach %q, so set %s and %s", *listen, accessKeyVariable, secretKeyVariable)
 	}
 
 	if *cert != "" || *key != "" {
@@ -130,6 +135,12 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
+	if s.service.AccessKey == "" {
+		s.service.AccessKey, s.service.SecretKey, err = credentialsOf(s.volume, s.credentials)
+		if err != nil {
+			return err
+		}
+	}
 	handler, err := s3.NewHandler(db, s.service)
 	if err != nil {
 		return err
