@@ -87,13 +87,13 @@ func largeFio(b *bench) (figures []float64, err error) {
 	return figures, nil
 }
 
-// peakMemory returns the most that this process has had resident, in MiB.
-func peakMemory() string {
-	status, _ := os.ReadFile("/proc/self/status")
+// peakMemory returns the most that a process has had resident, in MiB, or zero if that is not known.
+func peakMemory(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)
 	if match == nil {
-		return "unknown"
+		return 0
 	}
 	kib, _ := strconv.Atoi(string(match[1]))
-	return strconv.Itoa(kib >> 10)
+	return float64(kib) / 1024
 }

@@ -1,9 +1,10 @@
 // Objects measures package objects and the S3 server. From the root of the repository:
 //
-//	go run -C bench ./objects
+//	go run -C bench ./objects -only 'large|small'               # package objects, beside fio and the engine
+//	go run -C bench ./objects -only 's3|stalled' -minio PROGRAM # untorn-s3, beside MinIO
 //
-// Each comparison runs its two sides in turn, in one process and on one disk, and prints
-// their medians as a row of Markdown. A run needs 3 GiB of disk, and fio.
+// Each comparison runs its two sides in turn on one disk, and prints their medians as a row of
+// Markdown. A run needs 3 GiB of disk. "large" needs fio, and "stalled" needs root.
 package main
 
 import (
@@ -36,6 +37,10 @@ type bench struct {
 	// largeBytes is the size of the large object. The volume has half as much again.
 	largeBytes int64
 	assume     bool
+
+	// untornS3 and minio are the servers' programs. If untornS3 is empty, it is built from the folder s3Module.
+	untornS3, minio, s3Module string
+	listedKeys                int64
 }
 
 // A side measures one thing once, and returns a figure for each of its comparison's rows.
@@ -51,17 +56,19 @@ type comparison struct {
 var comparisons = []comparison{
 	{"large", "fio", []string{"one object in, MiB/s", "one object out, MiB/s"}, largeObject, largeFio},
 	{"small", "`Engine.Put`", []string{"100 writers of 4 KiB objects, puts/s"}, smallObjects, smallValues},
-	{"s3", "files", []string{"100 S3 clients of 4 KiB objects, puts/s"}, s3OnVolume, s3OnFiles},
 }
 
 func main() {
-	b := bench{largeBytes: 1 << 30}
+	b := bench{largeBytes: 1 << 30, s3Module: "../s3"}
 	var only regexp.Regexp
-	flag.TextVar(&only, "only", regexp.MustCompile("."), "run those of large, small and s3 that match this `regexp`")
+	flag.TextVar(&only, "only", regexp.MustCompile("."), "run those of large, small, s3 and stalled that match this `regexp`")
 	flag.StringVar(&b.dir, "dir", ".", "a `folder` on the disk to measure")
 	flag.IntVar(&b.rounds, "rounds", 3, "report the median of this many rounds")
 	flag.DurationVar(&b.duration, "duration", 2*time.Second, "the longest trial of small objects")
 	flag.BoolVar(&b.assume, "assume", false, "assume the device contract, and so run in fsync-free mode")
+	flag.StringVar(&b.minio, "minio", "minio", "MinIO's server `program`")
+	flag.StringVar(&b.untornS3, "untorn-s3", "", "the untorn-s3 `program` to measure, in place of one built from this repository")
+	flag.Int64Var(&b.listedKeys, "keys", 50_000, "how many objects each S3 server gets, to list and to read")
 	profile := flag.String("cpuprofile", "", "write a CPU profile of the whole run to this `file`")
 	flag.Parse()
 
@@ -91,10 +98,14 @@ func profiled(path string, run func() error) error {
 }
 
 func (b bench) run(ctx context.Context, only *regexp.Regexp, out io.Writer) (err error) {
-	if b.rounds < 1 || b.duration <= 0 {
-		return errors.New("-rounds and -duration must both be more than zero")
+	if b.rounds < 1 || b.duration <= 0 || b.listedKeys < 1 {
+		return errors.New("-rounds, -duration and -keys must all be more than zero")
 	}
 	machine, err := host.Describe(b.dir)
+	if err != nil {
+		return err
+	}
+	b.dir, err = filepath.Abs(b.dir)
 	if err != nil {
 		return err
 	}
@@ -103,8 +114,10 @@ func (b bench) run(ctx context.Context, only *regexp.Regexp, out io.Writer) (err
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
-	if err := untorn.Format(ctx, b.volume(), untorn.FormatOptions{Size: b.largeBytes * 3 / 2}); err != nil {
-		return err
+	if slices.ContainsFunc(comparisons, func(c comparison) bool { return only.MatchString(c.name) }) {
+		if err := untorn.Format(ctx, b.volume(), untorn.FormatOptions{Size: b.largeBytes * 3 / 2}); err != nil {
+			return err
+		}
 	}
 	fmt.Fprintf(out, "%+v, contract assumed: %t\n\n| | untorn | against | | ratio |\n|---|--:|---|--:|--:|\n", machine, b.assume)
 	for _, c := range comparisons {
@@ -115,7 +128,17 @@ func (b bench) run(ctx context.Context, only *regexp.Regexp, out io.Writer) (err
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		if c.name == "large" {
-			fmt.Fprintf(out, "| the process's peak memory until then, MiB | %s | | | |\n", peakMemory())
+			fmt.Fprintf(out, "| the process's peak memory until then, MiB | %.0f | | | |\n", peakMemory(os.Getpid()))
+		}
+	}
+	if only.MatchString("s3") {
+		if err := b.compareS3(ctx, out); err != nil {
+			return fmt.Errorf("s3: %w", err)
+		}
+	}
+	if only.MatchString("stalled") {
+		if err := b.stallDownloads(ctx, out); err != nil {
+			return fmt.Errorf("stalled: %w", err)
 		}
 	}
 	return nil
