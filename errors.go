@@ -38,7 +38,8 @@ var (
 	ErrNotBlank = fault.ErrNotBlank
 	// ErrVersion means that a volume or backup needs a later release.
 	ErrVersion = fault.ErrVersion
-	// ErrContractNotMet means that ModeFsyncFree is not known to be safe here.
+	// ErrContractNotMet means that ModeFsyncFree is not known to be safe here, or that
+	// writes are known not to be durable in any mode, as on ext4 with nobarrier.
 	ErrContractNotMet = fault.ErrContractNotMet
 	// ErrExpired means that a snapshot, scan, backup or check stood still while writers
 	// needed the space that it held. No write has been refused, so start the read again.

@@ -143,7 +143,7 @@ func TestModeFollowsTheContractAndFlushesAtTheDevice(t *testing.T) {
 		enginetest.Close(t, e)
 	}
 	p.writes.Store(0)
-	_, err := untorn.Open(path, untorn.Options{Mode: untorn.ModeFsyncFree})
+	_, err := untorn.Open(path, untorn.Options{Mode: untorn.ModeFsyncFree, Assume: enginetest.AssumeAll})
 	wantError(t, err, untorn.ErrContractNotMet, "health")
 	if p.writes.Load() != 0 {
 		t.Error("a refused Open wrote")
@@ -166,8 +166,9 @@ func TestBufferedIOMeansSyncMode(t *testing.T) {
 
 func TestDeviceGetsWorseWhileRunning(t *testing.T) {
 	untorn.RecheckOften(t)
-	volatile, failed := contracttest.Volatile(), contracttest.BackupFailed()
-	for name, worse := range map[string]*contract.Facts{"cache": &volatile, "health": &failed} {
+	volatile, readOnlyMedia := contracttest.Volatile(), contracttest.Conforming()
+	readOnlyMedia.Device.Drive.Health.CriticalWarning = 1 << 3
+	for name, worse := range map[string]*contract.Facts{"cache": &volatile, "health": &readOnlyMedia} {
 		for _, mode := range []untorn.Mode{untorn.ModeAuto, untorn.ModeFsyncFree} {
 			t.Run(name+"/"+mode.String(), func(t *testing.T) {
 				path := enginetest.Path(t)

@@ -13,6 +13,9 @@
 //	health  nothing says that the drive's power-loss backup has failed
 //	direct  writes reach the device with no page cache and no metadata change
 //
+// The report also says where a flush is known not to help either: see
+// [Report.NotDurable]. There, only what is known counts.
+//
 // A [Watcher] gathers the facts again and again, for a volume that stays open.
 //
 // The package imports the standard library, x/sys and nvmeid, and is safe for
@@ -38,12 +41,15 @@ type Assumptions struct {
 // Status is the outcome of one clause.
 type Status string
 
-// A clause holds when it is Met or Assumed.
+// A clause holds when it is Met, Assumed or NotRead.
 const (
 	Met     Status = "met"
 	NotMet  Status = "not-met"
 	Unknown Status = "unknown"
 	Assumed Status = "assumed"
+	// NotRead is for health alone. The process may not read the drive's SMART log, or
+	// cannot see which drive holds the volume, so a failure would go unnoticed.
+	NotRead Status = "not-read"
 )
 
 // A Clause is one condition of the contract, judged.
@@ -54,8 +60,10 @@ type Clause struct {
 	Remedy   string `json:"remedy"` // empty if there is nothing to do
 }
 
-// Holds reports whether the clause is met or assumed.
-func (c Clause) Holds() bool { return c.Status == Met || c.Status == Assumed }
+// Holds reports whether the clause allows fsync-free mode.
+func (c Clause) Holds() bool { return c.Status.holds() }
+
+func (s Status) holds() bool { return s == Met || s == Assumed || s == NotRead }
 
 // A Report is the judgement of one path. Its text is for people and may change;
 // it contains no control characters.
@@ -77,6 +85,11 @@ type Report struct {
 	Layers []string `json:"layers"`
 	// Clauses are cache, atomic, health and direct, in that order.
 	Clauses []Clause `json:"clauses"`
+	// NotDurable says why a power cut is known to lose writes even after a flush,
+	// with a remedy for each reason. Unless it is empty, the engine writes in no mode.
+	// It is empty if the cache is assumed, and for storage that vanishes as a whole,
+	// such as tmpfs.
+	NotDurable []string `json:"not_durable"`
 	// Warnings say what could not be seen, and when sync mode is unsafe too.
 	Warnings []string `json:"warnings"`
 }
@@ -87,10 +100,8 @@ func (r Report) Reasons() string {
 	var reasons []string
 	for _, c := range r.Clauses {
 		switch {
-		case r.Met:
+		case r.Met || c.Status == Assumed:
 			reasons = append(reasons, c.ID+" "+string(c.Status))
-		case c.Status == Assumed:
-			reasons = append(reasons, c.ID+" assumed")
 		case c.Holds():
 		case c.Remedy == "":
 			reasons = append(reasons, fmt.Sprintf("%s %s: %s", c.ID, c.Status, c.Evidence))

@@ -3,7 +3,7 @@ package contract
 import "github.com/untorn-kv/untorn/nvmeid"
 
 // Facts are all that [Judge] goes by. The zero value knows nothing, and meets
-// nothing but health.
+// nothing.
 type Facts struct {
 	Path   string // absolute, with links resolved
 	File   *File  // nil for a raw device
@@ -65,6 +65,8 @@ type Device struct {
 	OffsetsUnseen bool   // the process may not read them
 	BlockBytes    int64  // the kernel's logical block size
 	WriteBack     bool   // the kernel passes flushes and forced writes on to it
+	ReportsCache  bool   // its driver found a volatile cache, even if root has since turned WriteBack off
+	ReadOnly      bool   // the kernel sends it no writes
 	Zoned         bool   // it cannot be overwritten in place
 	KernelAtomic  int64  // the kernel's atomic_write_unit_max_bytes, if it has one
 	Drive         *Drive // set for NVMe

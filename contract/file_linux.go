@@ -35,7 +35,9 @@ func (h host) file(s *subject, number uint64) *File {
 		return f
 	}
 	if f.FileSystem == "ext4" {
-		f.Options, err = h.ext4Options(number)
+		var all []string
+		all, err = h.ext4Options(number) // A container may hide these.
+		f.Options = append(f.Options, all...)
 	}
 	if stat.Mask&unix.STATX_DIOALIGN != 0 {
 		err = nil // the kernel's own answer stands in for the options

@@ -15,8 +15,11 @@ func judgeHealth(f Facts) finding {
 	}
 	var findings []finding
 	f.Device.walk(func(d Device, _ int) {
-		if d.Drive != nil {
+		switch {
+		case d.Drive != nil:
 			findings = append(findings, driveHealth(d))
+		case d.Kind == Unseen && len(d.Members) == 0:
+			findings = append(findings, found(NotRead, "no SMART log was read, as %s", d.phrase()))
 		}
 	})
 	if len(findings) == 0 {
@@ -25,20 +28,21 @@ func judgeHealth(f Facts) finding {
 	return worst(findings...)
 }
 
+const replaceDrive = "back up the volume now, and replace the drive"
+
 func driveHealth(d Device) finding {
-	const replace = "back up the volume now, and replace the drive"
 	h := d.Drive.Health
 	switch {
 	case d.Drive.logOutOfReach():
-		return found(Met, "nothing reports a failure, but the SMART log of %s was not read", d.Name)
+		return found(NotRead, "the SMART log of %s was not read (%v)", d.Name, d.Drive.HealthErr)
 	case d.Drive.keepsNoLog():
 		return found(Met, "nothing reports a failure, as %s is a network volume that keeps no SMART log", d.Name)
 	case h == nil:
 		return found(Unknown, "%s did not give its SMART log (%v)", d.Name, d.Drive.HealthErr)
 	case h.BackupFailed():
-		return found(NotMet, "%s reports that its power-loss backup has failed", d.Name).fix(replace)
+		return found(NotMet, "%s reports that its power-loss backup has failed", d.Name).fix(replaceDrive)
 	case h.ReadOnly():
-		return found(NotMet, "%s reports that its media is read-only", d.Name).fix(replace)
+		return found(NotMet, "%s reports that its media is read-only", d.Name).fix(replaceDrive)
 	}
 	capacitor := ""
 	if ocp := d.Drive.OCP; ocp != nil && ocp.CapacitorHealth != 0xFFFF {

@@ -11,7 +11,7 @@ func Judge(f Facts, a Assumptions) Report {
 	cache := judgeCache(f.Device, f.Saved, true)
 	atomic := judgeAtomic(f.Device)
 	health, direct := judgeHealth(f), judgeDirect(f)
-	restHolds := health.status == Met && direct.status == Met
+	restHolds := health.status.holds() && direct.status == Met
 	if f.Saved {
 		restHolds = atomic.status == NotMet // while it is unknown, more output may settle it
 	}
@@ -23,6 +23,7 @@ func Judge(f Facts, a Assumptions) Report {
 		Mode:             "fsync-free",
 		AtomicWriteBytes: atomicWriteBytes(f.Device),
 		Layers:           printableAll(layers(f)),
+		NotDurable:       notDurable(f, a),
 		Warnings:         printableAll(warnings(f)),
 		Clauses: []Clause{
 			cache.clause("cache", a.ProtectedCache),
@@ -65,7 +66,7 @@ func (f finding) clause(id string, assumed bool) Clause {
 // worst merges the findings that share the worst status. No findings at all
 // prove nothing.
 func worst(findings ...finding) finding {
-	for _, status := range []Status{NotMet, Unknown, Met} {
+	for _, status := range []Status{NotMet, Unknown, NotRead, Met} {
 		var evidence, remedies []string
 		for _, f := range findings {
 			if f.status == status {

@@ -158,8 +158,8 @@ func TestHealth(t *testing.T) {
 		"read-only":       {func(d *contract.Drive) { d.Health.CriticalWarning = 0x08 }, "not-met", "read-only"},
 		"other warnings":  {func(d *contract.Drive) { d.Health.CriticalWarning, d.Health.UnsafeShutdowns = 0x07, 12 }, "met", "12 unsafe shutdowns"},
 		"weak capacitor":  {func(d *contract.Drive) { d.OCP = &nvmeid.OCP{CapacitorHealth: 3} }, "met", "capacitor health 3%"},
-		"not root":        {unread(fs.ErrPermission), "met", "warning: a failed power-loss backup in nvme0n1 would go unnoticed"},
-		"no device node":  {unread(fs.ErrNotExist), "met", "visible under /dev"},
+		"not root":        {unread(fs.ErrPermission), "not-read", "warning: a failed power-loss backup in nvme0n1 would go unnoticed"},
+		"no device node":  {unread(fs.ErrNotExist), "not-read", "visible under /dev"},
 		"refused":         {unread(nvmeid.StatusError(6)), "unknown", "NVMe status 0x6"},
 		"a page of zeros": {unread(nvmeid.ErrBadPage), "unknown", "not a valid page"},
 		"zeros from EBS": {func(d *contract.Drive) {
@@ -175,8 +175,8 @@ func TestHealth(t *testing.T) {
 }
 
 func TestUnknownIsNo(t *testing.T) {
-	expect(t, contract.Judge(contract.Facts{}, none), "unknown unknown met unknown")
-	expect(t, contract.Judge(contract.Facts{File: &contract.File{}}, both), "assumed assumed met unknown")
+	expect(t, contract.Judge(contract.Facts{}, none), "unknown unknown not-read unknown")
+	expect(t, contract.Judge(contract.Facts{File: &contract.File{}}, both), "assumed assumed not-read unknown")
 	expect(t, judge(contract.Device{Name: "md0", Kind: contract.Mapping}, none), "unknown unknown met met")
 	expect(t, judge(contract.Device{Name: "nvme0n1", Kind: contract.NVMe}, none), "unknown unknown met met")
 	for _, err := range []error{fs.ErrPermission, nvmeid.StatusError(0x4002), nvmeid.ErrBadPage, errors.New("timed out")} {
@@ -232,7 +232,8 @@ func TestReasons(t *testing.T) {
 func TestJSON(t *testing.T) {
 	b, err := json.Marshal(judge(drive(512, nil), none))
 	for _, want := range []string{
-		`{"met":false,"mode":"sync","atomic_write_bytes":512,`, `{"id":"atomic","status":"not-met","evidence":"`, `"remedy":"pass --assume atomic`, `"warnings":[]`,
+		`{"met":false,"mode":"sync","atomic_write_bytes":512,`, `{"id":"atomic","status":"not-met","evidence":"`, `"remedy":"pass --assume atomic`,
+		`"not_durable":[],"warnings":[]`,
 	} {
 		if err != nil || !strings.Contains(string(b), want) {
 			t.Errorf("%s (%v) lacks %s", b, err, want)

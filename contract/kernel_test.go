@@ -12,7 +12,7 @@ import (
 // unasked returns a local namespace with no cache, as a user who may not ask it
 // sees it, after change.
 func unasked(blockBytes int64, change func(*contract.KernelWord)) contract.Device {
-	return drive(blockBytes, func(d *contract.Drive) {
+	d := drive(blockBytes, func(d *contract.Drive) {
 		*d = contract.Drive{IdentifyErr: fs.ErrPermission, HealthErr: fs.ErrPermission, Kernel: &contract.KernelWord{
 			Transport: "pcie", VID: 0x144D, Model: "Test Drive", WriteThrough: true, NoFUA: true, BlockBytes: blockBytes,
 		}}
@@ -20,6 +20,8 @@ func unasked(blockBytes int64, change func(*contract.KernelWord)) contract.Devic
 			change(d.Kernel)
 		}
 	})
+	d.WriteBack, d.ReportsCache = !d.Drive.Kernel.WriteThrough, !d.Drive.Kernel.NoFUA
+	return d
 }
 
 func TestKernelsWordStandsInForIdentify(t *testing.T) {
@@ -48,8 +50,8 @@ func TestKernelsWordStandsInForIdentify(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := unasked(c.blockBytes, c.change)
-			expect(t, judge(d, none), c.statuses+" met met", c.phrase, "would go unnoticed")
-			expect(t, judge(mapping(0, unasked(4096, nil), d), none), c.statuses+" met met")
+			expect(t, judge(d, none), c.statuses+" not-read met", c.phrase, "would go unnoticed")
+			expect(t, judge(mapping(0, unasked(4096, nil), d), none), c.statuses+" not-read met")
 		})
 	}
 }
@@ -61,16 +63,16 @@ func TestIdentifyOutranksTheKernelsWord(t *testing.T) {
 
 	d = unasked(4096, nil)
 	d.Drive.IdentifyErr = nvmeid.ErrBadPage
-	expect(t, judge(d, none), "unknown unknown met met")
+	expect(t, judge(d, none), "unknown unknown not-read met")
 }
 
 func TestUnseenOffsetsNeedWholeBlocks(t *testing.T) {
 	small := unasked(512, func(k *contract.KernelWord) { k.AtomicBytes = 4096 })
 	volume := layer(contract.Mapping, unasked(4096, nil))
 	volume.OffsetsUnseen, volume.BlockBytes = true, 4096
-	expect(t, judge(volume, none), allMet)
+	expect(t, judge(volume, none), "met met not-read met")
 	volume.Members = append(volume.Members, mapping(0, small))
-	expect(t, judge(volume, none), "met unknown met met", "may cut 4 KiB blocks")
+	expect(t, judge(volume, none), "met unknown not-read met", "may cut 4 KiB blocks")
 }
 
 func TestFirstRemedyErasesNothing(t *testing.T) {

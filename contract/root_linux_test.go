@@ -135,7 +135,7 @@ func TestRootSyncIsUnsafeToo(t *testing.T) {
 	t.Chdir(dir)
 	run(t, "mkdir", "lower", "upper", "work")
 	overlay := contracttest.Mount(t, "-t", "overlay", "-o", "volatile,lowerdir=lower,upperdir=upper,workdir=work", "overlay")
-	expect(t, assuming(t, written(t, overlay, nil)), unfit, warning+"overlay is mounted with")
+	expect(t, assuming(t, written(t, overlay, nil)), "assumed assumed not-read not-met", warning+"overlay is mounted with")
 }
 
 func TestRootLoopDevices(t *testing.T) {

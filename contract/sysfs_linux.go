@@ -3,6 +3,7 @@ package contract
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -58,6 +59,7 @@ func (h host) disk(d *Device, dir sysDir) (err error) {
 		return err
 	}
 	d.WriteBack = dir.text("queue/write_cache") == "write back"
+	d.ReportsCache, d.ReadOnly = reportsCache(dir), dir.text("ro") == "1"
 	d.Zoned = strings.HasPrefix(dir.text("queue/zoned"), "host-")
 	d.KernelAtomic, _ = dir.number("queue/atomic_write_unit_max_bytes") // since Linux 6.11
 	if namespaceName.MatchString(d.Name) {
@@ -86,6 +88,18 @@ func (h host) disk(d *Device, dir sysDir) (err error) {
 		d.Kind, d.What = Opaque, "a block device other than NVMe"
 	}
 	return nil
+}
+
+// reportsCache looks for the signs of a cache that stay when root writes "write
+// through" to queue/write_cache, which stops the flushes and leaves the cache on.
+func reportsCache(dir sysDir) bool {
+	// A driver offers forced writes only past a cache, and a loop device always takes flushes.
+	if dir.text("queue/fua") == "1" || dir.has("loop") {
+		return true
+	}
+	// A virtio disk has the attribute cache_type itself, and a SCSI disk has it further down.
+	holders := append(dir.list("device/scsi_disk", nil), dir)
+	return slices.ContainsFunc(holders, func(s sysDir) bool { return strings.HasPrefix(s.text("cache_type"), "write back") })
 }
 
 var raidMemberName = regexp.MustCompile(`^dev-`)

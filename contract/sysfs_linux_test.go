@@ -101,6 +101,30 @@ func TestSysfs(t *testing.T) {
 	}
 }
 
+func TestCacheIsSeenBehindWriteThrough(t *testing.T) {
+	for _, c := range []struct {
+		disk, entry string
+		refused     bool
+	}{
+		{"vda", "vda/cache_type=write back", true},
+		{"vda", "vda/cache_type=write through", false},
+		{"sda", "sda/device/scsi_disk/0:0:0:0/cache_type=write back, no read (daft)", true},
+		{"sda", "sda/device/scsi_disk/0:0:0:0/cache_type=write through", false},
+		{"nvme0n1", "nvme0n1/queue/fua=1", true},
+		{"nvme0n1", "nvme0n1/queue/fua=0", false},
+		{"xvda", "xvda/size=1", false},
+		{"loop0", "loop0/loop/dio=0", true},
+	} {
+		for _, readOnly := range []string{"0", "1"} {
+			h := fakeHost(t, c.disk, c.disk+"/dev=8:0", c.disk+"/queue/write_cache=write through", c.disk+"/ro="+readOnly, c.entry)
+			got := Judge(Facts{Device: h.numbered(unix.Mkdev(8, 0))}, Assumptions{}).NotDurable
+			if want := c.refused && readOnly == "0"; len(got) > 0 != want {
+				t.Errorf("%s, ro %s: got %q, want a refusal: %v", c.entry, readOnly, got, want)
+			}
+		}
+	}
+}
+
 func TestMapperTables(t *testing.T) {
 	h := fakeHost(t, "dm-0", "dm-0/dev=8:0", "dm-0/dm/name=vg-lv")
 	for table, want := range map[string]string{

@@ -16,8 +16,8 @@ import (
 type Watcher struct {
 	mu     sync.Mutex
 	source *source // nil once closed
-	// clauses is the judgement, with nothing assumed, of the facts last returned.
-	clauses []Clause
+	// last is the judgement, with nothing assumed, of the facts last returned.
+	last Report
 	// drives holds each drive's last answers, by namespace and controller.
 	drives map[[2]string]Drive
 }
@@ -92,21 +92,21 @@ func (w *Watcher) follow(facts Facts) error {
 		w.drives[key] = d.Drive.clone()
 	})
 
-	clauses := Judge(facts, Assumptions{}).Clauses
+	report := Judge(facts, Assumptions{})
 	var lost error
-	newNo := false
-	for i, before := range w.clauses {
-		switch now := clauses[i]; {
+	newNo := len(report.NotDurable) > len(w.last.NotDurable)
+	for i, before := range w.last.Clauses {
+		switch now := report.Clauses[i]; {
 		case now.Status == NotMet && before.Status != NotMet:
 			newNo = true
-		case now.Status == Unknown && before.Status == Met:
-			lost = fmt.Errorf("%s was met, and is now unknown: %s", now.ID, now.Evidence)
+		case now.Status == Unknown && before.Holds():
+			lost = fmt.Errorf("%s was %s, and is now unknown: %s", now.ID, before.Status, now.Evidence)
 		}
 	}
 	if lost != nil && !newNo {
 		return lost
 	}
-	w.clauses = clauses
+	w.last = report
 	return nil
 }
 
@@ -121,7 +121,7 @@ func (d *Drive) recall(earlier Drive) {
 		d.Controller, d.Namespace, d.IdentifyErr = earlier.Controller, earlier.Namespace, earlier.IdentifyErr
 		d.Uncached = earlier.Uncached
 	}
-	if d.logOutOfReach() && driveHealth(Device{Drive: &earlier}).status != Met {
+	if d.logOutOfReach() && !driveHealth(Device{Drive: &earlier}).status.holds() {
 		d.Health, d.HealthErr = earlier.Health, earlier.HealthErr
 	}
 }

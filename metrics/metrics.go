@@ -65,7 +65,7 @@ func (s scrape) contract(report contract.Report) {
 	s.gauge("contract_warnings", "Warnings of the latest contract check.")(int64(len(report.Warnings)))
 	clause := s.gauge("contract_clause", "1 for the status of each clause of the device contract.", "clause", "status")
 	for _, c := range report.Clauses {
-		for _, status := range []contract.Status{contract.Met, contract.Assumed, contract.NotMet, contract.Unknown} {
+		for _, status := range []contract.Status{contract.Met, contract.Assumed, contract.NotRead, contract.NotMet, contract.Unknown} {
 			clause(oneIf(c.Status == status), c.ID, string(status))
 		}
 	}

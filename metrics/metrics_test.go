@@ -1,12 +1,14 @@
 package metrics
 
 import (
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +18,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/contract"
+	"github.com/untorn-kv/untorn/internal/testkit/contracttest"
 )
 
 func openEngine(t *testing.T) *untorn.Engine {
@@ -144,6 +147,27 @@ func TestTwoEnginesOneOfThemClosed(t *testing.T) {
 		untorn_value_bytes{volume="a"} 5
 		untorn_mode{mode="sync",volume="a"} 1
 		untorn_contract_clause{clause="cache",status="assumed",volume="a"} 0`)
+}
+
+// The default service templates do not grant the right to read the SMART log.
+func TestUnreadHealthLogFiresAnAlertOfTheManual(t *testing.T) {
+	facts := contracttest.BackupFailed()
+	facts.Device.Drive.Health, facts.Device.Drive.HealthErr = nil, fs.ErrPermission
+	served := page(t, func(r prometheus.Registerer) {
+		r.MustRegister(fixedCollector{report: contract.Judge(facts, contract.Assumptions{})})
+	})
+	wantLines(t, served, `
+		untorn_contract_clause{clause="health",status="met"} 0
+		untorn_contract_clause{clause="health",status="not-read"} 1`)
+
+	manual, err := os.ReadFile("../docs/operations.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	alerts := regexp.MustCompile(`(untorn_contract_clause\{clause="health".*?\}) == 1`).FindAllStringSubmatch(string(manual), -1)
+	if !slices.ContainsFunc(alerts, func(alert []string) bool { return strings.Contains(served, alert[1]+" 1\n") }) {
+		t.Errorf("none of these alerts fires: %q", alerts)
+	}
 }
 
 func TestNamesFollowPrometheusRules(t *testing.T) {

@@ -155,6 +155,9 @@ func describeContract(r contract.Report, saved bool) string {
 	}
 	verdict, mode := contractVerdict(r, saved)
 	fmt.Fprintf(&b, "\nverdict: %s\nmode:    %s\n", verdict, mode)
+	for _, reason := range r.NotDurable {
+		fmt.Fprintln(&b, "refused:", reason)
+	}
 	for _, remedy := range remedies {
 		fmt.Fprintln(&b, "remedy: ", remedy)
 	}
@@ -168,6 +171,9 @@ func contractVerdict(r contract.Report, saved bool) (verdict, mode string) {
 	cache, atomic := r.Clauses[0], r.Clauses[1]
 	if saved && cache.Holds() && atomic.Status == contract.Unknown {
 		return "cache holds, and this output does not settle atomic", "not known yet"
+	}
+	if len(r.NotDurable) > 0 {
+		return "the contract is not met, and a flush does not make a write durable", "none: a volume here opens only for reading"
 	}
 	if !contractPasses(r, saved) {
 		return "the contract is not met", "sync, with a flush for each commit"

@@ -12,7 +12,7 @@ import (
 )
 
 // Mount returns the superblock of a volume that is ready, or in the state accept,
-// and that may be opened in the mode asked for. It writes nothing.
+// and that may be opened as the options ask. It writes nothing.
 func (v *Volume) Mount(accept superblock.State) (superblock.Superblock, error) {
 	var err error
 	v.header, err = v.ReadHeader()
@@ -31,7 +31,7 @@ func (v *Volume) Mount(accept superblock.State) (superblock.Superblock, error) {
 		v.place = newPlace(v.target, v.path, &sb)
 	}
 	v.watcher = target.Watch(v.path)
-	return sb, v.ask().refusal(v.opts.Mode)
+	return sb, v.ask().refusal(v.opts)
 }
 
 // MendHeader rewrites the superblock copy that Mount found stale or bad, and a

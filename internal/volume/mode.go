@@ -50,10 +50,14 @@ func judge(facts contract.Facts, unasked error, assume contract.Assumptions, noD
 	return &verdict{report, unasked}
 }
 
-// refusal says why a volume may not be opened in the mode asked for, or returns nil.
-func (v *verdict) refusal(asked Mode) error {
+// refusal says why a volume may not be used with opts, or returns nil.
+func (v *verdict) refusal(opts Options) error {
 	switch {
-	case asked != FsyncFree || v.Met:
+	case len(v.NotDurable) > 0 && !opts.ReadOnly:
+		return fmt.Errorf("%w, and a power cut would lose writes in every mode: %s; the volume still opens read-only, "+
+			"and for writing if you accept the risk with --assume cache or Options.Assume.ProtectedCache",
+			fault.ErrContractNotMet, strings.Join(v.NotDurable, "; "))
+	case opts.Mode != FsyncFree || v.Met:
 		return nil
 	case v.unasked != nil:
 		return fmt.Errorf("%w, as the device could not be examined: %s", fault.ErrContractNotMet, v.unasked.Error())
@@ -76,7 +80,7 @@ func (v *verdict) brief() string {
 func (v *Volume) Contract() contract.Report {
 	report := v.verdict.Load().Report
 	report.Clauses, report.Warnings = slices.Clone(report.Clauses), slices.Clone(report.Warnings)
-	report.Layers = slices.Clone(report.Layers)
+	report.Layers, report.NotDurable = slices.Clone(report.Layers), slices.Clone(report.NotDurable)
 	return report
 }
 

@@ -18,7 +18,7 @@ func (v *Volume) Serve() error {
 	if v.wasDirect && info.NoDirect != nil {
 		now = v.ask()
 	}
-	if err := now.refusal(v.opts.Mode); err != nil {
+	if err := now.refusal(v.opts); err != nil {
 		return err
 	}
 	v.fua = info.FUA
@@ -105,22 +105,23 @@ func (v *Volume) recheck() {
 
 // followContract changes the way of commits to suit a verdict, or says why writing must end.
 //
-//	verdict        Auto                  FsyncFree
-//	met            fsync-free            fsync-free
-//	could not ask  sync, for now         sync, for now
-//	not met        sync, until reopened  writing stops
+//	verdict        Auto                  FsyncFree      Sync
+//	met            fsync-free            fsync-free     sync
+//	could not ask  sync, for now         sync, for now  sync
+//	not met        sync, until reopened  writing stops  sync
+//	not durable    writing stops         writing stops  writing stops
 //
 // A device that has once answered no deserves an operator's look.
 func (v *Volume) followContract(now *verdict) error {
-	if v.staysSync {
-		return nil
-	}
-	if now.unasked == nil && !now.Met && v.opts.Mode == FsyncFree {
-		v.opts.Health.Stop(now.refusal(FsyncFree))
+	if refusal := now.refusal(v.opts); refusal != nil && now.unasked == nil {
+		v.opts.Health.Stop(refusal)
 		// This also makes the commits in flight flush. The mode stays as it was.
 		if err := v.dev.Distrust(); err != nil {
 			v.log.Error("the last writes could not be flushed", "cause", err)
 		}
+		return nil
+	}
+	if v.staysSync {
 		return nil
 	}
 	wasFree := v.Stats().FsyncFree

@@ -32,10 +32,10 @@ func must(t *testing.T, err error) {
 // An answer is what a device says when it is asked about the contract.
 type answer func() (contract.Facts, error)
 
-func yes() (contract.Facts, error)     { return contracttest.Conforming(), nil }
-func no() (contract.Facts, error)      { return contracttest.BackupFailed(), nil }
-func cached() (contract.Facts, error)  { return contracttest.Volatile(), nil }
-func silence() (contract.Facts, error) { return contract.Facts{}, errors.New("no answer") }
+func yes() (contract.Facts, error)        { return contracttest.Conforming(), nil }
+func notDurable() (contract.Facts, error) { return contracttest.BackupFailed(), nil }
+func cached() (contract.Facts, error)     { return contracttest.Volatile(), nil }
+func silence() (contract.Facts, error)    { return contract.Facts{}, errors.New("no answer") }
 
 func cacheOff() (contract.Facts, error) {
 	facts := contracttest.Volatile()
@@ -154,12 +154,15 @@ func TestModeFollowsTheAnswers(t *testing.T) {
 		"silence passes":         {Auto, []answer{yes, silence, silence, yes}, "free sync sync free "},
 		"silence passes, strict": {FsyncFree, []answer{yes, silence, yes}, "free sync free "},
 		"silence at Open":        {Auto, []answer{silence, yes}, "sync free "},
-		"no stays":               {Auto, []answer{yes, no, yes}, "free sync sync "},
-		"no after silence stays": {Auto, []answer{yes, silence, no, yes}, "free sync sync sync "},
-		"no at Open stays":       {Auto, []answer{no, yes}, "sync sync "},
-		"no stops":               {FsyncFree, []answer{yes, no, yes}, "free stopped stopped "},
-		"no after silence stops": {FsyncFree, []answer{yes, silence, no}, "free sync stopped "},
-		"sync, asked for":        {Sync, []answer{yes, silence, yes, no}, "sync sync sync sync "},
+		"no stays":               {Auto, []answer{yes, cached, yes}, "free sync sync "},
+		"no after silence stays": {Auto, []answer{yes, silence, cached, yes}, "free sync sync sync "},
+		"no at Open stays":       {Auto, []answer{cached, yes}, "sync sync "},
+		"no stops":               {FsyncFree, []answer{yes, cached, yes}, "free stopped stopped "},
+		"no after silence stops": {FsyncFree, []answer{yes, silence, cached}, "free sync stopped "},
+		"sync, asked for":        {Sync, []answer{yes, silence, yes, cached}, "sync sync sync sync "},
+		"not durable stops":      {Auto, []answer{yes, notDurable, yes}, "free stopped stopped "},
+		"also once in sync mode": {Auto, []answer{cached, notDurable}, "sync stopped "},
+		"also if sync was asked": {Sync, []answer{yes, notDurable}, "sync stopped "},
 		"a guard comes and goes": {Auto, []answer{yes, cacheOff, yes}, "free free free "},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -27,6 +27,9 @@ func Expect(tb testing.TB, r contract.Report, statuses string, phrases ...string
 	for _, w := range r.Warnings {
 		text += "\nwarning: " + w
 	}
+	for _, reason := range r.NotDurable {
+		text += "\nrefused: " + reason
+	}
 	if strings.Join(ids, " ") != "cache atomic health direct" || strings.Join(got, " ") != statuses {
 		tb.Errorf("%v are %v, want [%s]:\n%s", ids, got, statuses, text)
 	}

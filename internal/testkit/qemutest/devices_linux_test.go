@@ -38,7 +38,7 @@ func namespaces(t *testing.T) {
 	run(t, "umount", "/sys")
 	noSysfs := contract.Judge(gather(t, small), both)
 	run(t, "mount", "-t", "sysfs", "sysfs", "/sys")
-	expect(t, noSysfs, "assumed assumed met unknown", "not in sysfs")
+	expect(t, noSysfs, "assumed assumed not-read unknown", "not in sysfs")
 }
 
 func setCache(t *testing.T, device, value string) {
@@ -54,7 +54,7 @@ func cacheSwitches(t *testing.T) {
 	tellKernel("write through")
 	expect(t, disguised(t, device), "not-met met met met", "write through")
 	setCache(t, device, "1")
-	expect(t, disguised(t, device), "not-met met met met", "sync mode is unsafe too")
+	expect(t, disguised(t, device), "not-met met met met", "refused: ", "sync mode is unsafe too")
 	tellKernel("write back")
 	expect(t, disguised(t, device), "not-met met met met", "that is on")
 	setCache(t, device, "0")

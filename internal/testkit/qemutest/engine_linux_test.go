@@ -40,6 +40,13 @@ func engine(t *testing.T) {
 		}
 	})
 	t.Run("CacheComesOn", func(t *testing.T) { cacheComesOn(t, uncached) })
+	t.Run("WriteThroughOverALiveCache", func(t *testing.T) {
+		writeThrough(t, cached)
+		if _, err := untorn.Open(cached, untorn.Options{}); !errors.Is(err, untorn.ErrContractNotMet) {
+			t.Fatalf("got %v, want ErrContractNotMet", err)
+		}
+		must(t, open(t, cached, untorn.Options{ReadOnly: true}).Close())
+	})
 	t.Run("SyncsOnAFile", syncsOnAFile)
 }
 

@@ -13,6 +13,9 @@ import (
 	"github.com/untorn-kv/untorn/internal/testkit/contracttest"
 )
 
+// metButUnread is the best that a process gets which may not read the SMART log.
+const metButUnread = "met met not-read met"
+
 // cover mounts a file with the given text over one in sysfs, until the test ends.
 func cover(t *testing.T, attribute, text string) {
 	t.Helper()
@@ -70,7 +73,7 @@ func checkAsNobody(t *testing.T, path string) (r contract.Report) {
 
 func notRoot(t *testing.T) {
 	device := node(t, "off4k")
-	expect(t, checkAs(t, nobody, 1, device), "unknown met met met", "permission denied", "run as root", "would go unnoticed", "emulated")
+	expect(t, checkAs(t, nobody, 1, device), "unknown met not-read met", "permission denied", "run as root", "would go unnoticed", "emulated")
 
 	// Get Features is never allowed. The whole drive's node is out of reach of a
 	// user who was given a partition.
@@ -80,12 +83,12 @@ func notRoot(t *testing.T) {
 		if anyoneMayIdentify(t) {
 			source = "AWUPF 0"
 		}
-		expect(t, checkAsNobody(t, path), "unknown met met met", source, "permission denied", "would go unnoticed")
+		expect(t, checkAsNobody(t, path), "unknown met not-read met", source, "permission denied", "would go unnoticed")
 	}
 
 	// A table that cannot be read may be a thin one, whatever is assumed.
 	mapped(t, "0 8192 linear "+device+" 0", func(device string) {
-		expect(t, checkAs(t, nobody, 1, device, "--assume", "cache,atomic"), "assumed assumed met unknown", "device-mapper table")
+		expect(t, checkAs(t, nobody, 1, device, "--assume", "cache,atomic"), "assumed assumed not-read unknown", "device-mapper table")
 	})
 }
 
@@ -94,24 +97,24 @@ func kernelsWord(t *testing.T) {
 	t.Run("partition", func(t *testing.T) {
 		disk := node(t, "parts4k")
 		coverMaker(t, disk)
-		expect(t, checkAsNobody(t, disk+"p1"), "unknown met met met", "does not rule out")
+		expect(t, checkAsNobody(t, disk+"p1"), "unknown met not-read met", "does not rule out")
 		writeThrough(t, disk)
-		expect(t, checkAsNobody(t, disk+"p1"), "unknown met met met", "does not rule out", "sync mode is unsafe too")
+		expect(t, checkAsNobody(t, disk+"p1"), "unknown met not-read met", "does not rule out", "refused: ", "sync mode is unsafe too")
 		coverCache(t, disk)
-		expect(t, checkAs(t, nobody, 0, disk+"p1"), allMet, onItsWord, "serial parts4k")
+		expect(t, checkAs(t, nobody, 0, disk+"p1"), metButUnread, onItsWord, "serial parts4k")
 		expect(t, asIs(t, disk+"p1"), "not-met met met met", "emulated") // root has Identify, which decides
 		cover(t, sysfs(disk, "device/transport"), "tcp")
-		expect(t, checkAsNobody(t, disk+"p1"), "unknown unknown met met", "only for the transport pcie")
+		expect(t, checkAsNobody(t, disk+"p1"), "unknown unknown not-read met", "only for the transport pcie")
 	})
 	t.Run("small blocks", func(t *testing.T) {
 		disk := node(t, "off512")
 		coverCache(t, disk)
 		coverMaker(t, disk)
-		expect(t, checkAsNobody(t, disk+"p1"), "met unknown met met", "pass --assume atomic")
+		expect(t, checkAsNobody(t, disk+"p1"), "met unknown not-read met", "pass --assume atomic")
 		if unit := sysfs(disk, "queue/atomic_write_unit_max_bytes"); exists(unit) {
 			cover(t, unit, "4096")
-			expect(t, checkAsNobody(t, disk+"p1"), allMet, "atomic_write_unit_max_bytes")
-			expect(t, checkAsNobody(t, disk+"p2"), "met not-met met met")
+			expect(t, checkAsNobody(t, disk+"p1"), metButUnread, "atomic_write_unit_max_bytes")
+			expect(t, checkAsNobody(t, disk+"p2"), "met not-met not-read met")
 		}
 	})
 	t.Run("file", func(t *testing.T) {
@@ -121,9 +124,9 @@ func kernelsWord(t *testing.T) {
 		writeZeros(t, "/mnt/full")
 		coverCache(t, disk)
 		cover(t, sysfs(disk, "device/model"), "Disguised")
-		expect(t, checkAsNobody(t, "/mnt/full"), "unknown met met met", "emulated")
+		expect(t, checkAsNobody(t, "/mnt/full"), "unknown met not-read met", "emulated")
 		cover(t, sysfs(disk, "device/device/vendor"), "0x144d")
-		expect(t, checkAs(t, nobody, 0, "/mnt/full"), allMet, onItsWord, "on ext4")
+		expect(t, checkAs(t, nobody, 0, "/mnt/full"), metButUnread, onItsWord, "on ext4")
 	})
 	t.Run("every path", func(t *testing.T) {
 		disk := node(t, "twopaths")
@@ -134,10 +137,10 @@ func kernelsWord(t *testing.T) {
 		coverCache(t, disk)
 		for _, path := range paths {
 			coverMaker(t, path)
-			expect(t, checkAsNobody(t, disk), "unknown met met met", "does not rule out")
+			expect(t, checkAsNobody(t, disk), "unknown met not-read met", "does not rule out")
 			coverCache(t, path)
 		}
-		expect(t, checkAsNobody(t, disk), allMet, onItsWord, "several paths")
+		expect(t, checkAsNobody(t, disk), metButUnread, onItsWord, "several paths")
 	})
 	t.Run("logical volume", func(t *testing.T) {
 		disk := node(t, "off4k")
@@ -146,9 +149,9 @@ func kernelsWord(t *testing.T) {
 		mapped(t, "0 8192 linear "+disk+" 2048", func(volume string) {
 			t.Run("linear", func(t *testing.T) {
 				cover(t, sysfs(volume, "dm/uuid"), "LVM-test")
-				expect(t, checkAsNobody(t, volume), "unknown unknown met unknown") // it still asks for flushes
+				expect(t, checkAsNobody(t, volume), "unknown unknown not-read unknown") // it still asks for flushes
 				coverCache(t, volume)
-				expect(t, checkAsNobody(t, volume), allMet, onItsWord, "plain logical volume")
+				expect(t, checkAsNobody(t, volume), metButUnread, onItsWord, "plain logical volume")
 			})
 		})
 	})
@@ -194,10 +197,10 @@ func watching(t *testing.T) {
 		recheck := watch(t, "/mnt/full")
 		assumeCache := contract.Assumptions{ProtectedCache: true}
 		confined(t, func() {
-			expect(t, contract.Judge(recheck(), assumeCache), "assumed met met met", "AWUPF 0", "on ext4", "would go unnoticed")
+			expect(t, contract.Judge(recheck(), assumeCache), "assumed met not-read met", "AWUPF 0", "on ext4", "would go unnoticed")
 		})
 		must(t, os.Truncate("/mnt/full", 2<<20))
-		confined(t, func() { expect(t, contract.Judge(recheck(), assumeCache), "assumed met met not-met", "holes") })
+		confined(t, func() { expect(t, contract.Judge(recheck(), assumeCache), "assumed met not-read not-met", "holes") })
 	})
 	t.Run("failed backup", func(t *testing.T) {
 		recheck := watch(t, node(t, "failed"))
