@@ -36,6 +36,15 @@ func MountNoFlush(string, int64) (func() error, error) { return nil, errNotLinux
 // NewMemoryGroup refuses.
 func NewMemoryGroup(int64) (string, error) { return "", errNotLinux }
 
+// GroupPeak refuses.
+func GroupPeak(string) (int64, error) { return 0, errNotLinux }
+
+// HeldMemory refuses.
+func HeldMemory() (int64, error) { return 0, errNotLinux }
+
+// MapMemory refuses.
+func MapMemory(int) ([]byte, error) { return nil, errNotLinux }
+
 // Join refuses.
 func Join(string) error { return errNotLinux }
 

@@ -14,9 +14,12 @@ type Key [16]byte
 
 // Set makes k the key of a record. Records that follow each other have keys
 // far apart, and no two have the same.
-func (k *Key) Set(record int64) []byte {
+func (k *Key) Set(record int64) []byte { return k.SetNumber(Scramble(record)) }
+
+// SetNumber makes k the digits of n, so that keys sort as their numbers do.
+func (k *Key) SetNumber(n uint64) []byte {
 	var raw [8]byte
-	binary.BigEndian.PutUint64(raw[:], Scramble(record))
+	binary.BigEndian.PutUint64(raw[:], n)
 	hex.Encode(k[:], raw[:])
 	return k[:]
 }

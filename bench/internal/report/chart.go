@@ -75,7 +75,7 @@ func panel(title string, rows []row) string {
 		width := max(1, barWidth*ratio(r, rows[0], Bandwidth))
 		value := r.figures.Text(Rate)
 		if r.figures[Bandwidth]/r.figures[Rate] > 2*bytesPerOp {
-			value = "≈ " + number(r.figures[Bandwidth]/bytesPerOp) + "/s"
+			value = "≈ " + Number(r.figures[Bandwidth]/bytesPerOp) + "/s"
 		}
 		fmt.Fprintf(&out, `<text x="%d" y="%d" text-anchor="end">%s</text>`, labelWidth-6, y+11, html.EscapeString(r.Label))
 		fmt.Fprintf(&out, `<rect x="%d" y="%d" width="%.1f" height="14" fill="%s"/>`, labelWidth, y, width, kinds[r.Kind].colour)

@@ -6,8 +6,8 @@ import (
 	"strconv"
 )
 
-// number writes three significant digits, with commas between thousands.
-func number(x float64) string {
+// Number writes three significant digits, with commas between thousands.
+func Number(x float64) string {
 	switch {
 	case x == 0 || math.IsInf(x, 0) || math.IsNaN(x):
 		return fmt.Sprint(x)
@@ -26,11 +26,11 @@ func number(x float64) string {
 func nanoseconds(ns float64) string {
 	switch {
 	case ns < 999.5e3:
-		return number(ns/1e3) + " µs"
+		return Number(ns/1e3) + " µs"
 	case ns < 999.5e6:
-		return number(ns/1e6) + " ms"
+		return Number(ns/1e6) + " ms"
 	}
-	return number(ns/1e9) + " s"
+	return Number(ns/1e9) + " s"
 }
 
 // Text writes one figure with its unit, or nothing if it is missing.
@@ -41,15 +41,15 @@ func (f Figures) Text(metric Metric) string {
 	}
 	switch metric {
 	case Rate:
-		return number(value) + "/s"
+		return Number(value) + "/s"
 	case Bandwidth:
-		return number(value/(1<<20)) + " MiB/s"
+		return Number(value/(1<<20)) + " MiB/s"
 	case Mean, P50, P99, P999, CPU, Truncation:
 		return nanoseconds(value)
 	case Journal:
-		return number(value/(1<<20)) + " MiB"
+		return Number(value/(1<<20)) + " MiB"
 	case Checkpoints:
 		return fmt.Sprint(value)
 	}
-	return number(value)
+	return Number(value)
 }

@@ -19,7 +19,7 @@ func (p Plan) Summary(r *Results) string {
 		_, multiple := compare(v.ours, v.against, t.Metric)
 		cells = append(cells, []string{t.Title, v.ours.figures.Text(t.Metric), v.against.Label, v.against.figures.Text(t.Metric), multiple})
 	}
-	return table([]string{"workload", "untorn:", "against", "its figure:", "ratio:"}, cells)
+	return Table([]string{"workload", "untorn:", "against", "its figure:", "ratio:"}, cells)
 }
 
 // Verdicts writes the machine, the targets, and what failed or was left out.
@@ -104,7 +104,7 @@ func (p Plan) targets(r *Results) string {
 			t.Title, v.ours.figures.Text(t.Metric), against, measured, bound, v.outcome, bestPeer, ofBest,
 		})
 	}
-	return table([]string{"target", "untorn:", "against", "ratio:", "wanted:", "verdict", "best peer", "ratio:"}, cells)
+	return Table([]string{"target", "untorn:", "against", "ratio:", "wanted:", "verdict", "best peer", "ratio:"}, cells)
 }
 
 // compare describes other, and gives ours as a multiple of it.
@@ -113,7 +113,7 @@ func compare(ours, other row, metric Metric) (description, multiple string) {
 		return "", ""
 	}
 	if other.figures[metric] > 0 {
-		multiple = number(ratio(ours, other, metric)) + "×"
+		multiple = Number(ratio(ours, other, metric)) + "×"
 	}
 	return other.Label + ": " + other.figures.Text(metric), multiple
 }
@@ -135,7 +135,7 @@ func (p Plan) losses(r *Results) string {
 			}
 		}
 	}
-	return table([]string{"workload", "store", "figure", "untorn:", "best peer", "ratio:"}, cells)
+	return Table([]string{"workload", "store", "figure", "untorn:", "best peer", "ratio:"}, cells)
 }
 
 func failures(r *Results) string {
@@ -145,7 +145,7 @@ func failures(r *Results) string {
 			cells = append(cells, []string{t.Workload, t.Store, fmt.Sprint(t.Round), t.Failure})
 		}
 	}
-	return table([]string{"workload", "store", "round:", "why"}, cells)
+	return Table([]string{"workload", "store", "round:", "why"}, cells)
 }
 
 var columns = []struct {
@@ -164,7 +164,7 @@ func figuresTable(rows []row) string {
 	for i, r := range rows {
 		spread := "one round"
 		if len(r.rates) > 1 {
-			spread = number(r.rates[0]) + "–" + number(r.rates[len(r.rates)-1])
+			spread = Number(r.rates[0]) + "–" + Number(r.rates[len(r.rates)-1])
 		}
 		cells[i] = []string{r.Label, r.figures.Text(Rate), spread}
 	}
@@ -177,12 +177,12 @@ func figuresTable(rows []row) string {
 			cells[i] = append(cells[i], r.figures.Text(column.metric))
 		}
 	}
-	return table(headings, cells)
+	return Table(headings, cells)
 }
 
-// table pads its columns, so that it reads in a terminal too. A heading that
-// ends in a colon marks a column that is aligned to the right.
-func table(headings []string, cells [][]string) string {
+// Table writes a Markdown table, padded so that it reads in a terminal too. A heading
+// that ends in a colon marks a column that is aligned to the right.
+func Table(headings []string, cells [][]string) string {
 	if len(cells) == 0 {
 		return ""
 	}

@@ -110,7 +110,7 @@ func TestNumbers(t *testing.T) {
 	for x, want := range map[float64]string{
 		0: "0", 0.0004: "<0.001", 0.0123: "0.012", 0.9996: "1.00", 1.234: "1.23", 99.96: "100", 999.6: "1,000", 1234567: "1,230,000",
 	} {
-		if got := number(x); got != want {
+		if got := Number(x); got != want {
 			t.Errorf("number(%v) = %s, want %s", x, got, want)
 		}
 	}

@@ -111,6 +111,12 @@ type row struct {
 	rates []float64
 }
 
+// Median sorts values, of which there is at least one, and returns their median.
+func Median(values []float64) float64 {
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
 // rows leaves out the stores that have no figures.
 func (r *Results) rows(w Workload) []row {
 	var rows []row
@@ -125,8 +131,7 @@ func (r *Results) rows(w Workload) []row {
 		}
 		medians := Figures{}
 		for metric, values := range samples {
-			slices.Sort(values)
-			medians[metric] = (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+			medians[metric] = Median(values)
 		}
 		if len(samples[Rate]) > 0 {
 			rows = append(rows, row{store, medians, samples[Rate]})

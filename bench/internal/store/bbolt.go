@@ -71,10 +71,17 @@ func (b boltKV) Get(key, buf []byte) ([]byte, error) {
 	return buf, err
 }
 
-func (b boltKV) Load(pairs []Pair) error {
+// Load fills pages completely, as bbolt advises for keys that come in order.
+func (b boltKV) Load(pairs []Pair) error { return b.putSorted(boltBucket, pairs, 1) }
+
+// putSorted stores pairs in one transaction, and fills the given share of each page.
+func (b boltKV) putSorted(name []byte, pairs []Pair, fill float64) error {
 	return b.Update(func(tx *bbolt.Tx) error {
-		bucket := tx.Bucket(boltBucket)
-		bucket.FillPercent = 1 // as bbolt advises for keys that come in order
+		bucket, err := tx.CreateBucketIfNotExists(name)
+		if err != nil {
+			return err
+		}
+		bucket.FillPercent = fill
 		for _, pair := range pairs {
 			if err := bucket.Put(pair.Key, pair.Value); err != nil {
 				return err

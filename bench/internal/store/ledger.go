@@ -93,14 +93,21 @@ func (b *badgerKV) Add(changes []Change) error {
 	}
 }
 
-// Add holds the locks of its keys, since Pebble has no transactions that read.
+func (p pebbleKV) Add(changes []Change) error {
+	return p.update(changes, func(batch *pebble.Batch) error { return p.fill(batch, changes) })
+}
+
+// update holds the locks of the changes' keys, since Pebble has no transactions that read.
 // It lets them go once the batch is visible and before it is durable, which is
 // safe because the log is synced in order.
-func (p pebbleKV) Add(changes []Change) error {
+func (p pebbleKV) update(changes []Change, fill func(*pebble.Batch) error) error {
 	batch := p.NewBatch()
 	var room [2]int
 	held := p.locks.lock(changes, room[:0])
-	err := p.apply(batch, changes)
+	err := fill(batch)
+	if err == nil {
+		err = p.ApplyNoSyncWait(batch, pebble.Sync)
+	}
 	p.locks.unlock(held)
 	if err == nil {
 		err = batch.SyncWait()
@@ -108,7 +115,7 @@ func (p pebbleKV) Add(changes []Change) error {
 	return errors.Join(err, batch.Close())
 }
 
-func (p pebbleKV) apply(batch *pebble.Batch, changes []Change) error {
+func (p pebbleKV) fill(batch *pebble.Batch, changes []Change) error {
 	for i := range changes {
 		c := &changes[i]
 		old, err := p.Get(c.Key, c.read[:0])
@@ -119,7 +126,7 @@ func (p pebbleKV) apply(batch *pebble.Batch, changes []Change) error {
 			return err
 		}
 	}
-	return p.ApplyNoSyncWait(batch, pebble.Sync)
+	return nil
 }
 
 // stripes has so many locks that two keys in use seldom share one.

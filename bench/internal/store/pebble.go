@@ -96,14 +96,16 @@ func (p pebbleKV) Get(key, buf []byte) ([]byte, error) {
 	return buf, closer.Close()
 }
 
-func (p pebbleKV) Load(pairs []Pair) error {
+func (p pebbleKV) Load(pairs []Pair) error { return p.putAll(pairs, pebble.NoSync) }
+
+func (p pebbleKV) putAll(pairs []Pair, durability *pebble.WriteOptions) error {
 	batch := p.NewBatch()
 	for _, pair := range pairs {
 		if err := batch.Set(pair.Key, pair.Value, nil); err != nil {
 			return err
 		}
 	}
-	if err := batch.Commit(pebble.NoSync); err != nil {
+	if err := batch.Commit(durability); err != nil {
 		return err
 	}
 	return batch.Close()
@@ -112,10 +114,17 @@ func (p pebbleKV) Load(pairs []Pair) error {
 // Loaded also waits for compactions, which would slow the reads that follow.
 func (p pebbleKV) Loaded() error {
 	err := p.Flush()
-	for err == nil && p.Metrics().Compact.NumInProgress > 0 {
-		time.Sleep(10 * time.Millisecond)
+	if err == nil {
+		p.Settle()
 	}
 	return err
+}
+
+// Settle waits until no flush or compaction is running.
+func (p pebbleKV) Settle() {
+	for m := p.Metrics(); m.Compact.NumInProgress+m.Flush.NumInProgress > 0; m = p.Metrics() {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // A pebbleIngester loads whole tables into the last level, which leaves nothing to compact.
