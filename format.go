@@ -11,8 +11,8 @@ import (
 // file-system metadata, and to little of a device, whose other blocks it discards.
 //
 // It refuses a target that holds anything, with [ErrNotBlank] and what it found,
-// unless opts.Force is set. An interrupted Format leaves no volume, and can simply
-// be run again.
+// unless opts.Force is set. That includes what an interrupted [Restore] left. An
+// interrupted Format leaves no volume, and can simply be run again.
 func Format(ctx context.Context, path string, opts FormatOptions) error {
 	return pathError("format", path, volume.Format(ctx, path, volume.FormatOptions(opts)))
 }

@@ -57,7 +57,7 @@ func TestOpenAndFormatRefuseWhatIsNotTheirs(t *testing.T) {
 		kind          error
 		open, holding string
 	}{
-		"text":         {[]byte("hello"), untorn.ErrNotFormatted, "format it", "unknown data"},
+		"text":         {[]byte("hello"), untorn.ErrNotFormatted, "check the path", "unknown data"},
 		"random":       {enginetest.Value(1, untorn.MinVolumeSize), untorn.ErrNotFormatted, "", "unknown data"},
 		"late data":    {marked(9<<20, "x"), untorn.ErrNotFormatted, "", "byte 9437184"},
 		"odd last":     {append(marked(0, ""), 'x'), untorn.ErrNotFormatted, "", "unknown data"},

@@ -119,6 +119,10 @@ type FormatOptions struct {
 	// NoDiscard leaves out the discard of a block device's old contents, as for
 	// storage that is to stay allocated.
 	NoDiscard bool
+	// AllowRandom counts blocks of random bytes as blank, for a new device that reads
+	// as those, as dm-crypt and some cloud disks do. Anything with a header or any other
+	// structure is still refused. Data that is encrypted and has no header is not.
+	AllowRandom bool
 }
 
 // GrowOptions configures [Grow] and [Engine.Grow].

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -17,9 +16,14 @@ func newFormatCommand() *cobra.Command {
 		Short: "Make an empty volume on a file or a block device",
 		Long: `Make an empty volume. A missing file is created, and written with zeros from
 end to end, once. A target that is not blank is refused without --force, and one
-that is mounted or open is always refused.`,
+that is mounted or open is always refused.
+
+A new device may read as random bytes, as dm-crypt and some cloud disks do.
+--allow-random formats it, and still refuses anything with a header or any other
+structure. It cannot tell a new device from encrypted data that has no header.`,
 		Example: `  untorn format data.untorn --size 1GiB
-  untorn format /dev/nvme1n1`,
+  untorn format /dev/nvme1n1
+  untorn format /dev/mapper/new-encrypted-disk --allow-random`,
 		Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := refuseSocket("format", args[0]); err != nil {
@@ -29,9 +33,6 @@ that is mounted or open is always refused.`,
 				return fmt.Errorf("%s does not exist: to create it, give a size, such as --size 1GiB", args[0])
 			}
 			if err := formatVolume(cmd, args[0], opts); err != nil {
-				if errors.Is(err, untorn.ErrNotBlank) {
-					return advise(err, "To force it, add --force")
-				}
 				return err
 			}
 			say(cmd, "formatted %s", args[0])
@@ -41,6 +42,7 @@ that is mounted or open is always refused.`,
 	sizeFlag(cmd, &opts.Size, "size", "the volume's size, at least 16MiB (default all of a device or an existing file)")
 	sizeFlag(cmd, &opts.JournalSize, "journal-size", "the journal's size, from 256KiB to 1GiB (default follows the volume's size)")
 	cmd.Flags().BoolVar(&opts.Force, "force", false, "overwrite a target that is not blank")
+	cmd.Flags().BoolVar(&opts.AllowRandom, "allow-random", false, "count random bytes as blank, for a new encrypted device")
 	cmd.Flags().BoolVar(&opts.NoDiscard, "no-discard", false, "do not tell a block device that its old contents are free")
 	return cmd
 }

@@ -1,7 +1,6 @@
 package superblock
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 
@@ -13,7 +12,10 @@ import (
 type Header struct {
 	// Labelled says that block 0 starts as the label does, and LabelOK that all of it is right.
 	Labelled, LabelOK bool
-	Copies            [2]Superblock
+	// Signed says that the label is right and has the signature that other tools
+	// know, which the first two releases left out.
+	Signed bool
+	Copies [2]Superblock
 	// Errs says why a copy is of no use.
 	Errs [2]error
 }
@@ -35,8 +37,7 @@ func ReadHeader(dev blockdev.Device) (Header, error) {
 		return err
 	}
 	unread := read(0, func() bool {
-		h.Labelled = bytes.HasPrefix(buf, []byte(Label))
-		h.LabelOK = h.Labelled && len(bytes.TrimRight(buf, "\x00")) == len(Label)
+		h.readLabel(buf)
 		return h.LabelOK
 	})
 	for i, block := range CopyBlocks {
@@ -128,15 +129,6 @@ func ReadLast(dev blockdev.Device) (s Superblock, found bool) {
 	}
 	s, err := Decode(buf)
 	return s, err == nil && s.Blocks == blocks && s.State == Ready
-}
-
-// WriteLabel makes block 0 the label.
-func WriteLabel(dev blockdev.Device) error {
-	buf := blockdev.Alloc(blockdev.BlockSize)
-	defer blockdev.Free(buf)
-	clear(buf)
-	copy(buf, Label)
-	return writeDurably(dev, buf, 0)
 }
 
 func writeDurably(dev blockdev.Device, buf []byte, blocks ...int64) error {

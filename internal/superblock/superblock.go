@@ -2,7 +2,7 @@
 // copies of the superblock, each of which holds all that Open needs. It has no
 // lock: one goroutine at a time updates a volume's superblock.
 //
-//	block 0    the label: Label, then zeros
+//	block 0    the label: see label.go
 //	block 1    copy 0
 //	block 8    copy 1
 //	block 16   the journal, then the data zone; layout.go has what growth changes
@@ -48,7 +48,6 @@ import (
 
 // The format's constants. Positions and lengths are in blocks.
 const (
-	Label        = "untorn volume\n"
 	JournalStart = 16
 
 	MinBlocks        = 16 << 20 / blockdev.BlockSize
@@ -74,7 +73,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // State says whether a volume is complete.
 type State uint8
 
-// Only a Ready volume opens. The other two count as blank.
+// Only a Ready volume opens. One that is Formatting counts as blank.
 const (
 	Ready State = 1 + iota
 	Formatting

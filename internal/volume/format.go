@@ -24,6 +24,7 @@ type FormatOptions struct {
 	Force             bool
 	Progress          func(done, total int64)
 	NoDiscard         bool
+	AllowRandom       bool
 }
 
 // Format makes an empty volume at path, and creates the file if need be.
@@ -60,12 +61,8 @@ func unfinished(size, journalSize int64) (superblock.Superblock, error) {
 
 func format(ctx context.Context, t target.Target, opts FormatOptions, state superblock.State) error {
 	raw := t.Info().Raw
-	if !opts.Force {
-		if err := blank.Check(ctx, t, !raw); errors.Is(err, fault.ErrNotBlank) {
-			return fmt.Errorf("%w; check the path, or force the format to destroy that", err)
-		} else if err != nil {
-			return err
-		}
+	if err := mayOverwrite(ctx, t, opts); err != nil {
+		return err
 	}
 	sb, err := unfinished(cmp.Or(opts.Size, t.Size()), opts.JournalSize)
 	if err != nil {
@@ -96,6 +93,26 @@ func format(ctx context.Context, t target.Target, opts FormatOptions, state supe
 	}
 	sb.State, sb.Epoch = state, 1
 	return superblock.Write(t, &sb, 0)
+}
+
+// mayOverwrite says why t may not be formatted, or returns nil.
+func mayOverwrite(ctx context.Context, t target.Target, opts FormatOptions) error {
+	if opts.Force {
+		return nil
+	}
+	switch err := blank.Check(ctx, t, !t.Info().Raw); {
+	case errors.Is(err, blank.ErrRandom) && opts.AllowRandom:
+		return nil
+	case errors.Is(err, blank.ErrRandom):
+		return fmt.Errorf("%w; check the path. A new encrypted device reads like that too, "+
+			"and --allow-random or FormatOptions.AllowRandom is for one that you know to be new", err)
+	case errors.Is(err, blank.ErrRestoring):
+		return fmt.Errorf("%w; %s", err, finishRestore)
+	case errors.Is(err, fault.ErrNotBlank):
+		return fmt.Errorf("%w; check the path, since a format with --force or FormatOptions.Force would destroy that", err)
+	default:
+		return err
+	}
 }
 
 // makeRoomFor sees that t has at least size bytes, or changes nothing.

@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -34,9 +35,9 @@ func (v *Volume) Mount(accept superblock.State) (superblock.Superblock, error) {
 	return sb, v.ask().refusal(v.opts)
 }
 
-// MendHeader rewrites the superblock copy that Mount found stale or bad, and a
-// damaged label. It comes before the first checkpoint, after which the stale
-// copy's blobs count as free.
+// MendHeader rewrites the superblock copy that Mount found stale or bad, and a label
+// that is damaged or lacks the signature. It comes before the first checkpoint, after
+// which the stale copy's blobs count as free.
 func (v *Volume) MendHeader() error {
 	header := &v.header
 	if !header.Agree() {
@@ -48,10 +49,12 @@ func (v *Volume) MendHeader() error {
 			v.log.Warn("rewrote a bad superblock copy", "cause", err)
 		}
 	}
-	if !header.LabelOK {
+	if !header.Signed {
 		if err := superblock.WriteLabel(v); err != nil {
 			return err
 		}
+	}
+	if !header.LabelOK {
 		v.log.Warn("rewrote a damaged label")
 	}
 	newest, _ := header.Newest()
@@ -73,15 +76,13 @@ func (v *Volume) ReadHeader() (superblock.Header, error) {
 // Identify returns the superblock of a whole volume, or says what is there instead.
 func Identify(dev blockdev.Device, header *superblock.Header, accept superblock.State) (superblock.Superblock, error) {
 	sb, err := header.Newest()
-	if !header.LabelOK {
-		// A superblock can survive another program's format. An unreadable label is only damage.
-		if name, _ := blank.Foreign(dev); name != "" {
-			return sb, fmt.Errorf("%w: it holds %s; check the path", fault.ErrNotFormatted, name)
-		}
+	// A header that cannot be read is only damage.
+	if name, _ := blank.Foreign(dev, header); name != "" {
+		return sb, fmt.Errorf("%w: it holds %s; check the path", fault.ErrNotFormatted, name)
 	}
 	switch size := sb.Blocks * blockSize; {
 	case errors.Is(err, fault.ErrNotFormatted):
-		return sb, fmt.Errorf("%w: check the path, or format it first", err)
+		return sb, fmt.Errorf("%w: %s", err, withoutHeader(dev))
 	case errors.Is(err, fault.ErrCorrupt) && dev.Size() < MinSize:
 		return sb, fmt.Errorf("%w: the volume is truncated to %d bytes; copy it again, or restore a backup", fault.ErrCorrupt, dev.Size())
 	case err != nil:
@@ -89,12 +90,28 @@ func Identify(dev blockdev.Device, header *superblock.Header, accept superblock.
 	case sb.State == superblock.Formatting:
 		return sb, fmt.Errorf("%w: its format was interrupted; format it again", fault.ErrNotFormatted)
 	case sb.State != superblock.Ready && sb.State != accept:
-		return sb, fmt.Errorf("%w: a restore into it was interrupted; restore again, or format it", fault.ErrNotFormatted)
+		return sb, fmt.Errorf("%w: a restore into it was interrupted; %s", fault.ErrNotFormatted, finishRestore)
 	case dev.Size() < size:
 		return sb, fmt.Errorf("%w: the volume is truncated: it has %d of its %d bytes%s",
 			fault.ErrCorrupt, dev.Size(), size, SalvageHint(fault.ErrCorrupt))
 	}
 	return sb, nil
+}
+
+const finishRestore = "to finish it, run the restore again"
+
+// withoutHeader says what to do about a target that has no header and no known
+// signature. It advises a format only where that would destroy nothing.
+func withoutHeader(dev blockdev.Device) string {
+	if _, found := superblock.ReadLast(dev); found {
+		return "it was one, but its start has been overwritten" + SalvageHint(fault.ErrCorrupt)
+	}
+	// An error must not take minutes, so only a small target is read whole.
+	const small = 256 << 20
+	if dev.Size()%blockSize == 0 && blank.Check(context.Background(), dev, dev.Size() <= small) == nil {
+		return "it looks blank; check the path, or format it first"
+	}
+	return "it is not known to be blank, and may hold another program's data; check the path"
 }
 
 // SalvageHint returns the way out of err if that is damage, to be added to its text.
