@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 
 	"github.com/untorn-kv/untorn/internal/archive"
@@ -18,8 +19,10 @@ import (
 // an empty volume of any size that fits, and refuses one that holds keys with
 // [ErrNotBlank]. A backup that is damaged or cut short is [ErrCorrupt].
 //
-// If it fails, the path is left as it was. If it is killed, the volume does not
-// open until it has been restored into again, or formatted.
+// If it fails, the path is left as it was, unless it was interrupted: killed, or
+// cancelled after it began to fill a volume that existed. That volume then does not
+// open, and [Format] refuses it unless forced, until the restore has been run again.
+// So no service starts without the backup's keys.
 func Restore(ctx context.Context, path string, r io.Reader, opts RestoreOptions) error {
 	return pathError("restore", path, restore(ctx, path, r, opts))
 }
@@ -31,7 +34,7 @@ func restore(ctx context.Context, path string, r io.Reader, opts RestoreOptions)
 	}
 	indexBytes := min(cmp.Or(opts.IndexBytes, onePassIndexBytes), onePassIndexBytes)
 	openOpts := Options{Size: opts.Size, Mode: opts.Mode, Assume: opts.Assume, Logger: opts.Logger, IndexBytes: indexBytes}
-	e, err := open(path, openOpts, superblock.Restoring)
+	err = checkTarget(ctx, path, in.Totals, indexBytes)
 	if volume.Missing(path, err) {
 		if opts.Size == 0 {
 			// What the keys take shows only as they are stored, so the volume grows to fit them.
@@ -42,11 +45,15 @@ func restore(ctx context.Context, path string, r io.Reader, opts RestoreOptions)
 	if err != nil {
 		return err
 	}
+	e, err := open(path, openOpts, superblock.Restoring)
+	if err != nil {
+		return err
+	}
 	defer e.Close() //nolint:errcheck // it matters only after success, where it is checked
 	wasReady := e.volumeState() == superblock.Ready
 	defer func() {
-		// Hand back the empty volume. Should that fail too, it stays marked as unfinished.
-		if wasReady && e.volumeState() == superblock.Restoring && e.DeleteRange(nil, nil) == nil {
+		// Hand back the empty volume after a refusal. Should that fail too, it stays marked as unfinished.
+		if wasReady && ctx.Err() == nil && e.volumeState() == superblock.Restoring && e.DeleteRange(nil, nil) == nil {
 			_ = e.setVolumeState(superblock.Ready)
 		}
 	}()
@@ -54,6 +61,16 @@ func restore(ctx context.Context, path string, r io.Reader, opts RestoreOptions)
 		return err
 	}
 	return e.Close()
+}
+
+// checkTarget refuses a volume without changing it. A writable Open would already
+// change it, and would upgrade one of an earlier format.
+func checkTarget(ctx context.Context, path string, backup superblock.Totals, indexBytes int64) error {
+	e, err := open(path, Options{ReadOnly: true, Logger: slog.New(slog.DiscardHandler), IndexBytes: indexBytes}, superblock.Restoring)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(e.checkFits(backup), e.Close(), ctx.Err())
 }
 
 // restoreIntoNew makes a file volume, and removes it again after an error or a panic.
@@ -90,12 +107,13 @@ func sizeForTotals(t superblock.Totals) int64 { return SizeFor(t.Keys, t.KeyByte
 
 // fill stores a backup, with the volume marked as unfinished until all of it has been checked.
 func (e *Engine) fill(ctx context.Context, in *archive.Reader, onProgress func(done, total int64)) error {
-	if err := e.makeEmpty(); err != nil {
+	if err := e.checkFits(in.Totals); err != nil {
 		return err
 	}
-	tooSmall := fmt.Sprintf("the backup has %d bytes of values, and fits a volume of %d MiB", in.Totals.ValueBytes, sizeForTotals(in.Totals)>>20)
-	if in.Totals.ValueBytes > e.Stats().Space.Total {
-		return fmt.Errorf("%w: %s", ErrFull, tooSmall)
+	if e.volumeState() == superblock.Restoring { // It may hold what an interrupted restore left.
+		if err := e.DeleteRange(nil, nil); err != nil {
+			return err
+		}
 	}
 	if err := e.setVolumeState(superblock.Restoring); err != nil {
 		return err
@@ -116,7 +134,7 @@ func (e *Engine) fill(ctx context.Context, in *archive.Reader, onProgress func(d
 		// A put that was admitted fails only if all later ones do.
 		last = e.PutAsync(key, value)
 		if errors.Is(last.err, ErrFull) && !volume.NoRoom(last.err) {
-			return fmt.Errorf("%w: %s", ErrFull, tooSmall)
+			return errTooSmall(in.Totals)
 		}
 		if last.err != nil {
 			return last.err
@@ -129,18 +147,25 @@ func (e *Engine) fill(ctx context.Context, in *archive.Reader, onProgress func(d
 	return e.setVolumeState(superblock.Ready)
 }
 
-// makeEmpty clears what an interrupted restore left, and refuses any other keys.
-func (e *Engine) makeEmpty() error {
-	if e.volumeState() == superblock.Restoring {
-		return e.DeleteRange(nil, nil)
-	}
-	for _, err := range e.List(ListOptions{Limit: 1}) {
-		if err != nil {
-			return withoutPath(err, e.path)
+// checkFits refuses a volume that is plainly too small, or that holds keys other
+// than those of an interrupted restore.
+func (e *Engine) checkFits(backup superblock.Totals) error {
+	if e.volumeState() == superblock.Ready {
+		for _, err := range e.List(ListOptions{Limit: 1}) {
+			if err != nil {
+				return withoutPath(err, e.path)
+			}
+			return fmt.Errorf("%w: it holds keys, and a restore never merges; use a new path, or an empty volume", ErrNotBlank)
 		}
-		return fmt.Errorf("%w: it holds keys, and a restore never merges; use a new path, or format it first", ErrNotBlank)
+	}
+	if backup.ValueBytes > e.Stats().Space.Total {
+		return errTooSmall(backup)
 	}
 	return nil
+}
+
+func errTooSmall(backup superblock.Totals) error {
+	return fmt.Errorf("%w: the backup has %d bytes of values, and fits a volume of %d MiB", ErrFull, backup.ValueBytes, sizeForTotals(backup)>>20)
 }
 
 func (e *Engine) volumeState() superblock.State { return e.store.Superblock().State }

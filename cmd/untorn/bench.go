@@ -94,6 +94,10 @@ func (b *bench) runAt(cmd *cobra.Command, path string) (result benchResult, err 
 	}
 	if !info.IsDir() {
 		warnUnusedSize(cmd, path, b.size)
+		// A writable Open may upgrade the volume, so a refusal has to come before it.
+		if err := withEngine(cmd, path, readOnly, b.checkVolume); err != nil {
+			return result, err
+		}
 		return b.runOn(cmd, path)
 	}
 	dir, remove, err := makeBenchFolder(path)
@@ -130,24 +134,42 @@ func makeBenchFolder(parent string) (dir string, remove func() error, err error)
 	return filepath.Join(parent, claim.folder()), remove, nil
 }
 
+// checkVolume refuses a volume that is too small, or holds any key that a killed bench did not leave.
+func (b *bench) checkVolume(engine *untorn.Engine) error {
+	stats := engine.Stats()
+	foreign, err := holdsOtherKeys(engine)
+	switch {
+	case err != nil:
+		return err
+	case foreign:
+		return fmt.Errorf("%s holds %s: bench needs an empty volume, or a folder", engine.Path(), counted(stats.Keys, "key"))
+	case roomIn(stats) < b.roundBytes():
+		return fmt.Errorf("the volume has %s free, and this load needs %s: use a larger one, or lower --writers or --value-size",
+			formatSize(roomIn(stats)), formatSize(b.roundBytes()))
+	}
+	return nil
+}
+
+// roomIn is the space for values once all keys are deleted. What they took is free as soon as a put needs it.
+func roomIn(stats untorn.Stats) int64 {
+	return stats.Space.Free + stats.Space.Reclaimable + stats.Space.Live
+}
+
 // runOn measures, reopens, checks, and deletes what it wrote whatever happened.
 func (b *bench) runOn(cmd *cobra.Command, path string) (result benchResult, err error) {
 	var work *workload
 	err = withEngine(cmd, path, b.opts, func(engine *untorn.Engine) error {
-		if err := deleteKilledWorkload(engine); err != nil {
+		if err := b.checkVolume(engine); err != nil {
 			return err
 		}
 		stats := engine.Stats()
 		if stats.Keys > 0 {
-			return fmt.Errorf("%s holds %s: bench needs an empty volume, or a folder", path, counted(stats.Keys, "key"))
+			if err := engine.DeleteRange([]byte(benchPrefix), []byte(benchEnd)); err != nil {
+				return err
+			}
+			stats = engine.Stats()
 		}
-		// The space of keys that were just deleted is free as soon as a put needs it.
-		free := stats.Space.Free + stats.Space.Reclaimable
-		if free < b.roundBytes() {
-			return fmt.Errorf("the volume has %s free, and this load needs %s: use a larger one, or lower --writers or --value-size",
-				formatSize(free), formatSize(b.roundBytes()))
-		}
-		work = newWorkload(b.writers, b.valueSize, free/b.roundBytes())
+		work = newWorkload(b.writers, b.valueSize, roomIn(stats)/b.roundBytes())
 		if isTerminal(cmd.ErrOrStderr()) {
 			say(cmd, "writing for %v...", b.duration)
 		}

@@ -18,7 +18,8 @@ func newRestoreCommand() *cobra.Command {
 		Long: `Read a backup from FILE, or from standard input for -. A missing file volume is
 created large enough; an empty volume of any size that fits is filled; one that
 holds keys is refused. A backup that is cut short or damaged is refused, and leaves
-nothing that passes for a complete volume.`,
+nothing that passes for a complete volume. After an interrupted restore, run it
+again: until then the volume does not open, and format refuses it without --force.`,
 		Example: `  untorn restore copy.untorn data.backup
   zstd -dc data.backup.zst | untorn restore copy.untorn - --size 4GiB`,
 		Args: argCount(2, 2),

@@ -21,24 +21,19 @@ const benchPrefix, benchEnd = "untorn-bench/", "untorn-bench0"
 // the index and keeps them distinct, and multiplying by unscatter undoes it.
 const scatter, unscatter = 0x9E3779B97F4A7C15, 0xF1DE83E19937733D
 
-// deleteKilledWorkload empties a volume if all of its keys are ones that bench
-// could have written there.
-func deleteKilledWorkload(engine *untorn.Engine) error {
-	stats := engine.Stats()
-	if stats.Keys == 0 {
-		return nil
-	}
-	mostKeys := uint64(stats.Space.Total / 4096)
+// holdsOtherKeys reports whether a volume has any key that bench could not have written there.
+func holdsOtherKeys(engine *untorn.Engine) (bool, error) {
+	mostKeys := uint64(engine.Stats().Space.Total / 4096)
 	for entry, err := range engine.List(untorn.ListOptions{}) {
 		if err != nil {
-			return err
+			return false, err
 		}
 		number, ok := bytes.CutPrefix(entry.Key, []byte(benchPrefix))
 		if !ok || len(number) != 8 || binary.BigEndian.Uint64(number)*unscatter >= mostKeys {
-			return nil
+			return true, nil
 		}
 	}
-	return engine.DeleteRange([]byte(benchPrefix), []byte(benchEnd))
+	return false, nil
 }
 
 // A workload is bench's writers. Each goes round keys of its own, so a run of
