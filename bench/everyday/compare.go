@@ -38,7 +38,7 @@ func parseComparison(args []string, stderr io.Writer) (*comparison, error) {
 	}
 	flags := flag.NewFlagSet(`everyday (see also "everyday limit -h")`, flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	c.folders.addFlags(flags)
+	c.addFlags(flags)
 	flags.Var(&sizes, "sizes", "a list of sizes of the data, in `MB`")
 	flags.Var(&values, "values", "a list of sizes of a value, in `bytes`")
 	rowPattern := flags.String("rows", "", "run the rows that match this `regexp`: "+strings.Join(names, ", "))

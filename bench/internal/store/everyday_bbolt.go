@@ -10,8 +10,10 @@ import (
 // EverydayBolt is bbolt, set up as [Bolt] is. No read copies a value.
 type EverydayBolt struct{}
 
-// randomFill is how full random inserts leave the pages of a B-tree: ln 2.
-const randomFill = 0.69
+// loadFills are used in turn. Random inserts leave bbolt's pages 68% full with values of
+// 100 bytes, and 59% with values of 1,000, where a page holds two or three. No single
+// fill gives both figures, but these two together come close.
+var loadFills = [2]float64{0.61, 0.78}
 
 var appendBucket = []byte{AppendPrefix}
 
@@ -30,10 +32,12 @@ func (EverydayBolt) Load(dir string, data Dataset) error {
 		return err
 	}
 	kv.NoSync = true
+	turn := 0
 	for pairs := range data.Sorted(data.Records()) {
-		if err := kv.putSorted(boltBucket, pairs, randomFill); err != nil {
+		if err := kv.putSorted(boltBucket, pairs, loadFills[turn%2]); err != nil {
 			return errors.Join(err, kv.Close())
 		}
+		turn++
 	}
 	kv.NoSync = false
 	return kv.Close()
