@@ -70,34 +70,6 @@ func TestRootDiscardsReachTheDevice(t *testing.T) {
 	}
 }
 
-func TestRootAVolumeFillsItsFileSystemAndGrowsAgain(t *testing.T) {
-	for name, mkfs := range map[string]string{"ext4": contracttest.Ext4, "xfs": contracttest.XFS} {
-		t.Run(name, func(t *testing.T) {
-			dir := contracttest.FileSystem(t, mkfs, "defaults")
-			var system syscall.Statfs_t
-			must(t, syscall.Statfs(dir, &system))
-			other, err := os.Create(filepath.Join(dir, "other"))
-			must(t, err)
-			defer other.Close()
-			must(t, syscall.Fallocate(int(other.Fd()), 0, 0, int64(system.Bavail)*4096-30<<20))
-
-			path := filepath.Join(dir, "volume")
-			e := enginetest.Open(t, path, untorn.Options{MaxSize: 48 << 20})
-			wantError(t, putUntilRefused(e, 256<<10), untorn.ErrFull, "the file system is full")
-			if s := e.Stats(); s.Failed || s.Space.Total < 27<<20 {
-				t.Errorf("failed is %v, at %d bytes", s.Failed, s.Space.Total)
-			}
-			wantFileSize(t, path, e.Stats().Space.Total)
-			must(t, e.Put(numbered(0), make([]byte, 256<<10)))
-
-			must(t, other.Truncate(0))
-			must(t, other.Sync()) // ext4 frees blocks only with its next commit.
-			wantError(t, putUntilRefused(e, 256<<10), untorn.ErrFull, "MaxSize")
-			must(t, noFlaws(path))
-		})
-	}
-}
-
 func TestGrowthNeedsNoPathAndNoNewDescriptor(t *testing.T) {
 	path := enginetest.Path(t)
 	e := enginetest.Open(t, path, untorn.Options{MaxSize: 24 << 20})

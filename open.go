@@ -43,7 +43,7 @@ func Open(path string, opts Options) (*Engine, error) {
 func (o Options) forVolume() volume.Options {
 	return volume.Options{
 		ReadOnly: o.ReadOnly, NoRing: o.DisableIOUring, Mode: volume.Mode(o.Mode), Assume: o.Assume, Size: o.Size,
-		LockWait: o.LockWait,
+		MaxSize: o.MaxSize, LockWait: o.LockWait,
 	}
 }
 
@@ -108,12 +108,13 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		Ring: ring, Seq: e.store.Seq(), Epoch: sb.Epoch, Checkpointed: sb.JournalSeq - 1,
 		CheckpointDue: checkpoint.Due,
 	})}
-	e.runner = &txn.Runner{Intake: e.intake, Log: log}
 	e.checkpoints = checkpoint.New(e.health, e.volume, e.store, e.intake)
 	e.grower = growth.New(growth.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints,
-		Policy: opts.growth(accept),
+		Policy: opts.growth(accept), MaxSize: opts.MaxSize,
 	})
+	e.intake.Journal = e.grower
+	e.runner = &txn.Runner{Intake: e.intake, Log: log}
 	e.discarder = &discard.Discarder{Health: e.health, Log: log, Volume: e.volume, Space: e.store.Space(), ZoneStart: sb.DataStart()}
 	e.mover = &compact.Mover{
 		Health: e.health, Log: log, Store: e.store, Intake: e.intake, Grow: e.grower.MakeRoom,

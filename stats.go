@@ -35,7 +35,8 @@ type Stats struct {
 	MaxSize int64
 	// JournalUsedBytes is how much of the journal a crash would replay.
 	JournalUsedBytes int64
-	// MaxBatchBytes is the limit on a batch's journal records: see [Batch].
+	// MaxBatchBytes is the limit on a batch's journal records: see [Batch]. With
+	// Options.MaxSize it follows that size, since the volume grows for a batch that needs it.
 	MaxBatchBytes int64
 
 	// Snapshots counts all that read one moment now: open snapshots, and running scans,
@@ -126,7 +127,7 @@ func (e *Engine) Stats() Stats {
 			Live: blocks.Live, Index: blocks.Index, Reclaimable: blocks.Reclaimable, Reserve: blocks.Reserve, Free: blocks.Free,
 		},
 		MaxSize: max(blocks.Total, e.grower.Policy.Limit*block), DiscardedBytes: e.discarder.Bytes(),
-		JournalUsedBytes: e.intake.Backlog().Used * block, MaxBatchBytes: e.intake.MaxBatchBytes(),
+		JournalUsedBytes: e.intake.Backlog().Used * block, MaxBatchBytes: e.intake.BatchLimit(),
 
 		Snapshots: stored.Open, OldestSnapshotAge: stored.OldestAge, ExpiredSnapshots: stored.Expired,
 		HeldBytes: blocks.Held + stored.YoungKeptBytes,

@@ -91,6 +91,9 @@ func (f *File) Resize(size int64) error {
 	if f.raw {
 		return errNotAFile
 	}
+	if f.Size() == 0 {
+		overwriteInPlace(f.f)
+	}
 	if size > 0 {
 		if err := preallocate(f.f, 0, size, false); err != nil {
 			return errors.Join(fmt.Errorf("set aside %d bytes: %w", size, err), f.f.Truncate(f.Size()))

@@ -47,6 +47,8 @@ func dropCache(*os.File) error { return nil }
 // preallocate leaves it to the writing of zeros to take the space.
 func preallocate(*os.File, int64, int64, bool) error { return nil }
 
+func overwriteInPlace(*os.File) {}
+
 func discard(*os.File, int64, int64) error { return errors.ErrUnsupported }
 
 // queue is never made here.

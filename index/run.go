@@ -68,7 +68,7 @@ func (w *runWriter) endChunk(hi string) error {
 	}
 	t, c := w.t, savedLeaf(span{w.lo, hi}, len(entries), ref)
 	t.absentLeaves.Add(1)
-	if budget := t.cache.budgetBytes; budget == 0 || w.x.Stats().ResidentBytes < budget*3/4 {
+	if budget := t.cache.budgetBytes; budget == 0 || w.x.Stats().ResidentBytes < budget/4*3 {
 		b, count := w.builder.build(&t.mem, entries, c.span)
 		c.base, c.count, c.resident = b, int32(count), true
 		t.recount(c)

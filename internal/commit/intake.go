@@ -16,6 +16,12 @@ import (
 type Intake struct {
 	*Pipeline
 	Store *store.Store
+	// Journal lengthens the journal for writes that it cannot hold yet.
+	Journal interface {
+		// MaxBatchBytes is what the longest journal that can be had holds.
+		MaxBatchBytes() int64
+		FitBatch(ctx context.Context, recordBytes int64) error
+	}
 }
 
 // Submit admits writes that are to take effect together, and returns the ID to
@@ -53,7 +59,11 @@ func (in Intake) submit(ctx context.Context, writes []Write, reads *Reads, waits
 	if err != nil || len(writes) == 0 {
 		return 0, err
 	}
-	id, err = in.join(writes, &cost, reads, waits)
+	// The values have their room by now, so the journal never grows for writes that are then refused.
+	err = in.fitJournal(ctx, cost.recordBytes)
+	if err == nil {
+		id, err = in.join(writes, &cost, reads, waits)
+	}
 	if err != nil {
 		in.Store.Space().Cancel(cost.need)
 	}
@@ -76,13 +86,27 @@ func (in Intake) prepare(ctx context.Context, writes []Write) (cost, error) {
 	return cost, err
 }
 
+// BatchLimit is the most that the records of writes which go together may take.
+func (in Intake) BatchLimit() int64 { return max(in.MaxBatchBytes(), in.Journal.MaxBatchBytes()) }
+
 // CheckSize refuses writes whose records, by [Write.RecordBytes], cannot go in one commit.
-func (p *Pipeline) CheckSize(recordBytes int64) error {
-	if limit := p.MaxBatchBytes(); recordBytes > limit {
-		return fmt.Errorf("batch is %w: its journal records may take %d bytes, and the limit is %d; "+
-			"split it, or grow the volume, whose journal grows with it", fault.ErrTooLarge, recordBytes, limit)
+func (in Intake) CheckSize(recordBytes int64) error {
+	if recordBytes <= in.MaxBatchBytes() || recordBytes <= in.BatchLimit() {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("batch is %w: its journal records may take %d bytes, and the limit is %d; "+
+		"split it, or raise MaxSize or grow the volume, whose journal grows with it", fault.ErrTooLarge, recordBytes, in.BatchLimit())
+}
+
+// fitJournal returns nil once the journal is long enough for these records.
+func (in Intake) fitJournal(ctx context.Context, recordBytes int64) error {
+	if recordBytes <= in.MaxBatchBytes() {
+		return nil
+	}
+	if err := in.Journal.FitBatch(ctx, recordBytes); err != nil {
+		return err
+	}
+	return in.CheckSize(recordBytes) // Another growth may have taken the room for a longer journal.
 }
 
 func (in Intake) prefetch(writes []Write) error {

@@ -2,7 +2,7 @@ package commit
 
 import "github.com/untorn-kv/untorn/journal"
 
-// MaxBatchBytes is the most that the records of writes which go together may take.
+// MaxBatchBytes is what the journal holds at its present length. [Intake.BatchLimit] may be more.
 func (p *Pipeline) MaxBatchBytes() int64 { return journal.Capacity(p.ring().Blocks) }
 
 // join copies writes, whose room is promised, into the open commit, and returns its

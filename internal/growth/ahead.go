@@ -41,7 +41,10 @@ func (g *Grower) KeepHeadroom() (mark int64) {
 	if headroom := g.Policy.headroom(size); headroom == 0 || p.Spare >= headroom {
 		return headroom
 	}
-	if g.step(size, p.Short) != nil {
+	if p.First != nil && g.hopeless(p.First) {
+		p.Short = 0
+	}
+	if g.step(size, p.Short, true) != nil {
 		// There is no news of a file system that has room again. The tries come closer
 		// together as the volume fills, and then each write that lacks room makes one.
 		return max(0, p.Spare/2)
@@ -65,9 +68,13 @@ func (g *Grower) MakeRoom(d *space.Demand) error {
 		return nil
 	case size >= g.Policy.Limit:
 		return fmt.Errorf("the volume has reached its limit, a MaxSize of %d bytes: delete keys, or raise the limit",
-			g.Policy.Limit*blockdev.BlockSize)
+			g.MaxSize)
+	case g.hopeless(d):
+		return fmt.Errorf("the write would not fit even at the volume's limit, a MaxSize of %d bytes: "+
+			"split it, delete keys, or raise the limit", g.MaxSize)
 	}
-	err := g.step(size, p.Short)
+	// A restore was asked for like a format, so it may take all the room that its data needs.
+	err := g.step(size, p.Short, !g.Policy.OnDemand)
 	if volume.NoRoom(err) {
 		return fmt.Errorf("the file system is full, so the volume cannot grow past %d bytes: delete keys, or make room there (%w)",
 			size*blockdev.BlockSize, err)
@@ -78,13 +85,24 @@ func (g *Grower) MakeRoom(d *space.Demand) error {
 	return nil
 }
 
+// hopeless says that a write cannot fit at the limit, however much dead space is reclaimed.
+func (g *Grower) hopeless(d *space.Demand) bool {
+	sb := g.Store.Superblock()
+	largest := g.Policy.plan(&sb, g.Policy.Limit, 0)
+	room := largest.DataBlocks()
+	if largest.RingStart() >= largest.DataStart() {
+		room -= largest.JournalBlocks
+	}
+	return g.Store.Space().Stats().Live/blockdev.BlockSize+d.Blocks() > room
+}
+
 // size is the volume's, in blocks.
 func (g *Grower) size() int64 { return g.Store.Superblock().Blocks }
 
 // step grows by as much of one step as the file system has room for. It needs the turn.
-func (g *Grower) step(size, short int64) (err error) {
+func (g *Grower) step(size, short int64, considerate bool) (err error) {
 	for next, worthIt := g.Policy.next(size, short), true; worthIt; next, worthIt = smaller(size, next) {
-		err = g.growTo(context.Background(), volume.GrowOptions{Size: next * blockdev.BlockSize})
+		err = g.growUnasked(context.Background(), next, 0, considerate)
 		if !volume.NoRoom(err) || g.Health.Admit() != nil {
 			break
 		}
@@ -93,6 +111,6 @@ func (g *Grower) step(size, short int64) (err error) {
 		g.Log.Warn("the volume cannot grow: writes will get ErrFull once it is full", "size", size*blockdev.BlockSize, "cause", err)
 	}
 	g.cramped = err != nil
-	g.tellSpace()
+	g.publish()
 	return err
 }

@@ -11,11 +11,13 @@
 //   - One growth is under way at a time. A crash leaves the old size or the new.
 //   - No value or blob is put in a block that either superblock copy leaves out.
 //   - The journal that either copy names holds every commit after that copy's checkpoint.
+//   - By itself the volume never takes the file system's last room: see [keptFree].
+//   - No growth uses up the room that the longest journal needs, unless it makes that journal.
 //   - A file system that has no room changes nothing, and stops nothing.
 //   - While there is room to spare, nothing runs and no timer is set.
 //
 // The package imports volume, store, commit and checkpoint. It has no lock: whoever
-// grows the volume has the turn, and only a write that lacks room ever waits for that.
+// grows the volume has the turn, and only a write that lacks room or a longer journal waits for that.
 package growth
 
 import (
@@ -23,6 +25,8 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
+	"syscall"
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/checkpoint"
@@ -42,6 +46,8 @@ type Config struct {
 	Pipeline    *commit.Pipeline
 	Checkpoints *checkpoint.Checkpointer
 	Policy      Policy
+	// MaxSize is the policy's limit in bytes, as the user gave it. It is for messages.
+	MaxSize int64
 }
 
 // A Grower is safe for concurrent use.
@@ -51,6 +57,8 @@ type Grower struct {
 	turn chan struct{}
 	// cramped says that the file system had no room at the last try. It needs the turn.
 	cramped bool
+	// longestJournal is the result of [Policy.longestJournal] for the present size.
+	longestJournal atomic.Int64
 	// grown tells the background that the size has changed.
 	grown   chan struct{}
 	running sync.WaitGroup
@@ -62,12 +70,16 @@ func New(cfg Config) *Grower {
 		cfg.Policy = Policy{}
 	}
 	g := &Grower{Config: cfg, turn: make(chan struct{}, 1), grown: make(chan struct{}, 1)}
-	g.tellSpace()
+	g.publish()
 	return g
 }
 
-// tellSpace passes on whether the volume can still grow by itself. It needs the turn.
-func (g *Grower) tellSpace() { g.Store.Space().SetCanGrow(!g.cramped && g.size() < g.Policy.Limit) }
+// publish passes on what the volume can still do by itself. It needs the turn.
+func (g *Grower) publish() {
+	sb := g.Store.Superblock()
+	g.longestJournal.Store(g.Policy.longestJournal(&sb))
+	g.Store.Space().SetCanGrow(!g.cramped && sb.Blocks < g.Policy.Limit)
+}
 
 // Wait returns when no growth is under way. The health must already refuse writes,
 // so that no other begins.
@@ -108,25 +120,49 @@ func (g *Grower) Grow(ctx context.Context, opts volume.GrowOptions) error {
 		return err
 	}
 	defer g.endTurn()
-	defer g.tellSpace()
-	return g.growTo(ctx, opts)
-}
-
-// growTo takes the four steps. It needs the turn.
-func (g *Grower) growTo(ctx context.Context, opts volume.GrowOptions) error {
+	defer g.publish()
 	sb := g.Store.Superblock()
 	next, err := g.Volume.Plan(&sb, opts.Size)
 	if err != nil || next.Blocks == sb.Blocks {
 		return err
 	}
-	headroom := g.Policy.headroom(sb.Blocks)
-	if err := g.Volume.Extend(&sb, &next, g.pace(ctx, headroom), opts.Progress); err != nil {
+	if length := g.Policy.dueJournal(&sb, next.Blocks); length > next.JournalBlocks && sb.Blocks+length < next.Blocks {
+		next.MoveJournal(sb.Blocks, length)
+	}
+	return g.growTo(ctx, &sb, &next, opts.Progress, slog.LevelInfo)
+}
+
+// growUnasked grows to at least this size and this length of journal, within the policy's
+// limit. With considerate, it leaves the file system what [keptFree] says. It needs the turn.
+func (g *Grower) growUnasked(ctx context.Context, size, journal int64, considerate bool) error {
+	sb := g.Store.Superblock()
+	next := g.Policy.plan(&sb, size, journal)
+	room, added := g.Volume.Room(), (next.Blocks-sb.Blocks)*blockdev.BlockSize
+	if kept := keptFree(room, next.Blocks*blockdev.BlockSize); considerate && room.Total > 0 && room.Free-added < kept {
+		why := "for other programs"
+		if room.CopyOnWrite {
+			why = "for other programs, and because the file system copies this file on write"
+		}
+		return fmt.Errorf("%w: %d bytes are free, and a volume that grows by itself leaves %d %s",
+			syscall.ENOSPC, max(room.Free, 0), kept, why)
+	}
+	level := slog.LevelDebug
+	if g.Policy.worthLogging(sb.Blocks, next.Blocks) {
+		level = slog.LevelInfo
+	}
+	return g.growTo(ctx, &sb, &next, nil, level)
+}
+
+// growTo takes the four steps, and logs the growth at this level. It needs the turn.
+func (g *Grower) growTo(ctx context.Context, sb, next *superblock.Superblock, report func(done, total int64), level slog.Level) error {
+	err := g.Volume.Extend(sb, next, g.pace(ctx, g.Policy.headroom(sb.Blocks)), report)
+	if err != nil {
 		return err
 	}
 	if next.RingStart() == sb.RingStart() {
 		err = g.Checkpoints.Amend(func(sb *superblock.Superblock) { sb.Blocks = next.Blocks })
 	} else {
-		err = g.moveJournal(&next)
+		err = g.moveJournal(next)
 	}
 	if err != nil {
 		return err
@@ -139,10 +175,10 @@ func (g *Grower) growTo(ctx context.Context, opts volume.GrowOptions) error {
 	case g.grown <- struct{}{}:
 	default:
 	}
-	g.Log.Info("the volume has grown", "size", next.Blocks*blockdev.BlockSize, "journal", next.JournalBlocks*blockdev.BlockSize)
+	g.Log.Log(ctx, level, "the volume has grown", "size", next.Blocks*blockdev.BlockSize, "journal", next.JournalBlocks*blockdev.BlockSize)
 	// The growth is done, so nothing ends this early.
 	pace := g.pace(ctx, 0)
-	return g.Volume.Signpost(&next, func() (bool, error) {
+	return g.Volume.Signpost(next, func() (bool, error) {
 		gently, _ := pace()
 		return gently, nil
 	})

@@ -1,9 +1,12 @@
 package growth
 
 import (
+	"math/rand/v2"
 	"testing"
 
+	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
 
 const gib = 1024 * mib
@@ -56,5 +59,56 @@ func TestGrowthRestsOnlyWithHalfOfItsHeadroom(t *testing.T) {
 		if late(c[0], c[1]) != want {
 			t.Errorf("with %d of %d blocks, late is %v", c[0], c[1], !want)
 		}
+	}
+}
+
+// Whatever steps and batches made a volume grow, it can still get the journal of its limit.
+func TestEveryHistoryKeepsTheLongestJournalWithinReach(t *testing.T) {
+	random := rand.New(rand.NewPCG(testenv.Seed(t), 0))
+	for range 2000 {
+		p := Policy{Limit: 18*mib + random.Int64N(mib<<random.IntN(15)), Share: 4}
+		sb, want := superblock.Superblock{Blocks: 16 * mib, JournalBlocks: mib}, superblock.DefaultJournalBlocks(p.Limit)
+		for sb.Blocks < p.Limit {
+			size, journal := p.next(sb.Blocks, 0), int64(0)
+			if sb.JournalBlocks < want && random.IntN(8) == 0 {
+				size, journal = sb.Blocks, sb.JournalBlocks+1+random.Int64N(want-sb.JournalBlocks)
+			}
+			next := p.plan(&sb, size, journal)
+			_, err := superblock.Decode(encoded(next))
+			if err != nil || next.Blocks <= sb.Blocks || next.Blocks > p.Limit || next.JournalBlocks < journal || p.longestJournal(&next) != want {
+				t.Fatalf("with a limit of %d, %+v becomes %+v for a journal of %d: %v", p.Limit, sb, next, journal, err)
+			}
+			sb = next
+		}
+	}
+}
+
+func encoded(sb superblock.Superblock) []byte {
+	block := make([]byte, blockdev.BlockSize)
+	sb.State, sb.JournalSeq = superblock.Ready, 1
+	sb.Encode(block)
+	return block
+}
+
+func TestGrowthLeavesATwentiethOrAGiB(t *testing.T) {
+	const size = 3 << 30
+	for room, want := range map[blockdev.Room]int64{
+		{Total: 10 << 30}: 512 << 20, {Total: 1 << 40}: 1 << 30, {Total: 1 << 40, CopyOnWrite: true}: 1<<30 + size,
+	} {
+		if got := keptFree(room, size); got != want {
+			t.Errorf("%+v: %d bytes are left free, want %d", room, got, want)
+		}
+	}
+}
+
+func TestALoadOfTwoGiBLogsThreeGrowths(t *testing.T) {
+	lines := 0
+	for size := int64(16 * mib); size < 3*gib; size = serving.next(size, 0) {
+		if serving.worthLogging(size, serving.next(size, 0)) {
+			lines++
+		}
+	}
+	if lines != 3 || !serving.worthLogging(serving.Limit-1, serving.Limit) {
+		t.Errorf("%d growths are logged, or not the one that reaches the limit", lines)
 	}
 }

@@ -21,6 +21,8 @@ func (d *Disk) SetRoom(size int64, late bool) {
 
 func (h *handle) Remeasure() error { return nil }
 
+func (h *handle) Room() blockdev.Room { return blockdev.Room{} }
+
 func (h *handle) SetAside(from, size int64) error {
 	h.d.mu.Lock()
 	defer h.d.mu.Unlock()

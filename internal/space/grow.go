@@ -17,6 +17,9 @@ func (m *Manager) Grow(zone datazone.Zone, journal datazone.Run) error {
 	return nil
 }
 
+// Blocks is what the values of the waiting write take.
+func (d *Demand) Blocks() int64 { return d.need.Blocks }
+
 // SetCanGrow says whether the volume grows for a write that lacks room. Once it does
 // not, writes may take what was kept for the index's tiers.
 func (m *Manager) SetCanGrow(can bool) {

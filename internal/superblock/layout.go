@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/wire"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -59,6 +60,23 @@ func (s *Superblock) readMoved(r *wire.Reader) {
 	if s.Features&MovedJournal != 0 {
 		s.Moved = Moved{DataStart: int64(r.Uint64()), JournalStart: int64(r.Uint64())}
 	}
+}
+
+// CheckSizes is [CheckLayout] for sizes in bytes. Its errors quote them as they were given.
+func CheckSizes(size, journalSize int64) error {
+	return checkLayout(size/blockdev.BlockSize, journalSize/blockdev.BlockSize, size, journalSize)
+}
+
+// checkLayout judges the blocks, and uses the sizes in bytes only in its errors.
+func checkLayout(blocks, journalBlocks, size, journalSize int64) error {
+	switch {
+	case blocks < MinBlocks || blocks > MaxBlocks:
+		return fmt.Errorf("a volume has from 16 MiB to 128 TiB, not %d bytes", size)
+	case journalBlocks < MinJournalBlocks || journalBlocks > min(MaxJournalBlocks, blocks/4):
+		return fmt.Errorf("a journal has from 256 KiB to 1 GiB and at most a quarter of the volume's %d bytes, not %d bytes",
+			size, journalSize)
+	}
+	return nil
 }
 
 // checkPlaces says why the journal and the data zone cannot be where they are said to be.

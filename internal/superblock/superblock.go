@@ -185,14 +185,7 @@ func (s *Superblock) check() error {
 
 // CheckLayout says why a volume cannot have these lengths.
 func CheckLayout(blocks, journalBlocks int64) error {
-	switch {
-	case blocks < MinBlocks || blocks > MaxBlocks:
-		return fmt.Errorf("a volume has from 16 MiB to 128 TiB, not %d bytes", blocks*blockdev.BlockSize)
-	case journalBlocks < MinJournalBlocks || journalBlocks > min(MaxJournalBlocks, blocks/4):
-		return fmt.Errorf("a journal has from 256 KiB to 1 GiB and at most a quarter of the volume's %d bytes, not %d",
-			blocks*blockdev.BlockSize, journalBlocks*blockdev.BlockSize)
-	}
-	return nil
+	return checkLayout(blocks, journalBlocks, blocks*blockdev.BlockSize, journalBlocks*blockdev.BlockSize)
 }
 
 // DefaultJournalBlocks is 1/32 of the volume, from 1 to 64 MiB, which replays in

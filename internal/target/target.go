@@ -19,6 +19,7 @@ type Target interface {
 	DropCache() error
 
 	Remeasure() error
+	Room() blockdev.Room
 	SetAside(from, size int64) error
 	Extend(r blockdev.Request) error
 	Shorten(size int64) error

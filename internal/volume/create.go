@@ -50,9 +50,10 @@ func Create(ctx context.Context, path string, size int64, state superblock.State
 	if err := judge(facts, unasked, opts.Assume, nil).refusal(opts); err != nil {
 		return err
 	}
+	sizes := FormatOptions{Size: size, JournalSize: firstJournalSize(size, opts.MaxSize)}
 	t, err := openTarget(path, blockdev.Options{LockWait: opts.LockWait})
 	if Missing(path, err) {
-		return create(ctx, path, FormatOptions{Size: size}, state, opts.LockWait)
+		return create(ctx, path, sizes, state, opts.LockWait)
 	}
 	if err != nil {
 		return err
@@ -65,13 +66,23 @@ func Create(ctx context.Context, path string, size int64, state superblock.State
 	if !vacant(t, &header) {
 		return fs.ErrExist
 	}
-	return fillVacant(ctx, t, size, state)
+	return fillVacant(ctx, t, sizes, state)
+}
+
+// firstJournalSize returns the journal of a volume of maxSize if size is at least half of
+// that, and otherwise zero, for the default. The blocks of the first journal are never used
+// again once it has moved, and a volume that starts near maxSize has no room to move it at all.
+func firstJournalSize(size, maxSize int64) int64 {
+	if size < maxSize/2 || size >= maxSize {
+		return 0
+	}
+	return superblock.DefaultJournalBlocks(maxSize/blockSize) * blockSize
 }
 
 // fillVacant formats a file in place, so that it keeps its owner, its permissions
 // and any mount on it. Each step leaves it vacant, and a failure leaves it empty.
-func fillVacant(ctx context.Context, t target.Target, size int64, state superblock.State) (err error) {
-	sb, err := unfinished(size, 0)
+func fillVacant(ctx context.Context, t target.Target, opts FormatOptions, state superblock.State) (err error) {
+	sb, err := unfinished(opts.Size, opts.JournalSize)
 	if err != nil {
 		return err
 	}
@@ -84,7 +95,8 @@ func fillVacant(ctx context.Context, t target.Target, size int64, state superblo
 	if err := writeStub(t, &sb); err != nil {
 		return err
 	}
-	err = format(ctx, t, FormatOptions{Size: size, Force: true}, state)
+	opts.Force = true
+	err = format(ctx, t, opts, state)
 	done = err == nil
 	return err
 }

@@ -27,6 +27,9 @@ func NoRoom(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
 }
 
+// Room describes the file system that holds the volume.
+func (v *Volume) Room() blockdev.Room { return v.target.Room() }
+
 // Plan returns what sb is to become for a size in bytes, as [GrowOptions] has it.
 func (v *Volume) Plan(sb *superblock.Superblock, size int64) (superblock.Superblock, error) {
 	if err := v.target.Remeasure(); err != nil {
@@ -39,7 +42,7 @@ func (v *Volume) Plan(sb *superblock.Superblock, size int64) (superblock.Superbl
 	case blocks == sb.Blocks && size == 0:
 		return *sb, fmt.Errorf("the volume already fills its %d bytes: give a larger size, or enlarge the device first", now)
 	}
-	if err := superblock.CheckLayout(blocks, sb.JournalBlocks); err != nil {
+	if err := superblock.CheckSizes(cmp.Or(size, v.Size()), sb.JournalBlocks*blockSize); err != nil {
 		return *sb, err
 	}
 	if v.target.Info().Raw {

@@ -56,7 +56,7 @@ func unfinished(size, journalSize int64) (superblock.Superblock, error) {
 		sb.JournalBlocks = superblock.DefaultJournalBlocks(sb.Blocks)
 	}
 	rand.Read(sb.VolumeID[:]) //nolint:errcheck // it cannot fail
-	return sb, superblock.CheckLayout(sb.Blocks, sb.JournalBlocks)
+	return sb, superblock.CheckSizes(size, cmp.Or(journalSize, sb.JournalBlocks*blockSize))
 }
 
 func format(ctx context.Context, t target.Target, opts FormatOptions, state superblock.State) error {

@@ -46,6 +46,8 @@ type Options struct {
 	Assume           contract.Assumptions
 	// Size is what the caller would have created. Serve logs it if the volume is smaller.
 	Size int64
+	// MaxSize is what a new volume may grow to. [Create] chooses the journal's size by it.
+	MaxSize int64
 	// LockWait is as in [blockdev.Options].
 	LockWait time.Duration
 	// Log should already name the volume. Nil means [slog.Default].

@@ -32,8 +32,9 @@ func Mount(tb testing.TB, args ...string) string {
 
 // These make a file system, for [FileSystem].
 const (
-	Ext4 = "mkfs.ext4 -q -b 4096"
-	XFS  = "mkfs.xfs -q -m reflink=1"
+	Ext4  = "mkfs.ext4 -q -b 4096"
+	XFS   = "mkfs.xfs -q -m reflink=1"
+	Btrfs = "mkfs.btrfs -q"
 )
 
 // FileSystem runs mkfs on a direct-I/O loop device, and mounts it with options.

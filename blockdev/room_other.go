@@ -1,0 +1,7 @@
+//go:build !linux && !darwin && !freebsd && !windows
+
+package blockdev
+
+import "os"
+
+func roomOf(*os.File) Room { return Room{} }
