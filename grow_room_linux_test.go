@@ -85,7 +85,7 @@ func TestRootRestoreMayUseTheRoomThatGrowthLeaves(t *testing.T) {
 // btrfs keeps an old extent until all of it has been overwritten, unless the file is marked
 // to be overwritten in place. A copy made by another program does not have that mark.
 func TestRootFullVolumeOnBtrfsStillOverwritesAndDeletes(t *testing.T) {
-	const size = 256 << 10
+	const room, size = 48 << 20, 256 << 10
 	for name, c := range map[string]struct {
 		copied bool
 		// The volume ends between these percentages of the room that it may take.
@@ -93,9 +93,7 @@ func TestRootFullVolumeOnBtrfsStillOverwritesAndDeletes(t *testing.T) {
 	}{"new": {false, 90, 100}, "copied on write": {true, 25, 50}} {
 		t.Run(name, func(t *testing.T) {
 			dir := contracttest.FileSystem(t, contracttest.Btrfs, "defaults")
-			crowd(t, dir, 48<<20)
-			free, twentieth := roomIn(t, dir) // What btrfs reports is an estimate, which has changed by now.
-			room := free - twentieth
+			crowd(t, dir, room)
 			path := filepath.Join(dir, "volume")
 			if c.copied {
 				original := enginetest.Path(t)

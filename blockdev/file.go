@@ -57,6 +57,8 @@ type File struct {
 	path string
 	raw  bool
 	size atomic.Int64
+	// countedSize is the length of the file when [File.Room] last had its blocks counted.
+	countedSize int64
 
 	// queue is on io_uring, or on Linux AIO if noRing is set. It may be nil.
 	queue  *queue

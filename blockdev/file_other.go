@@ -49,6 +49,8 @@ func preallocate(*os.File, int64, int64, bool) error { return nil }
 
 func overwriteInPlace(*os.File) {}
 
+func countAllocations(*os.File) {}
+
 func discard(*os.File, int64, int64) error { return errors.ErrUnsupported }
 
 // queue is never made here.

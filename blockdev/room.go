@@ -13,10 +13,18 @@ type Room struct {
 	CopyOnWrite bool
 }
 
-// Room asks the system now.
+// Room asks the system now. It is one of the calls that one goroutine at a time may make, like [File.Extend].
 func (f *File) Room() Room {
 	if f.raw {
 		return Room{}
 	}
-	return roomOf(f.f)
+	room := roomOf(f.f)
+	// All of the file may be missing from a report that lags, and a file that is copied on
+	// write needs as much again. Where that could matter, have the report brought up to date.
+	if size := f.Size(); size != f.countedSize && room.Free < 2*size+2<<30 {
+		f.countedSize = size
+		countAllocations(f.f)
+		room = roomOf(f.f)
+	}
+	return room
 }

@@ -29,6 +29,15 @@ func roomOf(f *os.File) Room {
 	return room
 }
 
+// countAllocations has btrfs commit its transaction. Until then, which may take half a
+// minute, it reports the blocks that were allocated in that transaction as free.
+func countAllocations(f *os.File) {
+	var system unix.Statfs_t
+	if unix.Fstatfs(int(f.Fd()), &system) == nil && uint32(system.Type) == unix.BTRFS_SUPER_MAGIC {
+		_ = unix.Syncfs(int(f.Fd())) // A failure of this file's writes also reaches its own flush.
+	}
+}
+
 // overwriteInPlace asks btrfs not to copy a file's blocks on write, which it grants only
 // while the file is empty. Otherwise btrfs keeps an old extent until every block in it has
 // been overwritten, so the file takes several times its length, and then even a delete
