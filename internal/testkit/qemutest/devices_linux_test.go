@@ -121,7 +121,7 @@ func deviceMapper(t *testing.T) {
 		{"0 9 linear " + small + " 8\n9 7 linear " + small + " 800", "met not-met met met", "4608 bytes"},
 		{"0 8192 striped 2 128 " + good + " 0 " + spare + " 2048", allMet, "striped"},
 		{"0 8192 snapshot-origin " + good, "unknown unknown met not-met", "snapshot-origin"},
-		{"0 8192 zero", "unknown unknown met unknown", `"zero"`},
+		{"0 8192 zero", "unknown unknown not-read unknown", `"zero"`},
 	} {
 		mapped(t, c.table, func(device string) { expect(t, disguised(t, device), c.statuses, c.phrase) })
 	}
