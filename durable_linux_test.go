@@ -29,7 +29,7 @@ func TestRootNobarrierOverACacheTakesNoWrites(t *testing.T) {
 
 func TestRootWriteThroughOverACacheTakesNoWrites(t *testing.T) {
 	device := cachingLoop(t)
-	must(t, untorn.Format(t.Context(), device, untorn.FormatOptions{}))
+	must(t, untorn.Format(t.Context(), device, untorn.FormatOptions{Size: untorn.MinVolumeSize}))
 	tellKernel := func(setting string) {
 		must(t, os.WriteFile(filepath.Join("/sys/block", filepath.Base(device), "queue/write_cache"), []byte(setting), 0))
 	}

@@ -28,6 +28,8 @@ func wantWritesRefusedAfter(t *testing.T, path string, mode untorn.Mode, cause s
 
 	_, err := untorn.Open(path, opts)
 	wantError(t, err, untorn.ErrContractNotMet, cause, "--assume cache")
+	wantError(t, untorn.Grow(t.Context(), path, untorn.GrowOptions{Size: 17 << 20}), untorn.ErrContractNotMet, cause)
+	must(t, untorn.Grow(t.Context(), path, untorn.GrowOptions{Size: 17 << 20, Assume: assumeCache}))
 	e = enginetest.Open(t, path, untorn.Options{ReadOnly: true})
 	wantValue(t, e, key, []byte("v"))
 	enginetest.Close(t, e)

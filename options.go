@@ -132,6 +132,9 @@ type GrowOptions struct {
 	Size int64
 	// Progress, if set, is called as bytes are written.
 	Progress func(done, total int64)
+	// Assume is as in [Options], for a closed volume. Like a writable Open, [Grow]
+	// refuses where writes are known not to be durable, unless the cache is assumed.
+	Assume contract.Assumptions
 }
 
 // RestoreOptions configures [Restore].

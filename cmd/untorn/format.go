@@ -92,5 +92,6 @@ The journal grows with the volume, which then needs a release that reads format 
 		},
 	}
 	sizeFlag(cmd, &opts.Size, "size", "the new size (default up to the end of the device or file)")
+	assumeFlag(cmd, &opts.Assume)
 	return cmd
 }

@@ -44,10 +44,7 @@ func isBlank(t target.Target) bool { return blank.Check(context.Background(), t,
 // Create makes a file volume where [Missing] allows it, unless it could not then
 // be opened with opts. If someone else makes one first, the error wraps [fs.ErrExist].
 func Create(ctx context.Context, path string, size int64, state superblock.State, opts Options) (err error) {
-	watcher := target.Watch(path)
-	facts, unasked := watcher.Gather()
-	_ = watcher.Close() // It only reads.
-	if err := judge(facts, unasked, opts.Assume, nil).refusal(opts); err != nil {
+	if err := checkOnce(path, opts); err != nil {
 		return err
 	}
 	sizes := FormatOptions{Size: size, JournalSize: firstJournalSize(size, opts.MaxSize)}

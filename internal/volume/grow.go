@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/untorn-kv/untorn/contract"
 	"github.com/untorn-kv/untorn/internal/superblock"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -12,6 +13,7 @@ import (
 type GrowOptions struct {
 	Size     int64
 	Progress func(done, total int64)
+	Assume   contract.Assumptions
 }
 
 // Grow makes the closed volume at path larger.
@@ -21,6 +23,10 @@ func Grow(ctx context.Context, path string, opts GrowOptions) (err error) {
 		return err
 	}
 	defer closeInto(&err, v)
+	// Without working flushes, a power cut could leave superblocks that name a journal which is not there.
+	if err := checkOnce(path, Options{Assume: opts.Assume}); err != nil {
+		return err
+	}
 	return v.grow(ctx, opts)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/contract"
 	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/target"
 )
 
 // Mode is package untorn's type of that name, with the same numbers.
@@ -55,7 +56,7 @@ func (v *verdict) refusal(opts Options) error {
 	switch {
 	case len(v.NotDurable) > 0 && !opts.ReadOnly:
 		return fmt.Errorf("%w, and a power cut would lose writes in every mode: %s; the volume still opens read-only, "+
-			"and for writing if you accept the risk with --assume cache or Options.Assume.ProtectedCache",
+			"and for writing if you accept the risk with --assume cache or the option Assume.ProtectedCache",
 			fault.ErrContractNotMet, strings.Join(v.NotDurable, "; "))
 	case opts.Mode != FsyncFree || v.Met:
 		return nil
@@ -63,6 +64,14 @@ func (v *verdict) refusal(opts Options) error {
 		return fmt.Errorf("%w, as the device could not be examined: %s", fault.ErrContractNotMet, v.unasked.Error())
 	}
 	return fmt.Errorf("%w, so use sync mode, which is as durable: %s", fault.ErrContractNotMet, v.Reasons())
+}
+
+// checkOnce is [verdict.refusal] for a call that writes at path and does not serve a volume.
+func checkOnce(path string, opts Options) error {
+	watcher := target.Watch(path)
+	defer watcher.Close() //nolint:errcheck // it only reads
+	facts, unasked := watcher.Gather()
+	return judge(facts, unasked, opts.Assume, nil).refusal(opts)
 }
 
 // brief names the clauses that decide the verdict, without evidence or remedies.
