@@ -13,7 +13,8 @@ import (
 // They never fail for its sake: if w stalls for two seconds while they need that space,
 // the backup fails with [ErrExpired].
 //
-// A damaged value or index fails it with [ErrCorrupt].
+// A damaged value or index fails it with [ErrCorrupt]. A failed read is no proof of damage,
+// and fails it with the device's own error.
 func (e *Engine) Backup(ctx context.Context, w io.Writer) error {
 	return pathError("backup", e.path, check.Backup(ctx, e.store, w))
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/store"
 )
 
-// Backup writes every key and value to w. Any damage fails it.
+// Backup writes every key and value to w. Any damage fails it, and so does any failed read.
 func Backup(ctx context.Context, s *store.Store, w io.Writer) error {
 	audit, err := s.Audit()
 	if err != nil {
@@ -19,6 +20,9 @@ func Backup(ctx context.Context, s *store.Store, w io.Writer) error {
 	defer audit.End(fault.ErrClosed)
 	out := archive.NewWriter(w, audit.Totals)
 	err = each(ctx, audit.View, func(v *store.Value, damage *Damage) error {
+		if v.Err != nil && !errors.Is(v.Err, fault.ErrCorrupt) {
+			return fmt.Errorf("key %s cannot be read: %w; check the device, and try again", fault.QuoteKey(v.Key), v.Err)
+		}
 		if damage != nil {
 			return fmt.Errorf("%w: %s; run `untorn verify`, and overwrite or delete what it names", fault.ErrCorrupt, damage.Detail)
 		}

@@ -2,6 +2,7 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,8 @@ const trustedBlocks = 1 << 26
 func Salvage(ctx context.Context, vol *volume.Volume, indexBytes int64,
 	onProgress func(done, total int64), save func(key, value []byte) error,
 ) (Report, error) {
-	s := salvager{dev: forgivingDevice{vol}, indexBytes: indexBytes}
+	device := newProbe(vol)
+	s := salvager{dev: forgivingDevice{vol, device}, indexBytes: indexBytes}
 	header, unread := vol.ReadHeader()
 	if unread != nil && header.Errs[0] == nil {
 		return s.Report, unread // It did not get as far as the copies.
@@ -39,6 +41,10 @@ func Salvage(ctx context.Context, vol *volume.Volume, indexBytes int64,
 	if err == nil {
 		s.badHeader(&header)
 		err = s.saveAll(ctx, sb, onProgress, save)
+	}
+	// The findings stay, since they may bear on keys that were saved. But they are no verdict.
+	if len(s.Damage) > 0 && (err == nil || errors.Is(err, fault.ErrCorrupt)) {
+		err = cmp.Or(device.failure(), err)
 	}
 	return s.Report, err
 }
@@ -71,6 +77,9 @@ func (s *salvager) saveAll(ctx context.Context, sb superblock.Superblock, onProg
 	defer audit.End(fault.ErrClosed)
 	meter := progress.Meter{Report: onProgress, Total: audit.Totals.ValueBytes}
 	return each(ctx, audit.View, func(v *store.Value, damage *Damage) error {
+		if v.Err != nil && !errors.Is(v.Err, fault.ErrCorrupt) {
+			return v.Err // The device has stopped reading.
+		}
 		if damage == nil {
 			if err := save(bytes.Clone(v.Key), append([]byte{}, v.Value...)); err != nil {
 				return err
@@ -162,15 +171,19 @@ func (s *salvager) widenIfRootless(sb *superblock.Superblock) {
 }
 
 // A forgivingDevice calls what cannot be read damaged, so that a bad sector costs
-// only what lies in it.
-type forgivingDevice struct{ blockdev.Device }
+// only what lies in it. It passes on the error of a device that has stopped reading.
+type forgivingDevice struct {
+	blockdev.Device
+	probe probe
+}
 
 func (d forgivingDevice) Read(reqs []blockdev.Request) error {
 	if d.Device.Read(reqs) == nil {
 		return nil
 	}
-	if err := d.Device.Read(reqs); err != nil {
+	err := d.Device.Read(reqs)
+	if err != nil && d.probe.failure() == nil {
 		return fmt.Errorf("%w: %w", fault.ErrCorrupt, err)
 	}
-	return nil
+	return err
 }

@@ -16,6 +16,7 @@ type verifier struct {
 	ctx     context.Context
 	store   *store.Store
 	audit   *store.Audit
+	device  probe
 	recount *store.Recount
 	report  Report
 	// incomplete says that part of the index is lost, so the recount must come out short.
@@ -32,7 +33,7 @@ func Verify(ctx context.Context, s *store.Store, headers Headers, onProgress fun
 	}
 	defer audit.End(fault.ErrClosed)
 	v := verifier{
-		ctx: ctx, store: s, audit: audit, recount: store.NewRecount(audit.Reader.Zone),
+		ctx: ctx, store: s, audit: audit, device: newProbe(audit.Reader.Dev), recount: store.NewRecount(audit.Reader.Zone),
 		incomplete: audit.Lossy || audit.Unreliable, lost: map[[2]string]bool{},
 	}
 	for _, step := range []func() error{
@@ -41,7 +42,11 @@ func Verify(ctx context.Context, s *store.Store, headers Headers, onProgress fun
 		// A read that was refused looks like damage, so a step counts only if none was.
 		before := len(v.report.Damage)
 		err := step()
-		if cause := v.interrupted(); cause != nil {
+		cause := v.interrupted()
+		if cause == nil && len(v.report.Damage) > before {
+			cause = v.device.failure()
+		}
+		if cause != nil {
 			v.report.Damage, err = v.report.Damage[:before], cause
 		}
 		if err != nil {
@@ -106,6 +111,12 @@ func (v *verifier) checkValues(onProgress func(done, total int64)) error {
 		if value.Key == nil {
 			v.foundLoss(damage)
 			return nil
+		}
+		if value.Err != nil && !errors.Is(value.Err, fault.ErrCorrupt) {
+			if err := v.device.failure(); err != nil {
+				return err
+			}
+			damage.Detail += "; a failed read does not show that the value is lost, so check the device and verify again"
 		}
 		// A damaged value still owns its blocks, so it need not blunt the check of the map.
 		if err := v.recount.AddEntry(value.Key, value.Pointer); err != nil {
