@@ -4,8 +4,9 @@
 //	untorn info /run/app/admin.sock
 //	untorn backup /run/app/admin.sock data.backup
 //
-// Whoever can open the socket can read and change every key, so only its owner and
-// root can. Writes through it go straight to the engine: the service is not told of them.
+// Whoever can open the socket can read every key, so only its owner and root can. Writes
+// through it go straight to the engine, and the service is not told of them. A service
+// that must see every write, such as a node of a cluster, calls [ListenReadOnly] instead.
 //
 // A client that stalls, dies or sends rubbish costs the service nothing lasting. Sixteen
 // are served at once, and others wait their turn. Each part of a request must arrive
@@ -27,7 +28,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/remote"
 )
 
-// A Server answers the untorn command on one socket. Make one with [Listen].
+// A Server answers the untorn command on one socket. Make one with [Listen] or [ListenReadOnly].
 type Server struct {
 	listener net.Listener
 	// socket is absolute, and made is what Listen put there.
@@ -46,14 +47,21 @@ type Server struct {
 // something does listen there, the error wraps [syscall.EADDRINUSE]. If any other kind of
 // file is there, it wraps [fs.ErrExist].
 func Listen(e *untorn.Engine, socket string) (*Server, error) {
-	s, err := listen(e, socket)
-	if err != nil {
-		return nil, &fs.PathError{Op: "listen", Path: socket, Err: err}
-	}
-	return s, nil
+	return listen(e, remote.Local{Engine: e}, socket)
 }
 
-func listen(e *untorn.Engine, socket string) (*Server, error) {
+// ListenReadOnly is [Listen] for a socket through which no key can be changed: put, delete
+// and import are refused. The other commands work, and that includes grow.
+func ListenReadOnly(e *untorn.Engine, socket string) (*Server, error) {
+	return listen(e, remote.ReadOnly{Volume: remote.Local{Engine: e}}, socket)
+}
+
+func listen(e *untorn.Engine, volume remote.Volume, socket string) (_ *Server, err error) {
+	defer func() {
+		if err != nil {
+			err = &fs.PathError{Op: "listen", Path: socket, Err: err}
+		}
+	}()
 	if e == nil {
 		return nil, errors.New("the engine is nil: open a volume first")
 	}
@@ -66,10 +74,10 @@ func listen(e *untorn.Engine, socket string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	volume := absolute(e.Path())
+	path := absolute(e.Path())
 	go func() {
 		defer close(s.served)
-		remote.Serve(s.listener, remote.Local{Engine: e}, volume)
+		remote.Serve(s.listener, volume, path)
 	}()
 	return s, nil
 }

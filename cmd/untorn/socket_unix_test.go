@@ -221,3 +221,19 @@ func TestAServiceIsLookedAfterWhileItGrowsUnderFiftyWriters(t *testing.T) {
 	}
 	wantEqual(t, len(contents), keys)
 }
+
+func TestReadOnlySocketRefusesWritesAndServesTheRest(t *testing.T) {
+	contents := map[string]string{"key": "value"}
+	volume, socket := volumeWith(t, contents), testenv.Socket(t)
+	engine := openVolume(t, volume)
+	server, err := admin.ListenReadOnly(engine, socket)
+	noErr(t, err)
+	for _, args := range [][]string{{"put", socket, "key"}, {"delete", socket, "key"}, {"import", socket, folderWith(t, map[string]string{"a": "b"})}} {
+		wantText(t, cliFed(t, "other", exitFailed, args...).stderr, "socket is read-only")
+	}
+	wantEqual(t, cli(t, exitYes, "get", socket, "key").stdout, "value")
+	cli(t, exitYes, "backup", socket, filepath.Join(t.TempDir(), "backup"))
+	cli(t, exitYes, "grow", socket, "--size", "17M")
+	noErr(t, errors.Join(engine.Sync(), server.Close(), engine.Close()))
+	wantEqual(t, contentsOf(t, volume), contents)
+}

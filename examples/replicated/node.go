@@ -61,8 +61,8 @@ func runNode(ctx context.Context, c nodeConfig) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
-	// The socket is for looking, backing up and growing. A put through it would go around raft.
-	commands, err := admin.Listen(engine, filepath.Join(c.dir, socketName))
+	// The socket is read-only, because a put through it would go around raft.
+	commands, err := admin.ListenReadOnly(engine, filepath.Join(c.dir, socketName))
 	if err == nil {
 		defer func() { err = errors.Join(err, commands.Close()) }()
 	} else {

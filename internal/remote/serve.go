@@ -17,7 +17,7 @@ const acceptRest = 50 * time.Millisecond
 
 // Serve answers clients until listener is closed. It then cancels their requests, and
 // returns once none uses the volume. Clients are told that the volume is at path.
-func Serve(listener net.Listener, volume Local, path string) {
+func Serve(listener net.Listener, volume Volume, path string) {
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	ctx, cancel := context.WithCancel(context.Background())
@@ -52,14 +52,14 @@ func Serve(listener net.Listener, volume Local, path string) {
 // A session is the service's end of one connection. Its errors have nowhere to go but to
 // the client, so those of the connection itself only end it.
 type session struct {
-	volume  Local
+	volume  Volume
 	conn    net.Conn
 	in      *bufio.Reader
 	out     *bufio.Writer
 	replies *gob.Encoder
 }
 
-func newSession(conn net.Conn, volume Local) *session {
+func newSession(conn net.Conn, volume Volume) *session {
 	out := bufio.NewWriterSize(patientWriter{conn}, 32<<10)
 	return &session{volume: volume, conn: conn, in: bufio.NewReader(conn), out: out, replies: gob.NewEncoder(out)}
 }

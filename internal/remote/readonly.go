@@ -1,0 +1,19 @@
+package remote
+
+import "context"
+
+// errReadOnlySocket matches [untorn.ErrReadOnly], but does not claim that the engine is.
+var errReadOnlySocket = &failure{
+	Text: "the service's socket is read-only: change keys through the service itself", Kinds: []string{"read-only"},
+}
+
+// ReadOnly is a [Volume] whose keys cannot be changed. It can still be grown.
+type ReadOnly struct{ Volume }
+
+// Put refuses.
+func (ReadOnly) Put(context.Context, []byte, []byte) (wait func() error) {
+	return func() error { return errReadOnlySocket }
+}
+
+// Delete refuses.
+func (ReadOnly) Delete(context.Context, [][]byte) error { return errReadOnlySocket }
