@@ -132,7 +132,7 @@ func (b *backup) replace(name string) error {
 	}
 	defer func() { _ = root.Close() }()
 	backupDraft.sweep(root, ".")
-	partial, err := backupDraft.create(root, ".", 0o600)
+	partial, err := backupDraft.create(root, ".")
 	if err != nil {
 		return fmt.Errorf("create a file in %s: %w", dir, cause(err))
 	}
@@ -143,7 +143,7 @@ func (b *backup) replace(name string) error {
 	if err := errors.Join(err, partial.discard()); err != nil {
 		return err
 	}
-	return syncDir(dir)
+	return syncDir(os.Open, dir)
 }
 
 // stream writes the backup to w, and syncs it if w is a file.
@@ -151,8 +151,7 @@ func (b *backup) stream(w io.Writer) error {
 	if isTerminal(w) {
 		return errors.New("a backup is binary, and is not written to a terminal: name a file, or use a pipe")
 	}
-	file := fileOf(w)
-	info, _ := file.Stat() // nil if w is no file
+	info, _ := fileOf(w).Stat() // nil if w is no file
 	if os.SameFile(info, b.source) {
 		return errBackupOverVolume
 	}
@@ -162,10 +161,7 @@ func (b *backup) stream(w io.Writer) error {
 		}
 		return err
 	}
-	if info != nil && info.Mode().IsRegular() {
-		return file.Sync()
-	}
-	return nil
+	return syncOutput(w)
 }
 
 // Write counts the bytes that have gone out. The first of them are the header, which has

@@ -123,7 +123,7 @@ func makeBenchFolder(parent string) (dir string, remove func() error, err error)
 		return "", nil, err
 	}
 	benchDraft.sweep(root, ".")
-	claim, err := benchDraft.create(root, ".", 0o600)
+	claim, err := benchDraft.create(root, ".")
 	if err != nil {
 		return "", nil, errors.Join(err, root.Close())
 	}

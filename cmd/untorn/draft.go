@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -42,11 +43,11 @@ func (k draftKind) names(path string) bool {
 	return parts != nil && parts[1] == string(k)
 }
 
-// create makes a new draft in root's folder dir.
-func (k draftKind) create(root *os.Root, dir string, perm fs.FileMode) (*draft, error) {
+// create makes a new draft in root's folder dir, which only its owner can read.
+func (k draftKind) create(root *os.Root, dir string) (*draft, error) {
 	for {
 		name := filepath.Join(dir, "untorn-"+string(k)+"-"+rand.Text()[:26]+draftSuffix)
-		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return nil, err
 		}
@@ -123,18 +124,31 @@ func (d *draft) nameAs(name string) error {
 	return d.root.Rename(d.name, name)
 }
 
-// syncDir makes a folder's names durable, if its file system has a way to.
-func syncDir(path string) error {
+// syncFile makes a file or folder durable, if its file system has a way to.
+func syncFile(file *os.File) error {
+	err := file.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
+
+// syncOutput makes what a command has written to w durable, if w is a regular file.
+func syncOutput(w io.Writer) error {
+	if info, err := fileOf(w).Stat(); err == nil && info.Mode().IsRegular() {
+		return syncFile(fileOf(w))
+	}
+	return nil
+}
+
+// syncDir makes the names in a folder durable.
+func syncDir(open func(string) (*os.File, error), path string) error {
 	if runtime.GOOS == "windows" {
 		return nil
 	}
-	dir, err := os.Open(path)
+	dir, err := open(path)
 	if err != nil {
 		return err
 	}
-	err = dir.Sync()
-	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		err = nil
-	}
-	return errors.Join(err, dir.Close())
+	return errors.Join(syncFile(dir), dir.Close())
 }

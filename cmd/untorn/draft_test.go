@@ -13,10 +13,10 @@ func TestSweepTakesOnlyAbandonedDraftsOfItsKind(t *testing.T) {
 	root, err := os.OpenRoot(dir)
 	noErr(t, err)
 	defer root.Close()
-	running, err := backupDraft.create(root, ".", 0o600)
+	running, err := backupDraft.create(root, ".")
 	noErr(t, err)
 	defer running.Close()
-	killed, err := backupDraft.create(root, ".", 0o600)
+	killed, err := backupDraft.create(root, ".")
 	noErr(t, err)
 	noErr(t, killed.Close())
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -19,6 +20,7 @@ func newExportCommand() *cobra.Command {
 		Long: `Write each value to a file under DIR, with its key as the relative path. Export
 never writes outside DIR and never replaces a file; one that already holds the
 value counts as exported. From a running service, it writes the keys of one moment.
+Status 0 means that the files are durable. Only their owner can read them.
 
 A key that cannot have its own name (such as ../x, a//b, a/b beside a, or the name
 of another file) is named, and saved in DIR/` + asideFolder + ` as a .key and a
@@ -47,8 +49,9 @@ type exporter struct {
 	cmd    *cobra.Command
 	bar    *progress
 	folder folder
+	queue  exportQueue
 
-	saved, savedBytes, setAside, damaged int64
+	saved, savedBytes, setAside, damaged, unreadable int64
 }
 
 func (ex *exporter) readVolume(path string) error {
@@ -69,11 +72,17 @@ func (ex *exporter) readVolume(path string) error {
 func (ex *exporter) intact(items iter.Seq2[untorn.Item, error]) iter.Seq2[untorn.Item, error] {
 	return func(yield func(untorn.Item, error) bool) {
 		for item, err := range items {
-			if err != nil && len(item.Key) > 0 {
+			switch {
+			case err == nil || len(item.Key) == 0:
+				if !yield(item, err) {
+					return
+				}
+			case errors.Is(err, untorn.ErrCorrupt):
 				ex.bar.say("%s", describeDamage(untorn.Damage{Kind: untorn.DamageValue, Key: item.Key, Detail: err.Error()}))
 				ex.damaged++
-			} else if !yield(item, err) {
-				return
+			default:
+				ex.bar.say("could not read %s: %s", displayKey(item.Key), printable(err.Error()))
+				ex.unreadable++
 			}
 		}
 	}
@@ -95,7 +104,20 @@ func (ex *exporter) save(key, value []byte) error {
 	if err := ex.folder.open(); err != nil {
 		return err
 	}
-	if obstacle := ex.folder.saveNamed(key, value); obstacle != nil {
+	for ex.queue.blocks(key) {
+		if err := ex.finishOldest(); err != nil {
+			return err
+		}
+	}
+	ex.queue.start(&ex.folder, key, value)
+	return nil
+}
+
+// finishOldest waits for the first file in the queue, and sets it aside if it cannot have its name.
+func (ex *exporter) finishOldest() error {
+	file := ex.queue.takeOldest()
+	key, value := file.key, file.value
+	if obstacle := <-file.obstacle; obstacle != nil {
 		name, err := ex.folder.saveAside(key, value)
 		if err != nil {
 			return fmt.Errorf("export stopped at %s: %w", displayKey(key), err)
@@ -108,17 +130,23 @@ func (ex *exporter) save(key, value []byte) error {
 	return nil
 }
 
-// finish sums up, and chooses the status.
+// finish makes all that was saved durable, sums up, and chooses the status.
 func (ex *exporter) finish(err error) error {
+	for len(ex.queue.files) > 0 {
+		err = cmp.Or(err, ex.finishOldest())
+	}
 	if err == nil {
 		err = ex.folder.open() // an empty volume exports as an empty folder
 	}
+	err = cmp.Or(err, ex.folder.sync())
 	if err == nil || ex.saved > 0 {
 		ex.bar.say("exported %s, %s", counted(ex.saved, "key"), formatSize(ex.savedBytes))
 	}
 	switch {
 	case err != nil:
 		return err
+	case ex.unreadable > 0:
+		return noError{fmt.Errorf("the device could not read %s; check it, and export again to add what is missing", counted(ex.unreadable, "value"))}
 	case ex.damaged > 0:
 		return noError{errors.New("the volume is damaged; all that could be read was saved")}
 	case ex.setAside > 0:

@@ -18,11 +18,16 @@ const asideFolder = "untorn-set-aside"
 
 // A folder is where export saves keys. It writes through an [os.Root], so no
 // key or link leads out of it, and only to files that it creates, so it cannot
-// harm the volume or anything else that was there.
+// harm the volume or anything else that was there. What it creates is for its owner
+// alone, as a volume is.
+//
+// Only create may be called by several goroutines.
 type folder struct {
 	path    string
 	root    *os.Root
 	entered map[string]bool // the folders that exist, and have been swept
+	// parents are the folders outside root that have gained a name.
+	parents []string
 }
 
 // open creates the folder on first use, so that a bad volume leaves nothing.
@@ -30,7 +35,10 @@ func (f *folder) open() (err error) {
 	if f.root != nil {
 		return nil
 	}
-	if err := os.MkdirAll(f.path, 0o777); err != nil {
+	for dir := filepath.Clean(f.path); dir != filepath.Dir(dir) && missing(dir); dir = filepath.Dir(dir) {
+		f.parents = append(f.parents, filepath.Dir(dir))
+	}
+	if err := os.MkdirAll(f.path, 0o700); err != nil {
 		return err
 	}
 	f.entered = map[string]bool{}
@@ -42,6 +50,25 @@ func (f *folder) close() {
 	if f.root != nil {
 		_ = f.root.Close()
 	}
+}
+
+// sync makes the names of the files and folders durable. Their contents already are.
+func (f *folder) sync() error {
+	synced := map[string]bool{}
+	for dir := range f.entered {
+		for ; !synced[dir]; dir = filepath.Dir(dir) {
+			synced[dir] = true
+			if err := syncDir(f.root.Open, dir); err != nil {
+				return err
+			}
+		}
+	}
+	for _, dir := range f.parents {
+		if err := syncDir(os.Open, dir); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *folder) asidePath() string { return filepath.Join(f.path, asideFolder) }
@@ -59,12 +86,13 @@ func fileName(key string) (string, error) {
 	return filepath.FromSlash(key), nil
 }
 
-func (f *folder) saveNamed(key, value []byte) error {
-	name, err := fileName(string(key))
+// prepare returns the name of a key's file, and makes the folder for it.
+func (f *folder) prepare(key []byte) (name string, err error) {
+	name, err = fileName(string(key))
 	if err != nil {
-		return err
+		return "", err
 	}
-	return f.create(name, value)
+	return name, f.enter(filepath.Dir(name))
 }
 
 // saveAside names its files after their contents, so that another export into
@@ -72,18 +100,19 @@ func (f *folder) saveNamed(key, value []byte) error {
 func (f *folder) saveAside(key, value []byte) (string, error) {
 	keySum, valueSum := sha256.Sum256(key), sha256.Sum256(value)
 	name := filepath.Join(asideFolder, fmt.Sprintf("%x-%x", keySum[:12], valueSum[:4]))
+	if err := f.enter(asideFolder); err != nil {
+		return "", err
+	}
 	if err := f.create(name+".value", value); err != nil {
 		return "", err
 	}
 	return name + ".value", f.create(name+".key", key)
 }
 
-// create gives a file its name only once it is whole, so that a killed export
-// leaves no part of a value to pass for all of it, or to stand in its way.
+// create writes a file in a folder that has been entered. The file gets its name only once it
+// is whole and synced, so that neither a kill nor a power cut leaves part of a value to pass
+// for all of it, or to stand in its way.
 func (f *folder) create(name string, content []byte) error {
-	if err := f.enter(filepath.Dir(name)); err != nil {
-		return err
-	}
 	_, err := f.root.Lstat(name)
 	switch {
 	case err == nil:
@@ -95,7 +124,7 @@ func (f *folder) create(name string, content []byte) error {
 	case !errors.Is(err, fs.ErrExist):
 		return err
 	case f.holds(name, content):
-		return nil
+		return f.syncExisting(name)
 	}
 	return errors.New("something else has that name")
 }
@@ -105,7 +134,7 @@ func (f *folder) enter(dir string) error {
 	if f.entered[dir] {
 		return nil
 	}
-	err := f.root.MkdirAll(dir, 0o777)
+	err := f.root.MkdirAll(dir, 0o700)
 	if errors.Is(err, fs.ErrExist) {
 		return errors.New("a file has the name of its folder")
 	}
@@ -118,11 +147,14 @@ func (f *folder) enter(dir string) error {
 }
 
 func (f *folder) write(name string, content []byte) error {
-	partial, err := exportDraft.create(f.root, filepath.Dir(name), 0o666)
+	partial, err := exportDraft.create(f.root, filepath.Dir(name))
 	if err != nil {
 		return err
 	}
 	_, err = partial.Write(content)
+	if err == nil {
+		err = syncFile(partial.File)
+	}
 	if err == nil {
 		err = partial.nameAs(name)
 	}
@@ -135,6 +167,19 @@ func (f *folder) write(name string, content []byte) error {
 		return errors.Join(err, f.root.Remove(name))
 	}
 	return nil
+}
+
+// syncExisting makes durable a file that something else has written.
+func (f *folder) syncExisting(name string) error {
+	flag := os.O_RDONLY
+	if runtime.GOOS == "windows" {
+		flag = os.O_WRONLY // It flushes only what is open for writing.
+	}
+	file, err := f.root.OpenFile(name, flag, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(syncFile(file), file.Close())
 }
 
 // holds reports whether name is a regular file with just this content.

@@ -146,8 +146,8 @@ func TestKilledGrowRunsAgain(t *testing.T) {
 
 // Like some network and FUSE file systems, /proc answers a folder's fsync with EINVAL.
 func TestFolderThatCannotBeSyncedIsNoFailure(t *testing.T) {
-	noErr(t, syncDir("/proc"))
-	if syncDir(filepath.Join(t.TempDir(), "missing")) == nil {
+	noErr(t, syncDir(os.Open, "/proc"))
+	if syncDir(os.Open, filepath.Join(t.TempDir(), "missing")) == nil {
 		t.Error("a missing folder was synced")
 	}
 }

@@ -104,8 +104,10 @@ key is missing: a damaged value is status 2, so that no script takes it for that
 			if err != nil {
 				return err
 			}
-			_, err = cmd.OutOrStdout().Write(value)
-			return err
+			if _, err := cmd.OutOrStdout().Write(value); err != nil {
+				return err
+			}
+			return syncOutput(cmd.OutOrStdout())
 		},
 	}
 	keyFormatFlag(cmd, &format)
