@@ -10,9 +10,9 @@ import (
 // at once. The zero value is empty. A Batch copies what it is given, and is not
 // safe for concurrent change. A bad key or value makes Apply fail, with nothing done.
 //
-// Its journal records must fit the journal: at most Stats().MaxBatchBytes, which
-// is about 1 MB on the smallest volume. A change counts its key's bytes, about
-// 40 more, and 7 for each 4 KiB of value.
+// Its [Batch.Size] may be at most Stats().MaxBatchBytes. That is about a 32nd of the
+// volume's size or of Options.MaxSize, from 1 to 63 MiB, and more past 256 GiB. A change
+// counts its key's bytes, about 40 more, and 7 for each 4 KiB of value.
 type Batch struct {
 	writes []commit.Write
 	arena  commit.Arena

@@ -148,17 +148,20 @@ func (m *model) resize() {
 }
 
 func (m *model) putAsync() {
-	var pending []untorn.Pending
+	writes := m.e.NewWriteGroup()
 	for range m.rng.IntN(20) {
 		key, value := m.key(), m.value()
-		m.want[string(key)] = bytes.Clone(value)
-		pending = append(pending, m.e.PutAsync(key, value))
+		if m.rng.IntN(5) == 0 {
+			delete(m.want, string(key))
+			writes.DeleteAsync(key)
+		} else {
+			m.want[string(key)] = bytes.Clone(value)
+			writes.PutAsync(key, value)
+		}
 		clear(key) // The engine must have made its own copies.
 		clear(value)
 	}
-	for _, p := range pending {
-		must(m.t, p.Wait())
-	}
+	must(m.t, writes.Wait())
 }
 
 func (m *model) batch() {
@@ -175,6 +178,12 @@ func (m *model) batch() {
 			start, end := m.bounds()
 			m.deleteRange(start, end)
 			b.DeleteRange(start, end)
+		}
+	}
+	// Now and then the batch is longer than the journal, which must grow for it.
+	if journal := m.e.Stats().Space.Journal; m.opts.MaxSize > 0 && journal < 8<<20 && m.rng.IntN(40) == 0 {
+		for absent := bytes.Repeat([]byte{'z'}, untorn.MaxKeySize); b.Size() < journal; {
+			b.Delete(absent)
 		}
 	}
 	must(m.t, m.e.Apply(&b))

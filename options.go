@@ -54,6 +54,7 @@ type Options struct {
 	// MaxSize is the size in bytes up to which a file volume grows by itself, in the
 	// background and ahead of need. Zero means that it keeps its size. The limit is
 	// not stored, so each Open may give another. It has no effect on a block device.
+	// The volume stops short of it to leave 5% of the file system free, or 1 GiB if that is less.
 	MaxSize int64
 	// Mode says how writes are made durable.
 	Mode Mode
