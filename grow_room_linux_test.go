@@ -25,7 +25,7 @@ func crowd(t *testing.T, dir string, leave int64) *os.File {
 	free, twentieth := roomIn(t, dir)
 	other, err := os.Create(filepath.Join(dir, "other"))
 	must(t, err)
-	t.Cleanup(func() { other.Close() })
+	t.Cleanup(func() { must(t, other.Close()) })
 	must(t, syscall.Fallocate(int(other.Fd()), 0, 0, free-twentieth-leave))
 	must(t, other.Sync())
 	return other
