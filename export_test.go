@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/untorn-kv/untorn/internal/compact"
 	"github.com/untorn-kv/untorn/internal/store"
 	"github.com/untorn-kv/untorn/internal/txn"
 	"github.com/untorn-kv/untorn/internal/volume"
@@ -21,6 +22,13 @@ func LosePatience(tb testing.TB) {
 	usual := store.Patience
 	store.Patience = 0
 	tb.Cleanup(func() { store.Patience = usual })
+}
+
+// ShortenMoverList lets a sweep of the mover list only this many bytes, for the length of a test.
+func ShortenMoverList(tb testing.TB, bytes int64) {
+	usual := compact.ListBytes
+	compact.ListBytes = bytes
+	tb.Cleanup(func() { compact.ListBytes = usual })
 }
 
 // ShortenLease makes an idle transaction lose its turn this soon, for the length of a test.

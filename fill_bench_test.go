@@ -1,8 +1,10 @@
 package untorn_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -71,5 +73,30 @@ func BenchmarkLaps(b *testing.B) {
 		b.ReportMetric(rates[9]/rates[1], "lap10/lap2")
 		b.ReportMetric(float64(e.Stats().RefusedFull), "ErrFull")
 		enginetest.Close(b, e)
+	}
+}
+
+// BenchmarkOverwriteByFill overwrites the 300-byte values of a 64 MiB file from 16
+// goroutines. It warms up with enough puts to use the free space twice over.
+func BenchmarkOverwriteByFill(b *testing.B) {
+	for _, percent := range []int{50, 85, 95} {
+		b.Run(fmt.Sprintf("%d%%", percent), func(b *testing.B) {
+			c := crowding{volumeBytes: 64 << 20, fill: float64(percent) / 100, minValue: 300, maxValue: 300, keyBytes: 16, writers: 16}
+			v := c.load(b, openFast(b, c.volumeBytes), 1)
+			must(b, v.overwrite(c.putsToUseFreeSpace(2), func(time.Duration) {}))
+			var mu sync.Mutex
+			var slowest time.Duration
+			before := v.e.Stats()
+			b.ResetTimer()
+			must(b, v.overwrite(b.N, func(took time.Duration) {
+				mu.Lock()
+				defer mu.Unlock()
+				slowest = max(slowest, took)
+			}))
+			b.StopTimer()
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "puts/s")
+			b.ReportMetric(slowest.Seconds()*1000, "slowest-ms")
+			b.ReportMetric(float64(v.e.Stats().BytesWritten-before.BytesWritten)/float64(b.N), "written-B/put")
+		})
 	}
 }

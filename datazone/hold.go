@@ -8,6 +8,8 @@ import (
 // A Hold keeps the blocks of a snapshot from being reused, and no others.
 type Hold struct {
 	ledger *Ledger
+	// serial numbers the holds in the order in which they began, from 1.
+	serial uint64
 	// The snapshot shares parts of the index that are only in memory so far. Once a
 	// checkpoint has saved those they may be evicted, so the hold must keep their blobs
 	// too. expecting counts the checkpoints that may still save some.
@@ -16,7 +18,8 @@ type Hold struct {
 
 // Hold keeps what the ledger reaches. The ledger is the hold's own from now on.
 func (s *Space) Hold(l *Ledger) *Hold {
-	h := &Hold{ledger: l, expecting: 1}
+	s.lastHold++
+	h := &Hold{ledger: l, serial: s.lastHold, expecting: 1}
 	if s.checkpointing {
 		h.expecting++ // That checkpoint is of an earlier moment, so the next one matters too.
 	}
@@ -42,9 +45,17 @@ func (s *Space) Checkpointed(written []Pointer) error {
 // Holding says whether h is still in force.
 func (s *Space) Holding(h *Hold) bool { return slices.Contains(s.holds, h) }
 
+// Holds returns the serial numbers of the oldest and the newest hold in force, or zeros if there is none.
+func (s *Space) Holds() (oldest, newest uint64) {
+	if len(s.holds) == 0 {
+		return 0, 0
+	}
+	return s.holds[0].serial, s.holds[len(s.holds)-1].serial
+}
+
 // Reached says whether some hold would keep a block if it were freed.
 func (s *Space) Reached(block int64) bool {
-	return slices.ContainsFunc(s.holds, func(h *Hold) bool { return h.ledger.live(block) > 0 })
+	return slices.ContainsFunc(s.holds, func(h *Hold) bool { return h.ledger.Live(block) > 0 })
 }
 
 // LetGo takes one value out of a hold, whose reader will not ask for it again.

@@ -11,10 +11,8 @@ const (
 	// sheetBlocks is how many blocks one sheet of the ledger covers: 64 MiB.
 	sheetBlocks = 1 << 14
 
-	// SparseLevels is how many grades of sparseness there are. A block is at
-	// level n when at least n eighths of it are dead.
-	SparseLevels = 8
-	levelBytes   = blockSize / SparseLevels
+	// SparseBytes is how many bytes of a block must be dead for it to count as sparse.
+	SparseBytes = blockSize / 2
 )
 
 // A sheet is the unit of copy-on-write, in memory and on disk.
@@ -44,23 +42,21 @@ func (p *sheet) live(i int64) int {
 type Usage struct {
 	// Blocks counts the blocks in use, and IndexBlocks those that index blobs own.
 	Blocks, IndexBlocks int64
-	// dead holds the dead bytes in the blocks whose highest level is n.
-	dead [SparseLevels]int64
-}
-
-// DeadBytes sums the dead bytes in the blocks at a level of sparseness. Level 0 is all blocks.
-func (u *Usage) DeadBytes(level int) (bytes int64) {
-	for _, n := range u.dead[level:] {
-		bytes += n
-	}
-	return bytes
+	// DeadBytes counts the bytes of those blocks that no value owns, and SparseDeadBytes
+	// the part of them that lies in sparse blocks.
+	DeadBytes, SparseDeadBytes int64
 }
 
 // count adds or removes one block with this many live bytes.
 func (u *Usage) count(live int, sign int64) {
-	if dead := blockSize - live; live > 0 {
-		u.Blocks += sign
-		u.dead[dead/levelBytes] += sign * int64(dead)
+	if live == 0 {
+		return
+	}
+	dead := int64(blockSize - live)
+	u.Blocks += sign
+	u.DeadBytes += sign * dead
+	if dead >= SparseBytes {
+		u.SparseDeadBytes += sign * dead
 	}
 }
 
@@ -96,17 +92,18 @@ func (l *Ledger) Clone() *Ledger {
 	return &Ledger{zone: l.zone, owner: new(owner), sheets: slices.Clone(l.sheets), usage: l.usage}
 }
 
-func (l *Ledger) live(block int64) int { return l.sheets[block/sheetBlocks].live(block % sheetBlocks) }
+// Live returns how many bytes of a block are owned.
+func (l *Ledger) Live(block int64) int { return l.sheets[block/sheetBlocks].live(block % sheetBlocks) }
 
 // Dead returns how many bytes of a block in use no value owns, and 0 for a free block.
-func (l *Ledger) Dead(block int64) int { return (blockSize - l.live(block)) % blockSize }
+func (l *Ledger) Dead(block int64) int { return (blockSize - l.Live(block)) % blockSize }
 
 // Claim marks p's bytes as owned. It fails, part done, if there is no room for
 // them in their blocks: two pointers would name the same bytes.
 func (l *Ledger) Claim(p *Pointer) error {
 	for w := p.walk(); w.next(); {
 		block, n := w.block, w.bytes
-		live := l.live(block)
+		live := l.Live(block)
 		if live+n > blockSize {
 			return fault.Corrupt("block %d of the data zone is claimed twice", block)
 		}
@@ -119,7 +116,7 @@ func (l *Ledger) Claim(p *Pointer) error {
 func (l *Ledger) Release(p *Pointer, freed []Run) ([]Run, error) {
 	for w := p.walk(); w.next(); {
 		block, n := w.block, w.bytes
-		live := l.live(block)
+		live := l.Live(block)
 		if live < n {
 			return freed, fault.Corrupt("block %d of the data zone is freed twice", block)
 		}
@@ -136,7 +133,7 @@ func (l *Ledger) Release(p *Pointer, freed []Run) ([]Run, error) {
 // by a record whose key could not be looked up.
 func (l *Ledger) Evict(p *Pointer) {
 	for w := p.walk(); w.next(); {
-		l.set(w.block, l.live(w.block), 0)
+		l.set(w.block, l.Live(w.block), 0)
 	}
 }
 
@@ -195,18 +192,6 @@ func (l *Ledger) own(n int64) *sheet {
 	}
 	l.sheets[n] = p
 	return p
-}
-
-// Sparsest returns the lowest block at this level of sparseness that p touches, or -1.
-func (l *Ledger) Sparsest(p *Pointer, level int) int64 {
-	found := int64(-1)
-	for w := p.walk(); w.next(); {
-		block := w.block
-		if live := l.live(block); live > 0 && blockSize-live >= level*levelBytes && (found < 0 || block < found) {
-			found = block
-		}
-	}
-	return found
 }
 
 // A Difference is a block whose owned bytes differ between two ledgers.

@@ -13,10 +13,13 @@ func TestSharedBlockIsFreedWithItsLastValue(t *testing.T) {
 	if !b.refused(b.ledger.Clone().Claim(b.part(5, 0, 1))) || !b.refused(b.ledger.Clone().Claim(b.whole(Run{6, 1}))) {
 		t.Error("bytes were claimed twice")
 	}
-	if u := b.ledger.Usage(); u.Blocks != 2 || u.DeadBytes(0) != 2*blockSize-4600 || b.ledger.Sparsest(spanning, 4) != 6 || b.ledger.Sparsest(first, 1) != -1 {
+	if u := b.ledger.Usage(); u.Blocks != 2 || u.DeadBytes != 2*blockSize-4600 || u.SparseDeadBytes != 2*blockSize-4600 || b.ledger.Dead(5) != 0 {
 		t.Errorf("usage is %+v", u)
 	}
-	if freed, err := b.ledger.Release(first, nil); err != nil || freed != nil || b.ledger.Sparsest(spanning, 7) != 5 {
+	if s := b.ledger.Segments(); s.Dead(5) != blockSize-2300 || s.Dead(segmentBlocks) != 0 {
+		t.Errorf("the average block of the first two segments has %d and %d dead bytes", s.Dead(5), s.Dead(segmentBlocks))
+	}
+	if freed, err := b.ledger.Release(first, nil); err != nil || freed != nil || b.ledger.Dead(5) != 4000 {
 		t.Errorf("the first release frees %v, %v", freed, err)
 	}
 	if freed, err := b.ledger.Release(spanning, nil); err != nil || !slices.Equal(freed, []Run{{5, 2}}) || b.ledger.Usage() != (Usage{}) {
@@ -49,7 +52,7 @@ func TestReindexAndEvict(t *testing.T) {
 	}
 	b.must(b.ledger.Claim(b.part(20, 0, 4000)))
 	b.ledger.Evict(b.whole(Run{20, 2}))
-	if u := b.ledger.Usage(); u.Blocks != 3 || u.DeadBytes(0) != 0 {
+	if u := b.ledger.Usage(); u.Blocks != 3 || u.DeadBytes != 0 {
 		t.Errorf("an eviction leaves %+v", u)
 	}
 }

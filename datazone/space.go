@@ -17,6 +17,7 @@ type Space struct {
 	// value they could make a checkpoint wait for a commit that is waiting for it.
 	values, index waitingQueue
 	holds         []*Hold
+	lastHold      uint64
 	// held is a sparse bitmap, by word, of the freed blocks that only a hold keeps.
 	held       map[int64]uint64
 	heldBlocks int64
@@ -69,7 +70,7 @@ func (s *Space) Held() int64 { return s.heldBlocks }
 // yet. It takes all that it can, and fails if one was not free.
 func (s *Space) Occupy(l *Ledger, p *Pointer) (err error) {
 	for w := p.walk(); w.next(); {
-		if l.live(w.block) == 0 {
+		if l.Live(w.block) == 0 {
 			taken := s.alloc.occupy(Run{w.block, 1})
 			if err == nil {
 				err = taken

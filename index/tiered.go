@@ -35,7 +35,7 @@ type TieredOptions struct {
 	// BudgetBytes is the memory to stay near. Zero means no limit.
 	BudgetBytes int64
 	// RewriteBytes is how much of the saved tree writes may change between two
-	// checkpoints. Further ones are buffered. Zero means 32 MiB, which is also the most.
+	// checkpoints. Further ones are buffered. Zero means 32 MiB.
 	RewriteBytes int64
 	// LostRuns, if set, is told that both copies of the runs' directory are damaged, and
 	// the tree then opens without them. It may lack keys, and have locations that were
@@ -100,7 +100,7 @@ func OpenTiered(l Loader, root []byte, opts TieredOptions) (*Tiered, error) {
 
 // SetRewriteBytes changes [TieredOptions.RewriteBytes].
 func (x *Tiered) SetRewriteBytes(n int64) {
-	n = min(cmp.Or(n, defaultRewriteBytes), defaultRewriteBytes)
+	n = cmp.Or(n, defaultRewriteBytes)
 	if budget := x.base.cache.budgetBytes; budget > 0 {
 		n = min(n, budget/rewriteShare)
 	}

@@ -2,15 +2,24 @@
 // values share blocks, and a block stays in use for its last one. The mover stores
 // those survivors again, end to end, as a client of the pipeline like any other.
 //
-// It also gives its verdict to each write that waits for room, since it knows when
+// It is a greedy cleaner, and works in passes:
+//
+//	sweep.go   read the index, and list the values that lie among the most dead bytes
+//	plan.go    choose the blocks that gain the most for what must be moved
+//	batch.go   move their values, one batch at a time
+//
+// A pass aims at half of all dead space, so that one sweep serves many writes. It goes
+// on from one waiting write to the next, and when none waits.
+//
+// The mover also gives its verdict to each write that waits for room, since it knows when
 // nothing more can be gained.
 //
 // Invariants:
 //
-//   - Unasked, it makes only moves that lower the count of blocks in use. So it comes to rest.
-//   - For a waiting write, it goes on only while the shortfall falls.
-//   - It never spends its own reserve on a batch that loses blocks.
-//   - It moves nothing out of a block that a view holds, which would free nothing.
+//   - Unasked, a pass follows another only if that one lowered the count of blocks in use,
+//     or more has died, or a view has ended. So the mover comes to rest.
+//   - For a waiting write, passes go on only while they gain blocks or wait for views that were open before them.
+//   - No put can take the room for one batch of moves, in blocks or in the index.
 //   - A write gets ErrFull only if it would not fit with every view gone, and the volume cannot grow.
 //
 // The package imports commit, store and space. It has no lock: one goroutine does all its work.
@@ -21,6 +30,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/health"
@@ -40,13 +50,16 @@ type Mover struct {
 	Grow func(*space.Demand) error
 
 	running sync.WaitGroup
-	// unsaved says that there have been moves since the mover last made a checkpoint for them.
+	// pass is the one under way, or nil.
+	pass *pass
+	// unsaved says that there have been moves since the mover last made a checkpoint.
 	unsaved bool
-	// exhausted is the usage in which moving last gained nothing, down to this level.
-	exhausted      datazone.Usage
-	exhaustedLevel int
-	// repackFrom is the block at which the next repacking begins.
-	repackFrom int64
+	// sparedUpTo is the serial number of the newest hold whose blocks passes leave alone, or zero.
+	sparedUpTo uint64
+	// exhausted is the usage in which a pass last failed to gain exhaustedBy blocks for a write.
+	// It saves a full volume a sweep for each write that is refused.
+	exhausted   datazone.Usage
+	exhaustedBy int64
 }
 
 // Start runs the mover.
@@ -61,8 +74,9 @@ func (m *Mover) run() {
 		switch p := blocks.Pressure(); {
 		case p.First != nil:
 			m.serve(p.First)
-		case p.MoveDue:
-			m.tidy(p)
+		case m.pass == nil && p.MoveDue:
+			m.begin(unaskedAim(&p))
+		case m.pass != nil && m.advanceUnasked(&p):
 		default:
 			select {
 			case <-blocks.Wanted():
@@ -72,26 +86,43 @@ func (m *Mover) run() {
 	}
 }
 
-// tidy makes one pass unasked. Unless that gains a fair share of what there seemed to
-// be, the rest is beyond reach, and the mover sleeps until more has died.
-func (m *Mover) tidy(before space.Pressure) {
-	result := m.pass(space.SparseLevel, false)
-	if result.yielded {
-		return
+// advanceUnasked is advance while no write waits. It stops turning free blocks into
+// ones that views keep once those are the more, since writers would soon wait for the views.
+func (m *Mover) advanceUnasked(p *space.Pressure) bool {
+	ps := m.pass
+	if p.Kept > max(p.Spare, 0) && m.Store.Space().Reached(ps.moves[0].first()) {
+		return false
 	}
-	dead := before.Usage.DeadBytes(space.SparseLevel)
-	if result.gained == 0 || !result.partial && result.gainedBytes() < dead/2 {
-		m.Store.Space().Rest(dead-result.gainedBytes(), result.held)
+	if !m.advance() {
+		// Only the end of a frozen view wakes the mover, and young ones may have opened meanwhile.
+		m.Store.FreezeViews()
+		return m.Store.Space().Pressure().OldestHold == 0
 	}
+	ps.pause()
+	return true
 }
 
 // serve makes room for the first write in line, until it has left the line.
 func (m *Mover) serve(demand *space.Demand) {
 	blocks := m.Store.Space()
 	var tried attempts
-	for m.settle() == nil {
-		p := blocks.Pressure()
-		if p.First != demand {
+	// own is the last pass that shows what moving can do for this write.
+	var own *pass
+	for p := blocks.Pressure(); p.First == demand && m.Health.Admit() == nil; p = blocks.Pressure() {
+		if m.pass == nil && p.Scarce && own == nil && helps(&p) {
+			if ps := m.begin(unaskedAim(&p)); ps.spared && ps.possible > p.Short*blockdev.BlockSize {
+				own = ps // Another sweep would find the same views in its way.
+			}
+		}
+		tried.stuck = m.pass != nil && (m.pass == own || helps(&p))
+		if tried.stuck && m.advance() {
+			tried.checkpointed = false
+			continue
+		}
+		if m.settle() != nil {
+			return
+		}
+		if p = blocks.Pressure(); p.First != demand {
 			return
 		}
 		if p.Unsettled {
@@ -102,27 +133,29 @@ func (m *Mover) serve(demand *space.Demand) {
 		if cannotGrow == nil || m.Health.Admit() != nil {
 			continue
 		}
-		tried.observe(&p)
-		tried.exhausted = m.exhausted == p.Usage && m.exhaustedLevel <= lowestLevel(p.Rank)
-		switch next, level := decide(&p, &tried); next {
+		tried.spared = own != nil && own.spared && m.sparedAreOpen(&p)
+		tried.futile = own != nil && own != m.pass && own.gained <= 0 && (tried.spared || !own.spared) ||
+			m.exhausted == p.Usage && m.exhaustedBy <= p.Short-p.Kept
+		switch decide(&p, tried) {
 		case checkpoint:
 			tried.checkpointed = true
-			_ = m.Checkpoint() // A failure stops the engine, which ends the demand.
-		case move:
-			tried.before = p.Short
-			tried.held = m.pass(level, true).held
-		case repack:
-			tried.before = p.Short
-			tried.held = m.repack(p.Short).held
+			_ = m.checkpoint() // A failure stops the engine, which ends the demand.
+		case beginPass:
+			own = m.begin(urgentAim(&p))
 		case pressViews:
 			m.Store.PressViews()
 		case refuse:
-			if tried.futile >= futileLimit(p.Rank) && !tried.held {
-				m.exhausted, m.exhaustedLevel = p.Usage, lowestLevel(p.Rank)
+			if own != nil && own.before == p.Usage && !own.spared {
+				m.exhausted, m.exhaustedBy = p.Usage, own.short/blockdev.BlockSize
 			}
 			blocks.Refuse(demand, cannotGrow)
 		}
 	}
+}
+
+func (m *Mover) checkpoint() error {
+	m.unsaved = false
+	return m.Checkpoint()
 }
 
 const settleInterval = 50 * time.Microsecond
@@ -131,11 +164,6 @@ const settleInterval = 50 * time.Microsecond
 func (m *Mover) settle() error {
 	err := m.Intake.Flush()
 	m.Store.AwaitSweeps()
-	// Moves that the index has buffered count in the reserve as new keys would, until they are saved.
-	if p := m.Store.Space().Pressure(); err == nil && m.unsaved && p.Tiered && p.Spare <= 0 {
-		m.unsaved = false
-		err = m.Checkpoint()
-	}
 	if err == nil && m.Store.Space().Unconfirmed() {
 		err = m.Intake.Confirm()
 	}

@@ -1,214 +1,181 @@
 package compact
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/index"
-	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/space"
-	"github.com/untorn-kv/untorn/internal/store"
 )
 
-const (
-	// maxSurvivorBytes bounds the memory of a sweep's findings.
-	maxSurvivorBytes = 16 << 20
-	survivorOverhead = 160
-	// ampleLeeway blocks let the mover make batches of full size.
-	ampleLeeway = 44
-)
+// maxLossBlocks is how far a pass may fall below its greatest gain so far. A batch that ends
+// within a stretch loses a block or two until the next one. More is lost only to padding,
+// when batches are so small that going on would use up the mover's reserve.
+const maxLossBlocks = 4
 
-// A result is what one pass did.
-type result struct {
-	// gained estimates the blocks that it freed, less those that it took.
-	gained int64
-	// held says that it skipped blocks which a view holds, and partial that it had too many to list.
-	held, partial bool
-	// yielded says that it ended early, for a write that waits for room.
-	yielded bool
+// A pass is one sweep of the index, and the moves that were planned from it.
+type pass struct {
+	aim
+	// before is the usage when the pass began.
+	before datazone.Usage
+	// moves are those still to make. possible is the bytes that the plan would gain if it spared no view.
+	moves    []survivor
+	possible int64
+	// ledger is a copy from which the moved values are taken out. By it, the pass has
+	// freed gained blocks more than it took, and mostGained at its best.
+	ledger             *datazone.Ledger
+	gained, mostGained int64
+	// partial says that the sweep had too many values to list, and spared that the plan leaves blocks to views.
+	partial, spared bool
+	// declined says that no move was planned because all of them together would not be enough for the write.
+	declined bool
+	// pause lets writers have the processor and the device between two steps.
+	pause func()
 }
 
-func (r *result) gainedBytes() int64 { return r.gained * blockdev.BlockSize }
-
-// pass moves the values out of the blocks at a level of sparseness. It goes in the
-// order of the blocks, so that each batch pays for the next. It skips a batch that
-// would gain nothing, unless it is urgent and the mover can afford the loss.
-func (m *Mover) pass(level int, urgent bool) (r result) {
+// begin sweeps the index and plans a pass. The pass may have ended by the time it returns.
+func (m *Mover) begin(a aim) *pass {
 	blocks := m.Store.Space()
+	m.Store.FreezeViews() // A young view would keep all that the moves free.
+	p := blocks.Pressure()
+	sparing := m.spares(&p)
 	pause := m.Intake.Pacer(func() bool {
 		p := blocks.Pressure()
-		return p.First != nil || gain(&p.Usage, level) > p.Spare
+		return p.First != nil || p.Spare < p.Gainable/3
 	})
-	m.Store.FreezeViews()
-	ledger := m.Store.Ledger()
-	survivors, _, err := m.sweep(ledger, 0, minDead(level), pause, &r)
-	for err == nil && len(survivors) > 0 && !r.yielded {
-		leeway := m.leeway()
-		batch := survivors[:m.nextBatch(survivors)]
-		survivors = survivors[len(batch):]
-		expected := gainOf(batch, ledger)
-		if expected <= 0 && !urgent || expected < 0 && leeway+expected < ampleLeeway {
-			putBack(batch, ledger)
-			continue
-		}
-		var moved int
-		moved, err = m.moveBatch(batch)
-		r.gained += max(0, expected) * int64(moved) / int64(len(batch))
-		pause()
-		r.yielded = !urgent && r.gained > 0 && blocks.Pressure().First != nil
+	rankBy := sparseFirst
+	if a.maxCost == tidyCost {
+		rankBy = inSparseBlocks
 	}
-	m.logUnfinished(err)
-	return r
+	ps, err := m.plan(a, rankBy, sparing, pause)
+	if err == nil && ps.partial && a.maxCost > tidyCost && ps.possible < min(a.goal, ListBytes)/4 {
+		// The list may be full of sparse blocks that gain nothing without their neighbours.
+		var other *pass
+		other, err = m.plan(a, bySegment, sparing, pause)
+		if other.possible > ps.possible {
+			ps = other
+		}
+	}
+	ps.before, ps.pause, m.pass = p.Usage, pause, ps
+	if err != nil || len(ps.moves) == 0 {
+		m.end(err)
+	}
+	return ps
 }
 
-func (m *Mover) logUnfinished(err error) {
-	if err != nil && !errors.Is(err, fault.ErrFull) && m.Health.Admit() == nil {
+// spares says whether a pass is to leave alone the blocks that views hold. Moving their
+// values frees nothing until those views end, and takes room meanwhile. But readers may
+// overlap for ever. So once the views that a pass has spared have all ended, the next pass
+// spares none: the views that open after a move do not hold the blocks that it emptied.
+func (m *Mover) spares(p *space.Pressure) bool {
+	outlasted := m.sparedUpTo != 0 && !m.sparedAreOpen(p)
+	if m.sparedUpTo == 0 || outlasted {
+		m.sparedUpTo = p.NewestHold
+	}
+	return p.NewestHold != 0 && !outlasted
+}
+
+func (m *Mover) sparedAreOpen(p *space.Pressure) bool {
+	return p.OldestHold != 0 && p.OldestHold <= m.sparedUpTo
+}
+
+// plan makes one sweep, and chooses the cheapest moves that reach the aim.
+func (m *Mover) plan(a aim, rankBy func(*datazone.Ledger) ranking, sparing bool, pause func()) (*pass, error) {
+	found, err := m.sweep(rankBy, pause)
+	ps := &pass{aim: a, partial: found.partial, ledger: m.Store.Ledger()}
+	if err != nil {
+		return ps, err
+	}
+	l := newLayout(found.survivors, ps.ledger, func(block int64) bool { return sparing && m.Store.Space().Reached(block) })
+	if found.partial {
+		// The list has only some of the dead space, and the same share of that is the goal.
+		a.goal = min(a.goal, l.choose(a.maxCost, false)/2)
+	}
+	var cost float64
+	cost, ps.possible = a.cheapest(func(cost float64) int64 { return l.choose(cost, false) })
+	if ps.possible < a.short && !found.partial {
+		ps.declined = true
+		return ps, nil
+	}
+	planned := l.choose(cost, true)
+	ps.spared = planned < ps.possible
+	if ps.spared && planned < a.short+2*blockdev.BlockSize && a.maxCost == urgentCost {
+		planned = l.choose(urgentCost, true) // Costly moves are better than ending a view.
+	}
+	if planned >= blockdev.BlockSize {
+		ps.moves = l.moves()
+	}
+	return ps, nil
+}
+
+// advance makes the next batch of moves, or ends the pass. It returns false, and does
+// neither, if views keep the room that the batch needs.
+func (m *Mover) advance() bool {
+	ps := m.pass
+	n, stuck, err := m.makeRoomForBatch()
+	if stuck {
+		return false
+	}
+	if err == nil && n > 0 {
+		err = m.moveBatch(ps, n)
+		m.unsaved = true
+	}
+	if errors.Is(err, fault.ErrFull) {
+		return true // Writers have taken the room meanwhile. They cannot take the mover's reserve.
+	}
+	ps.mostGained = max(ps.mostGained, ps.gained)
+	if err != nil || n == 0 || len(ps.moves) == 0 || ps.gained < ps.mostGained-maxLossBlocks {
+		m.end(err)
+	}
+	return true
+}
+
+// makeRoomForBatch returns how many values there is room to move together. If they are few,
+// it first gets back what earlier moves have taken of the mover's reserve.
+func (m *Mover) makeRoomForBatch() (n int, stuck bool, err error) {
+	blocks := m.Store.Space()
+	measure := func() (n int, small bool) {
+		fits := func(need space.Need) bool { return blocks.Fits(need, space.Moving) }
+		return longestBatch(m.pass.moves, min(maxBatchRecordBytes, m.Intake.MaxBatchBytes()/4), fits)
+	}
+	n, small := measure()
+	if small {
+		m.Store.FreezeViews()
+		err = m.settle()
+		n, small = measure()
+	}
+	// Moves that the index has buffered count in the reserve as new keys would, until they are saved.
+	if err == nil && small && m.unsaved && blocks.Pressure().Tiered {
+		err = errors.Join(m.checkpoint(), m.settle())
+		n, small = measure()
+	}
+	return n, err == nil && small && blocks.Pressure().Kept > 0, err
+}
+
+// end ends the pass. Unless that has gained a fair share of what there seemed to be, the
+// rest is beyond reach, and no move is due until more has died.
+func (m *Mover) end(err error) {
+	ps := m.pass
+	m.pass, ps.moves, ps.ledger = nil, nil, nil
+	if err != nil && m.Health.Admit() == nil {
 		m.Log.Warn("the mover could not finish a pass", "cause", err)
 	}
-}
-
-// leeway returns the blocks that the mover can take. If they are few, it first waits
-// for what its earlier moves have freed.
-func (m *Mover) leeway() int64 {
-	blocks := m.Store.Space()
-	if blocks.Pressure().Leeway < 2*ampleLeeway {
-		_ = m.settle() // After a failure, the next move fails too.
+	if ps.declined {
+		return
 	}
-	return blocks.Pressure().Leeway
-}
-
-// nextBatch returns how many survivors there is room to move together. A batch that
-// had to be split later would be padded twice, and gain less than was worked out.
-func (m *Mover) nextBatch(survivors []survivor) int {
-	valueBytes, recordBytes := int64(maxBatchValueBytes), min(maxBatchRecordBytes, m.Intake.MaxBatchBytes()/4)
-	for {
-		n := nextBatch(survivors, valueBytes, recordBytes)
-		if n == 1 || m.Store.Space().Fits(needOf(survivors[:n]), space.Moving) {
-			return n
-		}
-		valueBytes, recordBytes = valueBytes*3/4, recordBytes*3/4
+	gained := ps.gained * blockdev.BlockSize
+	if gained > 0 && (ps.partial || gained >= max(ps.goal, ps.before.SparseDeadBytes)/2) {
+		m.Store.Space().Rest(0, 0, 0)
+		return
 	}
-}
-
-// sweep finds the survivors from a block on, in the order of their blocks. If there
-// are too many, it leaves out those from the block below on. The ledger knows which
-// blocks are sparse but not whose values are in them, so it reads the whole index.
-func (m *Mover) sweep(ledger *datazone.Ledger, from int64, minDead int, pause func(), r *result) (found []survivor, below int64, err error) {
-	sortFound := func() {
-		slices.SortFunc(found, func(a, b survivor) int {
-			return cmp.Or(cmp.Compare(a.block, b.block), cmp.Compare(a.pointer.Address(), b.pointer.Address()))
-		})
+	var deadBytes int64
+	var untilHold uint64
+	if ps.maxCost > tidyCost { // A pass that only tidies says nothing about dense blocks.
+		deadBytes = ps.before.DeadBytes - gained
 	}
-	zone := m.Store.Zone()
-	ledger.Grow(zone) // The volume may have grown since the copy was made.
-	size, below, pages := 0, zone.Blocks, 0
-	err = m.Store.Walk(index.Query{}, func(items []index.Item, _ *index.DamageError) error {
-		for _, item := range items {
-			p, err := zone.Parse(item.Loc)
-			if err != nil || !p.Shared() {
-				continue
-			}
-			block := firstSparse(ledger, &p, minDead)
-			if block < from || block >= below {
-				continue
-			}
-			if m.Store.Space().Reached(block) {
-				r.held = true
-				continue
-			}
-			s := survivor{Entry: store.Entry{Key: bytes.Clone(item.Key), Pointer: bytes.Clone(item.Loc)}, block: block}
-			s.pointer, _ = zone.Parse(s.Pointer) // It refers to the copy.
-			found = append(found, s)
-			size += len(item.Key) + len(item.Loc) + survivorOverhead
-		}
-		if size > maxSurvivorBytes {
-			sortFound()
-			below = found[len(found)/2].block + 1
-			found = slices.DeleteFunc(found, func(s survivor) bool { return s.block >= below })
-			size, r.partial = size/2, true
-		}
-		pages++
-		if pages%16 == 0 {
-			pause()
-		}
-		return m.Health.Admit()
-	})
-	sortFound()
-	return found, below, err
-}
-
-// firstSparse returns the first of p's blocks with this many dead bytes, or -1.
-func firstSparse(ledger *datazone.Ledger, p *datazone.Pointer, minDead int) int64 {
-	for run := range p.Runs() {
-		for block := run.Start; block < run.Start+run.Blocks; block++ {
-			if ledger.Dead(block) >= minDead {
-				return block
-			}
-		}
+	if ps.spared {
+		untilHold = m.sparedUpTo
 	}
-	return -1
-}
-
-// moveBatch checks each value against its hash, and skips one that is damaged or
-// that its key has left since the sweep. It returns how many it moved.
-func (m *Mover) moveBatch(batch []survivor) (moved int, err error) {
-	entries := make([]store.Entry, len(batch))
-	for i := range batch {
-		entries[i] = batch[i].Entry
-	}
-	var writes []commit.Write
-	var skipped []error
-	err = m.Store.ReadCurrent(entries, func(e *store.Entry, hash uint64, value []byte, err error) {
-		if err != nil {
-			skipped = append(skipped, fmt.Errorf("key %s: %w", fault.QuoteKey(e.Key), err))
-			return
-		}
-		writes = append(writes, commit.Move(e.Key, e.Pointer, bytes.Clone(value), hash))
-	})
-	for _, cause := range skipped {
-		m.Log.Warn("the mover skips a value that it cannot read", "cause", cause)
-	}
-	if err == nil {
-		err = m.commit(writes)
-	}
-	if err != nil {
-		return 0, err
-	}
-	return len(writes), nil
-}
-
-// commit makes moves. Short of room, it waits for what earlier moves freed, then tries fewer at once.
-func (m *Mover) commit(moves []commit.Write) error {
-	err := m.submit(moves)
-	if !errors.Is(err, fault.ErrFull) {
-		return err
-	}
-	m.Store.FreezeViews() // A young view would keep all that the moves free.
-	if err := m.settle(); err != nil {
-		return err
-	}
-	err = m.submit(moves)
-	half := len(moves) / 2
-	if !errors.Is(err, fault.ErrFull) || half == 0 {
-		return err
-	}
-	if err := m.commit(moves[:half]); err != nil {
-		return err
-	}
-	return m.commit(moves[half:])
-}
-
-func (m *Mover) submit(moves []commit.Write) error {
-	id, err := m.Intake.Submit(moves, true)
-	if err != nil {
-		return err
-	}
-	m.unsaved = true
-	return m.Intake.Wait(id)
+	m.Store.Space().Rest(deadBytes, ps.before.SparseDeadBytes-gained, untilHold)
 }

@@ -38,7 +38,7 @@ func (g *Grower) KeepHeadroom() (mark int64) {
 	}
 	defer g.endTurn()
 	size, p := g.size(), g.Store.Space().Pressure()
-	if headroom := g.Policy.headroom(size); headroom == 0 || p.Spare >= headroom {
+	if headroom := g.Policy.headroom(size); headroom == 0 || p.Spare >= headroom || p.Roomy {
 		return headroom
 	}
 	if p.First != nil && g.hopeless(p.First) {

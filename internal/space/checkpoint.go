@@ -1,6 +1,9 @@
 package space
 
-import "github.com/untorn-kv/untorn/datazone"
+import (
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/datazone"
+)
 
 // minTierBlocks is enough for the tiers of a small index.
 const minTierBlocks = 256
@@ -18,7 +21,8 @@ func (m *Manager) SetAside() (plot *datazone.Plot, forTiers int64) {
 	if r.free < need && m.blocks.Held() > 0 {
 		return nil, 0
 	}
-	if m.books.Tiered && len(m.line) == 0 {
+	m.cramped = !m.canGrow && r.cramped(m.cramped)
+	if m.books.Tiered && len(m.line) == 0 && !m.cramped {
 		forTiers = max(0, min(-r.shortfall(Need{}, Ordinary)/3, need/2+minTierBlocks))
 	}
 	if kept := r.keptForTiers(); kept > 0 {
@@ -27,6 +31,28 @@ func (m *Manager) SetAside() (plot *datazone.Plot, forTiers int64) {
 	}
 	m.setAside = min(need+forTiers, r.free)
 	return m.blocks.SetAside(m.setAside), forTiers
+}
+
+// Cramped says that, when the last checkpoint began, too little was spare for the index to
+// buffer changes in its tiers. The reserve counts each buffered change as a new key that
+// may split a leaf, so a few hundred of them would use up what is spare and force a
+// checkpoint. Changes that go straight to their leaves count only for what they add.
+func (m *Manager) Cramped() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.cramped
+}
+
+// cramped says whether the room is too little for tiers with a 64th of the index's bytes,
+// spread over all leaves. A volume that was cramped needs three times as much to stop
+// being so, since its free space rises and falls with the mover's passes.
+func (r room) cramped(was bool) bool {
+	r.index = r.index.Flattened()
+	r.setAside = 0
+	blocks := r.checkpointBound(Need{})
+	tiers := Need{Entries: blocks, EntryBytes: blocks * blockdev.BlockSize / 64}
+	spare, wanted := -r.shortfall(Need{}, Ordinary), r.shortfall(tiers, Ordinary)-r.shortfall(Need{}, Ordinary)
+	return spare < wanted || was && spare < 3*wanted
 }
 
 // A Checkpointed is the result of one durable checkpoint.

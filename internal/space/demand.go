@@ -113,14 +113,11 @@ func (m *Manager) Refuse(d *Demand, why error) {
 
 // Pressure is what the mover goes by. All counts are in blocks.
 type Pressure struct {
-	// First is the first write in line, or nil. It has this Rank, and is Short of this much.
+	// First is the first write in line, or nil. It is Short of this much.
 	First *Demand
-	Rank  Rank
 	Short int64
 	// Spare is what ordinary writes could take now.
 	Spare int64
-	// Leeway is what the mover could take now.
-	Leeway int64
 	// Unsettled says that some admitted write has yet to be applied, or that freed
 	// blocks are waiting for a commit, a read or a discard.
 	Unsettled bool
@@ -130,11 +127,16 @@ type Pressure struct {
 	// Kept is what views keep from being free, and Usage what is in use.
 	Kept  int64
 	Usage datazone.Usage
-	// HoldsEnded counts the holds that have ended since Open, and Holds those in force.
-	HoldsEnded uint64
-	Holds      int
-	// MoveDue says that enough dead bytes have gathered to move values unasked.
-	MoveDue bool
+	// Gainable is the dead space in shared blocks, less what the mover has found to be out of its reach.
+	Gainable int64
+	// OldestHold and NewestHold are the serial numbers of holds in force, or zero if there is none.
+	OldestHold, NewestHold uint64
+	// MoveDue says that enough dead bytes have gathered to move values unasked. Scarce says
+	// that the reason is a lack of free blocks, so that dense blocks are worth emptying too.
+	MoveDue, Scarce bool
+	// CanGrow says that the volume grows by itself. Roomy says that it need not grow ahead
+	// of need, since the mover will turn its dead space into ample free space.
+	CanGrow, Roomy bool
 }
 
 // Pressure returns the figures of this moment.
@@ -143,13 +145,14 @@ func (m *Manager) Pressure() Pressure {
 	defer m.mu.Unlock()
 	m.reclaim()
 	r := m.room()
+	spare := -r.shortfall(Need{}, Ordinary)
 	p := Pressure{
-		Spare: -r.shortfall(Need{}, Ordinary), Leeway: -r.shortfall(Need{}, Moving),
-		Unsettled: m.promised != Need{} || m.discarding.Blocks > 0,
-		Shrunk:    m.books.Tiered || max(r.saved, r.setAside) > r.checkpointBound(Need{}),
-		Kept:      m.blocks.Held(), Usage: m.books.Usage, MoveDue: m.moveDue(),
-		HoldsEnded: m.holdsEnded, Holds: m.holds, Tiered: m.books.Tiered,
+		Spare: spare, Unsettled: m.promised != Need{} || m.discarding.Blocks > 0,
+		Shrunk: m.books.Tiered || max(r.saved, r.setAside) > r.checkpointBound(Need{}), Tiered: m.books.Tiered,
+		Kept: m.blocks.Held(), Usage: m.books.Usage, Gainable: m.gainable(),
+		MoveDue: m.moveDue(), Scarce: m.scarce(spare), CanGrow: m.canGrow, Roomy: m.roomy(spare),
 	}
+	p.OldestHold, p.NewestHold = m.blocks.Holds()
 	if m.blocks.Unconfirmed(m.floor) {
 		p.Kept += m.blocks.Waiting()
 	}
@@ -158,7 +161,7 @@ func (m *Manager) Pressure() Pressure {
 	}
 	if len(m.line) > 0 {
 		d := m.line[0]
-		p.First, p.Rank, p.Short = d, d.rank, r.shortfall(d.need, d.rank)
+		p.First, p.Short = d, r.shortfall(d.need, d.rank)
 	}
 	return p
 }

@@ -30,7 +30,7 @@ func (m *Manager) SetCanGrow(can bool) {
 }
 
 // Below returns a channel that receives once ordinary writes could take fewer than this
-// many blocks. Each call replaces the last, and brings one signal at most.
+// many blocks, unless the volume is [Pressure.Roomy]. Each call replaces the last, and brings one signal at most.
 func (m *Manager) Below(spare int64) <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -41,7 +41,7 @@ func (m *Manager) Below(spare int64) <-chan struct{} {
 
 // noteSpare needs mu.
 func (m *Manager) noteSpare(spare int64) {
-	if max(spare, 0) >= m.lowMark {
+	if max(spare, 0) >= m.lowMark || m.roomy(spare) {
 		return
 	}
 	m.lowMark = 0

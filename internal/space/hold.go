@@ -20,7 +20,6 @@ func (m *Manager) RaiseFloor(seq uint64) {
 func (m *Manager) Hold(l *datazone.Ledger) *Hold {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.holds++
 	return m.blocks.Hold(l)
 }
 
@@ -38,14 +37,18 @@ func (m *Manager) LetGo(h *Hold, pointers []datazone.Pointer) {
 func (m *Manager) Unhold(h *Hold) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.holds--
-	m.holdsEnded++
 	m.blocks.Unhold(h)
 	m.serveLine()
-	if m.rest.forHold {
+	if m.rest.untilHold != 0 && !m.holdsUpTo(m.rest.untilHold) {
 		m.rest = rest{}
-		m.wakeMoverIfDue()
 	}
+	m.wakeMover() // It may have paused a pass for this hold.
+}
+
+// holdsUpTo says whether a hold with this serial number or a lower one is in force. It needs mu.
+func (m *Manager) holdsUpTo(serial uint64) bool {
+	oldest, _ := m.blocks.Holds()
+	return oldest != 0 && oldest <= serial
 }
 
 // Reached says whether a hold would keep a block if it were freed.

@@ -9,7 +9,7 @@ import (
 func TestShortfall(t *testing.T) {
 	zone := datazone.Zone{Blocks: 4096}
 	empty := room{zone: zone}
-	checkpoint, kept := empty.checkpointBound(Need{}), empty.keptFrom(Ordinary)
+	checkpoint, kept := empty.checkpointBound(Need{}), empty.keptFrom(Ordinary).Blocks
 	for _, c := range []struct {
 		name         string
 		room         room
@@ -41,30 +41,31 @@ func TestNewEntriesNeedRoomInTheNextCheckpoint(t *testing.T) {
 }
 
 func TestEachRankLeavesRoomForThoseAboveIt(t *testing.T) {
-	for zone, replaceable := range map[int64]int64{4000: 64, 1 << 16: 1 << 10, 1 << 30: 4096} {
+	for zone, replaceable := range map[int64]int64{4000: 64, 1 << 16: 1 << 10, 1 << 30: 1 << 24} {
 		r := room{zone: datazone.Zone{Blocks: zone}}
 		ordinary, replacing, moving := r.keptFrom(Ordinary), r.keptFrom(Replacing), r.keptFrom(Moving)
-		if ordinary-replacing < replaceable || replacing <= moving || moving != 0 {
-			t.Errorf("of %d blocks, the ranks leave %d, %d and %d", zone, ordinary, replacing, moving)
+		if ordinary.Blocks-replacing.Blocks < replaceable || ordinary.Entries-replacing.Entries < 64 ||
+			replacing.Blocks < 24 || replacing.Entries < MoveEntries || moving != (Need{}) {
+			t.Errorf("of %d blocks, the ranks leave %+v, %+v and %+v", zone, ordinary, replacing, moving)
 		}
 	}
 }
 
-func TestWorthAPass(t *testing.T) {
-	const zone = 16000
+func TestScarce(t *testing.T) {
 	for _, c := range []struct {
-		name        string
-		gain, spare int64
-		want        bool
+		name              string
+		dead, spare, zone int64
+		canGrow, want     bool
 	}{
-		{"too little, however full the volume", 31, 0, false},
-		{"the least, on a full volume", 32, -10, true},
-		{"under half of what is spare", 99, 200, false},
-		{"half of what is spare", 100, 200, true},
-		{"under a sixteenth of an empty volume", 999, 14000, false},
-		{"a sixteenth of it", 1000, 14000, true},
+		{"too little, however full the volume", 31, 0, 4000, false, false},
+		{"the least, on a full volume", 32, -10, 4000, false, true},
+		{"under twice what is spare", 399, 200, 4000, false, false},
+		{"twice what is spare", 400, 200, 4000, false, true},
+		{"too little for a sweep of a large volume", 999, 0, 128_000, false, false},
+		{"a volume that can grow does so for under an eighth", 499, 0, 4000, true, false},
+		{"and reclaims an eighth", 500, 0, 4000, true, true},
 	} {
-		if got := worthAPass(c.gain, c.spare, zone); got != c.want {
+		if got := scarce(c.dead, c.spare, c.zone, c.canGrow); got != c.want {
 			t.Errorf("%s: got %v", c.name, got)
 		}
 	}

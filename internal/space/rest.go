@@ -1,23 +1,20 @@
 package space
 
-import (
-	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/datazone"
-)
+import "github.com/untorn-kv/untorn/blockdev"
 
-// SparseLevel picks the blocks that are at least half dead, where a move gains no
-// less than it writes. Only a write that has no room has denser ones moved.
-const SparseLevel = datazone.SparseLevels / 2
+// minGainBlocks is the least for which the mover starts a pass unasked. A pass sweeps the
+// whole index however little it gains.
+const minGainBlocks = 32
 
-// rest is why the mover sleeps though blocks are sparse.
+// rest is the dead space that the mover's last pass found to be out of its reach.
 type rest struct {
-	// deadBytes are those of the sparse blocks that its last pass could not empty.
-	deadBytes int64
-	// forHold says that a hold kept it from some, so that the hold's end ends the rest.
-	forHold bool
+	// deadBytes is all of it, and sparseBytes the part in sparse blocks.
+	deadBytes, sparseBytes int64
+	// untilHold, if set, ends the rest once no hold up to this serial number is in force.
+	untilHold uint64
 }
 
-// Wanted receives when a write waits for room, or when a move is due.
+// Wanted receives when a write waits for room, when a move is due, and when a hold has ended.
 func (m *Manager) Wanted() <-chan struct{} { return m.wanted }
 
 func (m *Manager) wakeMover() {
@@ -33,26 +30,51 @@ func (m *Manager) wakeMoverIfDue() {
 	}
 }
 
-// Rest says that these dead bytes in sparse blocks cannot be gained, so that only
-// more than those make a move due. With forHold, that lasts until a hold ends.
-func (m *Manager) Rest(deadBytes int64, forHold bool) {
+// Rest says that so many dead bytes, of which sparseBytes lie in sparse blocks, cannot be
+// gained. Only more than those make a move due. If untilHold is set, that lasts until the
+// holds up to that serial number have ended.
+func (m *Manager) Rest(deadBytes, sparseBytes int64, untilHold uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !forHold || m.holds > 0 {
-		m.rest = rest{deadBytes, forHold}
+	m.rest = rest{}
+	if untilHold == 0 || m.holdsUpTo(untilHold) {
+		m.rest = rest{max(0, deadBytes), max(0, sparseBytes), untilHold}
 	}
 }
 
-func (m *Manager) moveDue() bool {
-	dead := m.books.Usage.DeadBytes(SparseLevel)
-	m.rest.deadBytes = min(m.rest.deadBytes, dead)
-	gain := (dead - m.rest.deadBytes) / blockdev.BlockSize
-	return gain > 0 && worthAPass(gain, -m.room().shortfall(Need{}, Ordinary), m.zone.Blocks)
+// gainable returns the dead space that is not known to be out of reach, in blocks. It needs mu.
+func (m *Manager) gainable() int64 {
+	m.rest.deadBytes = min(m.rest.deadBytes, m.books.Usage.DeadBytes)
+	return (m.books.Usage.DeadBytes - m.rest.deadBytes) / blockdev.BlockSize
 }
 
-// worthAPass lets dead space gather while it is not missed, since a pass sweeps the
-// whole index however little it gains. All three figures are in blocks.
-func worthAPass(gain, spare, zone int64) bool {
-	const least = 32
-	return gain >= least && gain >= min(spare/2, zone/16)
+// moveDue says whether free blocks are scarce, or else sparse blocks would give a sixteenth
+// of the zone. Emptying those writes no more than it gains. It needs mu.
+func (m *Manager) moveDue() bool {
+	m.rest.sparseBytes = min(m.rest.sparseBytes, m.books.Usage.SparseDeadBytes)
+	sparse := (m.books.Usage.SparseDeadBytes - m.rest.sparseBytes) / blockdev.BlockSize
+	return sparse >= max(minGainBlocks, m.zone.Blocks/16) ||
+		m.gainable() >= minGainBlocks && m.scarce(-m.room().shortfall(Need{}, Ordinary))
+}
+
+// scarce needs mu.
+func (m *Manager) scarce(spare int64) bool {
+	return scarce(m.gainable(), spare, m.zone.Blocks, m.canGrow)
+}
+
+// scarce says whether two thirds of the room for writes are dead space, and only the rest
+// is free. Until then the mover lets dead space gather, since each move then gains more. A
+// volume that can grow does so rather than rewrite much for little. All figures are in blocks.
+func scarce(dead, spare, zone int64, canGrow bool) bool {
+	least := zone / 128
+	if canGrow {
+		least = zone / 8
+	}
+	return dead >= max(minGainBlocks, least, 2*spare)
+}
+
+// roomy says whether much space is dead, and that and the free space come to a quarter of the zone. It needs mu.
+func (m *Manager) roomy(spare int64) bool {
+	dead := m.gainable()
+	return dead >= m.zone.Blocks/32 && spare+dead >= m.zone.Blocks/4
 }

@@ -7,15 +7,26 @@ import (
 )
 
 const (
-	// moveReserveBlocks is kept from puts so that the mover can always start.
-	moveReserveBlocks = 48
 	// spareRootBlocks covers the second copy of the index's root.
 	spareRootBlocks = 8
 
-	// A 64th of the zone, within these bounds, is kept for writes that replace others.
+	// A 256th of the zone, within these bounds, is kept from all puts so that the mover can always work.
+	minMoveBlocks = 96 << 10 / blockdev.BlockSize
+	maxMoveBlocks = 8 << 20 / blockdev.BlockSize
+
+	// A 64th of the zone, and at least this much, is kept for writes that replace others.
+	// On a full volume that is all the dead space there can be, so it has no upper bound:
+	// the more thinly dead bytes are spread, the more the mover writes to gather them.
 	minReplaceBlocks = 256 << 10 / blockdev.BlockSize
-	maxReplaceBlocks = 16 << 20 / blockdev.BlockSize
-	// Each put may split a leaf of the index. The room for this many splits is kept too.
+	// strandedBlocks more make up for the dead bytes that no move can gather.
+	strandedBlocks = 24
+
+	// The reserve also covers some changes to the index. Each change may split a leaf, and
+	// so needs far more room in a checkpoint than a small value needs for itself.
+	//
+	// MoveEntries are for the mover. So many of the shortest values that lie in blocks fill one block.
+	MoveEntries = 128
+	// replaceEntries are for writes that replace others.
 	replaceEntries = 64
 )
 
@@ -84,24 +95,22 @@ func (r room) keptForTiers() int64 {
 // A checkpoint is written before the last one is freed. So there must be room for one
 // now and, should that come out larger than the last, again once it has replaced it.
 func (r *room) shortfall(need Need, rank Rank) int64 {
-	if rank == Ordinary {
-		need.Entries += replaceEntries
-	}
+	need = need.Plus(r.keptFrom(rank))
 	checkpoint := r.checkpointBound(r.promised.Plus(need))
 	if rank != Moving {
 		checkpoint += r.keptForTiers()
 	}
 	checkpoint = max(checkpoint, r.setAside)
-	return need.Blocks + checkpoint + max(0, checkpoint-r.saved) + r.keptFrom(rank) - r.free
+	return need.Blocks + checkpoint + max(0, checkpoint-r.saved) - r.free
 }
 
 // keptFrom is the part of the reserve, besides the checkpoint's, that a rank may not take.
-func (r *room) keptFrom(rank Rank) int64 {
-	switch rank {
-	case Ordinary:
-		return moveReserveBlocks + min(max(r.zone.Blocks/64, minReplaceBlocks), maxReplaceBlocks)
-	case Replacing:
-		return moveReserveBlocks / 2
+func (r *room) keptFrom(rank Rank) (kept Need) {
+	if rank < Moving {
+		kept = Need{Blocks: min(max(r.zone.Blocks/256, minMoveBlocks), maxMoveBlocks), Entries: MoveEntries}
 	}
-	return 0
+	if rank < Replacing {
+		kept = kept.Plus(Need{Blocks: max(r.zone.Blocks/64, minReplaceBlocks) + strandedBlocks, Entries: replaceEntries})
+	}
+	return kept
 }

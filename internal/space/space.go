@@ -72,9 +72,8 @@ type Manager struct {
 	// checkpointed is the last journal block that a durable checkpoint covers. What
 	// commits after floor have freed, a young view may still read.
 	checkpointed, floor uint64
-	// holds counts those in force, and holdsEnded the others.
-	holds      int
-	holdsEnded uint64
+	// cramped says that there is too little room for the index's tiers: see [Manager.Cramped].
+	cramped bool
 
 	line    []*Demand
 	refused uint64

@@ -23,7 +23,7 @@ func (m *Manager) Stats() Stats {
 	m.reclaim()
 	r, usage := m.room(), &m.books.Usage
 	r.index, r.growsTiered = r.index.Flattened(), false // A write that needs what the tiers add to the reserve gets it.
-	dead, free := usage.DeadBytes(0), max(0, -r.shortfall(Need{}, Ordinary))
+	dead, free := usage.DeadBytes, max(0, -r.shortfall(Need{}, Ordinary))
 	outside := m.zone.Start + 1 // The volume's last block is a copy of the superblock.
 	return Stats{
 		Total:       (outside + m.zone.Blocks) * block,

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"math"
+
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/space"
@@ -71,6 +73,11 @@ func (s *Store) tryCheckpoint() (*Checkpoint, error) {
 	plot, room := s.space.SetAside()
 	if plot == nil {
 		return nil, nil
+	}
+	if s.space.Cramped() {
+		s.tree.SetRewriteBytes(math.MaxInt64)
+	} else {
+		s.tree.SetRewriteBytes(rewriteBytes(&s.last.sb))
 	}
 	c := &Checkpoint{
 		Superblock: s.last.sb, Tree: s.tree.Checkpoint(), Ledger: s.state.ledger.Clone(), Plot: plot, Room: room, Map: s.last.savedMap,

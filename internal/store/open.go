@@ -32,7 +32,9 @@ func ZoneOf(sb *superblock.Superblock) datazone.Zone {
 }
 
 // rewriteBytes lets a checkpoint, which comes at half a journal, rewrite four times what was journalled.
-func rewriteBytes(sb *superblock.Superblock) int64 { return 2 * sb.JournalBlocks * blockdev.BlockSize }
+func rewriteBytes(sb *superblock.Superblock) int64 {
+	return min(2*sb.JournalBlocks*blockdev.BlockSize, 32<<20)
+}
 
 // Open loads a checkpoint and replays the journal after it. It writes nothing.
 func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*Store, error) {

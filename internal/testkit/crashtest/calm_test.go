@@ -133,7 +133,7 @@ func recountRoom(e *untorn.Engine, zoneBytes int64) (int64, error) {
 	values := whole + shared*8/7 + 2*block
 	// The reserve has room for two checkpoints, whose blobs may be half empty, for the mover and for overwrites.
 	spaceMap := 20 * block * (1 + zoneBytes/(64*mib))
-	reserve := 2*(2*index+spaceMap) + 48*block + max(256<<10, zoneBytes/64)
+	reserve := 2*(2*index+spaceMap) + 24*block + max(96<<10, zoneBytes/256) + max(256<<10, zoneBytes/64)
 	return (zoneBytes - values - reserve) / block * block, nil
 }
 
