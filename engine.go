@@ -13,6 +13,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/growth"
 	"github.com/untorn-kv/untorn/internal/health"
+	"github.com/untorn-kv/untorn/internal/memory"
 	"github.com/untorn-kv/untorn/internal/meter"
 	"github.com/untorn-kv/untorn/internal/store"
 	"github.com/untorn-kv/untorn/internal/txn"
@@ -32,6 +33,7 @@ type Engine struct {
 	grower      *growth.Grower
 	runner      *txn.Runner
 	discarder   *discard.Discarder
+	memory      *memory.Account
 
 	path     string
 	readOnly bool
@@ -41,8 +43,9 @@ type Engine struct {
 	// refusal is what Sync reports. Once it is set, it never becomes nil again.
 	refusal atomic.Pointer[refusal]
 
-	batches, lists, scans atomic.Uint64
-	getLatency            meter.Histogram
+	batches                atomic.Uint64
+	lists, scans, manyGets meter.Counter
+	getLatency             meter.Striped
 }
 
 // Path returns the path that was given to [Open].
@@ -125,7 +128,7 @@ func (e *Engine) GetInto(key, buf []byte) ([]byte, error) {
 }
 
 // Stat returns key's entry, or [ErrNotFound]. It reads no value.
-func (e *Engine) Stat(key []byte) (Entry, error) { return e.stat(e.store, key) }
+func (e *Engine) Stat(key []byte) (Entry, error) { return e.stat(present{e.store}, key) }
 
 // keyError names the key in an error, but for ErrNotFound, which is returned as it is.
 func (e *Engine) keyError(op string, key []byte, err error) error {

@@ -44,8 +44,11 @@ var (
 	// ErrExpired means that a snapshot, scan, backup or check stood still while writers
 	// needed the space that it held. No write has been refused, so start the read again.
 	ErrExpired = fault.ErrExpired
-	// ErrEnded means a call on a [Tx] after its function has returned, or on a closed [Snapshot].
+	// ErrEnded means a call on a [Tx] that has ended, or on a [Snapshot] or [Cursor] that is closed.
 	ErrEnded = fault.ErrEnded
+	// ErrConflict means that [Tx.Commit] wrote nothing, because another write has changed what the
+	// transaction read. Run the transaction again.
+	ErrConflict = fault.ErrConflict
 	// ErrStalled means that a transaction's function kept waiting for a write which had
 	// to wait for the transaction: see [Engine.Update].
 	ErrStalled = fault.ErrStalled

@@ -2,11 +2,8 @@ package untorn
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"iter"
 
-	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/store"
 )
 
@@ -19,9 +16,6 @@ type Entry struct {
 	IsPrefix bool
 }
 
-// errStop ends a scan that has nothing wrong with it.
-var errStop = errors.New("stop")
-
 // List yields keys in byte order. It is no snapshot, and holds no lock while the
 // loop's body runs, which may therefore write. It yields every key that stays
 // untouched exactly once; one that changes meanwhile, at most once.
@@ -29,57 +23,62 @@ var errStop = errors.New("stop")
 // Where the index is damaged it yields an error that wraps [ErrCorrupt], and goes
 // on past the damage if the loop does. Any other error is the last thing yielded.
 func (e *Engine) List(opts ListOptions) iter.Seq2[Entry, error] {
-	q := index.Query{
-		Prefix: bytes.Clone(opts.Prefix), Delimiter: bytes.Clone(opts.Delimiter),
-		Reverse: opts.Reverse, Limit: opts.Limit,
+	return e.list(present{e.store}, opts)
+}
+
+func (e *Engine) list(src source, opts ListOptions) iter.Seq2[Entry, error] {
+	listing := &store.Listing{
+		Prefix: bytes.Clone(opts.Prefix), After: bytes.Clone(opts.After), Delimiter: bytes.Clone(opts.Delimiter), Reverse: opts.Reverse,
 	}
-	if len(opts.After) > 0 {
-		q.From, q.Exclusive = bytes.Clone(opts.After), true
-	}
+	limit := opts.Limit
 	return func(yield func(Entry, error) bool) {
 		e.lists.Add(1)
-		if err := checkLimit(q.Limit); err != nil {
-			yield(Entry{}, pathError("list", e.path, err))
-			return
+		err := checkLimit(limit)
+		if err == nil {
+			err = e.yieldEntries(src, listing, limit, yield)
 		}
-		err := e.store.Walk(q, func(items []index.Item, damage *index.DamageError) error {
-			if !e.yieldItems(items, yield) || damage != nil && !yield(Entry{}, pathError("list", e.path, store.IndexError(damage))) {
-				return errStop
+		if err != nil {
+			yield(Entry{}, pathError("list", e.path, err))
+		}
+	}
+}
+
+func (e *Engine) yieldEntries(src source, listing *store.Listing, left int, yield func(Entry, error) bool) error {
+	keys, opts, grouped := listing.Range(), store.CursorOptions{}, len(listing.Delimiter) > 0
+	if !grouped {
+		opts.Limit = left
+	}
+	it, err := src.iterate(keys, forList, opts)
+	if err != nil {
+		return err
+	}
+	defer it.Close()
+	kept := keeperFor(left)
+	for ok := it.Seek(keys, listing.Reverse); ok; {
+		key := it.Key()
+		if key == nil {
+			if !yield(Entry{}, e.damageError("list", it)) {
+				return nil
 			}
+			ok = it.Step()
+			continue
+		}
+		var entry Entry
+		if grouped && listing.Group(key) != nil {
+			entry, err = Entry{Key: kept.clone(listing.Group(key)), IsPrefix: true}, nil
+			_, keys = keys.Split(store.Prefixed(entry.Key), listing.Reverse)
+		} else {
+			entry.Key = kept.clone(key)
+			entry.Size, err = it.Size()
+		}
+		if left--; !yield(entry, pathError("list", e.path, err)) || left == 0 {
 			return nil
-		})
-		if err != nil && !errors.Is(err, errStop) {
-			yield(Entry{}, pathError("list", e.path, err))
+		}
+		if entry.IsPrefix {
+			ok = it.Seek(keys, listing.Reverse)
+		} else {
+			ok = it.Step()
 		}
 	}
-}
-
-func (e *Engine) yieldItems(items []index.Item, yield func(Entry, error) bool) bool {
-	size := 0
-	for i := range items {
-		size += len(items[i].Key)
-	}
-	keys := make([]byte, 0, size)
-	for i := range items {
-		item := &items[i]
-		start := len(keys)
-		keys = append(keys, item.Key...)
-		entry := Entry{Key: keys[start:len(keys):len(keys)], IsPrefix: item.IsPrefix}
-		var err error
-		if !item.IsPrefix {
-			p, parseErr := e.store.Zone().Parse(item.Loc)
-			entry.Size, err = p.Size, pathError("list", e.path, parseErr)
-		}
-		if !yield(entry, err) {
-			return false
-		}
-	}
-	return true
-}
-
-func checkLimit(limit int) error {
-	if limit < 0 {
-		return fmt.Errorf("the limit is %d: use 0 for no limit", limit)
-	}
-	return nil
+	return it.Err()
 }

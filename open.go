@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"log/slog"
 
-	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/checkpoint"
 	"github.com/untorn-kv/untorn/internal/commit"
@@ -45,6 +44,10 @@ func (o Options) forVolume() volume.Options {
 		ReadOnly: o.ReadOnly, NoRing: o.DisableIOUring, Mode: volume.Mode(o.Mode), Assume: o.Assume, Size: o.Size,
 		MaxSize: o.MaxSize, LockWait: o.LockWait,
 	}
+}
+
+func (o Options) forMemory() memory.Wishes {
+	return memory.Wishes{MemoryBytes: o.MemoryBytes, CacheBytes: o.CacheBytes, IndexBytes: o.IndexBytes}
 }
 
 // open accepts a volume that is ready, or in the given state.
@@ -92,9 +95,11 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		return err
 	}
 	e.volumeID = sb.VolumeID
+	e.memory = memory.Join(opts.forMemory())
+	reclaimable := cache.Reclaimable()
 	e.store, err = store.Open(e.volume, sb, store.Options{
-		Health: e.health, Log: log, IndexBytes: cmp.Or(opts.IndexBytes, memory.Limit()/2),
-		CacheBytes: cmp.Or(opts.CacheBytes, cache.DefaultBytes(max(sb.Blocks*blockdev.BlockSize, opts.MaxSize))),
+		Health: e.health, Log: log, IndexBytes: e.memory.Shares().Index,
+		Cache: cache.Config{MaxBytes: e.memory.MaxCacheBytes(reclaimable), Reclaimable: reclaimable, Room: e.memory.CacheRoom},
 	})
 	if err != nil {
 		return fmt.Errorf("%w%s", err, volume.SalvageHint(err))
@@ -108,6 +113,10 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		Ring: ring, Seq: e.store.Seq(), Epoch: sb.Epoch, Checkpointed: sb.JournalSeq - 1,
 		CheckpointDue: checkpoint.Due,
 	})}
+	e.memory.Follow(func(shares memory.Shares) {
+		e.store.Resize(shares)
+		e.intake.Resize(shares)
+	})
 	e.checkpoints = checkpoint.New(e.health, e.volume, e.store, e.intake)
 	e.grower = growth.New(growth.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints,

@@ -72,14 +72,17 @@ type Options struct {
 	// [slog.Default].
 	Logger *slog.Logger
 
-	// CacheBytes is the most memory for recently read values, which is taken as
-	// the cache fills. Zero means 64 MiB, or if that is less, a sixteenth of the
-	// volume or of MaxSize. A negative number turns the cache off: direct I/O
-	// bypasses the page cache, so every Get then reads the device.
+	// MemoryBytes bounds all the memory that the engine uses, its cache included. It is at least 64 MiB,
+	// and half of it goes to the cache unless CacheBytes or IndexBytes says otherwise. Zero lets the cache grow into
+	// the memory that is available, and gives all else an equal part of one budget for the process's engines.
+	MemoryBytes int64
+	// CacheBytes is the most memory for recently used values, which is taken as the cache fills. Zero means
+	// that the cache grows into the memory that is available, and that the kernel takes it back when a program needs it.
+	// Where the kernel cannot, as on systems other than Linux, zero means 64 MiB. A negative number turns the
+	// cache off: direct I/O bypasses the page cache, so every Get then reads the device.
 	CacheBytes int64
-	// IndexBytes is the memory that the index tries to stay within, by reading
-	// parts of itself again when they are needed. Zero means half of the machine's
-	// memory or of its container's, and no limit on systems other than Linux.
+	// IndexBytes is the memory that the index tries to stay within, by reading parts of itself again when they
+	// are needed. Zero means what the engine's buffers leave of its budget, and no limit on systems other than Linux.
 	IndexBytes int64
 	// DisableIOUring uses pread and pwrite even where io_uring or Linux AIO is allowed.
 	DisableIOUring bool
@@ -100,7 +103,7 @@ func (o Options) validate() error {
 	case o.MaxSize != 0 && o.MaxSize < o.Size:
 		return fmt.Errorf("a MaxSize of %d bytes is less than the Size of %d: raise it, or leave Size out", o.MaxSize, o.Size)
 	}
-	return nil
+	return o.forMemory().Check()
 }
 
 // FormatOptions configures [Format].

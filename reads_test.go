@@ -1,6 +1,7 @@
 package untorn_test
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -49,12 +50,11 @@ func TestBytesBeingReadAreBounded(t *testing.T) {
 }
 
 func TestValueCacheIsOnUnlessTurnedOff(t *testing.T) {
-	// By default, the smallest volume has a cache of 1 MiB.
 	for _, c := range []struct {
 		cacheBytes  int64
 		values      int
 		least, most uint64
-	}{{0, 100, 100, 100}, {0, 1000, 100, 256}, {8 << 20, 1000, 1000, 1000}, {-1, 100, 0, 0}} {
+	}{{0, 100, 100, 100}, {0, 1000, 1000, 1000}, {1 << 20, 1000, 100, 256}, {8 << 20, 1000, 1000, 1000}, {math.MaxInt64, 100, 100, 100}, {-1, 100, 0, 0}} {
 		e := enginetest.Open(t, enginetest.Path(t), untorn.Options{CacheBytes: c.cacheBytes})
 		var b untorn.Batch
 		for n := range c.values {

@@ -1,14 +1,13 @@
 package untorn
 
 import (
-	"bytes"
-	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/untorn-kv/untorn/internal/store"
 )
 
-// ScanOptions selects what a scan yields. The zero value is every key.
+// ScanOptions selects the keys of a scan, a count or a cursor. The zero value is every key.
 type ScanOptions struct {
 	// Prefix keeps only the keys that start with it, and Start and End those in
 	// [Start, End) in byte order, whichever way the scan runs. Nil is no bound. An
@@ -18,14 +17,35 @@ type ScanOptions struct {
 	Limit int
 	// Reverse scans in descending byte order.
 	Reverse bool
+	// KeysOnly reads no value, and leaves each Item's Value nil.
+	KeysOnly bool
 }
 
-// An Item is one result of a scan. Its slices are the caller's to keep.
+// keys checks the options, and returns a copy of their range.
+func (o *ScanOptions) keys() (store.Range, error) {
+	if err := checkLimit(o.Limit); err != nil {
+		return store.Nothing, err
+	}
+	if err := checkEnd(o.End); err != nil {
+		return store.Nothing, err
+	}
+	return store.Prefixed(o.Prefix).Within(store.Range{Start: o.Start, End: o.End}).Clone(), nil
+}
+
+func checkLimit(limit int) error {
+	if limit < 0 {
+		return fmt.Errorf("the limit is %d: use 0 for no limit", limit)
+	}
+	return nil
+}
+
+// An Item is a key and its value. Its slices are the caller's to keep. Small items that come together share
+// an allocation, so clone the few that you keep for long out of many.
 type Item struct{ Key, Value []byte }
 
 // Scan yields keys with their values in byte order, all as they were when the loop
-// began. It reads a few MiB ahead, in parallel, and stops doing so when the loop ends.
-// The loop's body may write.
+// began. Where values are not cached it reads a few MiB ahead, in parallel, and stops doing so when the loop ends.
+// The loop's body may write. A [Cursor] is quicker still, since it allocates nothing.
 //
 // A damaged value comes as an item with its key and an error that wraps [ErrCorrupt],
 // and one that cannot be read with the device's error. Damaged index comes as such an
@@ -34,46 +54,79 @@ type Item struct{ Key, Value []byte }
 // while writers needed the space of values that it had yet to read.
 func (e *Engine) Scan(opts ScanOptions) iter.Seq2[Item, error] { return e.scan(present{e.store}, opts) }
 
-// present gives each scan a view of its own.
-type present struct{ *store.Store }
-
-func (p present) Read(store.Range) (store.Reading, error) {
-	view, err := p.View(true)
-	if err != nil {
-		return store.Reading{}, err
-	}
-	return store.Reading{View: view, Pager: view.Page, Done: func(store.Range) { view.End(ErrEnded) }}, nil
-}
-
 func (e *Engine) scan(src source, opts ScanOptions) iter.Seq2[Item, error] {
-	refusal := errors.Join(checkLimit(opts.Limit), checkEnd(opts.End))
-	keys := store.Prefixed(bytes.Clone(opts.Prefix)).Within(store.Range{Start: bytes.Clone(opts.Start), End: bytes.Clone(opts.End)})
+	keys, refusal := opts.keys()
+	reverse, use := opts.Reverse, store.CursorOptions{Values: !opts.KeysOnly, Limit: opts.Limit, Keep: true}
 	return func(yield func(Item, error) bool) {
 		e.scans.Add(1)
 		err := refusal
 		if err == nil {
-			err = e.yieldValues(src, store.Scan{Range: keys, Reverse: opts.Reverse, Limit: opts.Limit}, yield)
+			err = e.yieldItems(src, keys, reverse, use, yield)
 		}
-		if err != nil && !errors.Is(err, errStop) {
+		if err != nil {
 			yield(Item{}, pathError("scan", e.path, err))
 		}
 	}
 }
 
-func (e *Engine) yieldValues(src source, scan store.Scan, yield func(Item, error) bool) error {
-	reading, err := src.Read(scan.Range)
+func (e *Engine) yieldItems(src source, keys store.Range, reverse bool, opts store.CursorOptions, yield func(Item, error) bool) error {
+	it, err := src.iterate(keys, forScan, opts)
 	if err != nil {
 		return err
 	}
-	seen := progressOf(scan.Range, scan.Reverse, scan.Limit)
-	defer func() { reading.Done(seen.passed(store.Only)) }()
-	scan.Pager = reading.Pager
-	return reading.View.Values(scan, func(v *store.Value) error {
-		item, err := Item{Key: v.Key, Value: v.Value}, e.keyError("scan", v.Key, v.Err)
-		if v.Damage != nil {
-			err = pathError("scan", e.path, store.IndexError(v.Damage))
+	defer it.Close()
+	kept, left := keeperFor(opts.Limit), opts.Limit
+	for ok := it.Seek(keys, reverse); ok; ok = it.Step() {
+		item := Item{Key: it.Key()}
+		if item.Key == nil {
+			if !yield(item, e.damageError("scan", it)) {
+				return nil
+			}
+			continue
 		}
-		seen.reach(v.Key)
-		return seen.goOn(yield(item, err))
-	})
+		if item.Key = kept.clone(item.Key); opts.Values {
+			item.Value, err = it.Value()
+		}
+		if err != nil && it.Err() != nil {
+			break
+		}
+		if left--; !yield(item, e.keyError("scan", item.Key, err)) || left == 0 {
+			return nil
+		}
+	}
+	return it.Err()
+}
+
+// damageError describes the damaged index that an iterator is at.
+func (e *Engine) damageError(op string, it store.Iterator) error {
+	return pathError(op, e.path, store.IndexError(it.Damage()))
+}
+
+// A keeper copies keys for a caller that may keep them, with one allocation for many.
+type keeper struct {
+	free []byte
+	// keys is how many the next allocation is for.
+	keys int
+}
+
+func keeperFor(limit int) keeper {
+	const usual, most = 8, 64
+	if limit == 0 {
+		return keeper{keys: usual}
+	}
+	return keeper{keys: min(limit, most)}
+}
+
+func (k *keeper) clone(key []byte) []byte {
+	if len(key) > len(k.free) {
+		k.refill(len(key))
+	}
+	clone := k.free[:len(key):len(key)]
+	k.free = k.free[copy(clone, key):]
+	return clone
+}
+
+func (k *keeper) refill(keyBytes int) {
+	const maxKeys, maxBytes = 512, 8 << 10
+	k.free, k.keys = make([]byte, min(k.keys*keyBytes, maxBytes)), min(4*k.keys, maxKeys)
 }

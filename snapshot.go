@@ -3,8 +3,6 @@ package untorn
 import (
 	"iter"
 	"sync/atomic"
-
-	"github.com/untorn-kv/untorn/internal/store"
 )
 
 // A Snapshot reads a volume as it was at one moment. It is safe for concurrent use.
@@ -19,13 +17,6 @@ type Snapshot struct {
 	closed atomic.Bool
 }
 
-// oneMoment gives all scans the same view.
-type oneMoment struct{ *store.View }
-
-func (m oneMoment) Read(store.Range) (store.Reading, error) {
-	return store.Reading{View: m.View, Pager: m.Page, Done: func(store.Range) {}}, m.Err()
-}
-
 // Snapshot returns the present moment: every write that has been acknowledged, and
 // none that is not yet durable. Close it when it has been read.
 func (e *Engine) Snapshot() (*Snapshot, error) {
@@ -36,6 +27,17 @@ func (e *Engine) Snapshot() (*Snapshot, error) {
 	return &Snapshot{engine: e, view: oneMoment{view}}, nil
 }
 
+// View calls fn with a snapshot, and closes the snapshot when fn returns or panics. It returns fn's error.
+func (e *Engine) View(fn func(*Snapshot) error) error {
+	s, err := e.Snapshot()
+	if err != nil {
+		return err
+	}
+	defer s.view.End(ErrEnded)
+	defer s.closed.Store(true)
+	return fn(s)
+}
+
 // Get is [Engine.Get] at the snapshot's moment.
 func (s *Snapshot) Get(key []byte) ([]byte, error) { return s.GetInto(key, []byte{}) }
 
@@ -44,6 +46,17 @@ func (s *Snapshot) GetInto(key, buf []byte) ([]byte, error) { return s.engine.ge
 
 // Stat is [Engine.Stat] at the snapshot's moment.
 func (s *Snapshot) Stat(key []byte) (Entry, error) { return s.engine.stat(s.view, key) }
+
+// GetMany is [Engine.GetMany] at the snapshot's moment.
+func (s *Snapshot) GetMany(keys [][]byte) iter.Seq2[Item, error] {
+	return s.engine.getMany(s.view, keys)
+}
+
+// Count is [Engine.Count] at the snapshot's moment.
+func (s *Snapshot) Count(opts ScanOptions) (int64, error) { return s.engine.count(s.view, opts) }
+
+// Cursor is [Engine.Cursor] at the snapshot's moment. Closing the snapshot ends the cursor too.
+func (s *Snapshot) Cursor(opts ScanOptions) *Cursor { return s.engine.cursor(s.view, opts) }
 
 // List is [Engine.List] at the snapshot's moment.
 func (s *Snapshot) List(opts ListOptions) iter.Seq2[Entry, error] { return s.engine.list(s.view, opts) }

@@ -70,7 +70,14 @@ type Stats struct {
 	// second was bad too.
 	Rereads, Damaged uint64
 
+	// CacheHits and CacheMisses count the values that were looked for in the cache, by any kind of read.
 	CacheHits, CacheMisses uint64
+	// CacheBytes is the size of the value cache, and ReclaimableBytes the part of that which the kernel may take
+	// back: all or none. Pages that the kernel has taken still count until the cache drops them.
+	CacheBytes, ReclaimableBytes int64
+	// MemoryBudget is the engine's part of the memory that the kernel cannot take back. It is zero where there is no limit.
+	// CacheTableBytes and IndexMemoryBytes come out of it.
+	MemoryBudget, CacheTableBytes int64
 	// IndexMemoryBytes is the part of the index that is in memory.
 	IndexMemoryBytes int64
 
@@ -133,12 +140,14 @@ func (e *Engine) Stats() Stats {
 		HeldBytes: blocks.Held + stored.YoungKeptBytes,
 
 		Puts: commits.Puts, Deletes: commits.Deletes, RangeDeletes: commits.RangeDeletes,
-		Batches: e.batches.Load(), Gets: gets.Count, Lists: e.lists.Load(), RefusedFull: blocks.Refused,
+		Batches: e.batches.Load(), Gets: gets.Count + e.manyGets.Load(), Lists: e.lists.Load(), RefusedFull: blocks.Refused,
 		Scans: e.scans.Load(), Transactions: transactions, Reruns: reruns,
 		Commits: commits.Ops.Count, Checkpoints: checkpoints.Count,
 		Flushes: vol.Flushes, BytesWritten: vol.BytesWritten, BytesRead: vol.BytesRead,
 		Moves: commits.Moves, MovedBytes: commits.MovedBytes, Rereads: stored.Rereads, Damaged: stored.Damaged,
-		CacheHits: stored.CacheHits, CacheMisses: stored.CacheMisses, IndexMemoryBytes: stored.IndexBytes,
+		CacheHits: stored.Cache.Hits, CacheMisses: stored.Cache.Misses, IndexMemoryBytes: stored.IndexBytes,
+		CacheBytes: stored.Cache.Bytes, ReclaimableBytes: stored.Cache.ReclaimableBytes, CacheTableBytes: stored.Cache.TableBytes,
+		MemoryBudget: e.memory.Budget(),
 
 		CommitLatency: Histogram(commits.Latency), GetLatency: Histogram(gets), CheckpointLatency: Histogram(checkpoints),
 		CommitOps: Histogram(commits.Ops), CommitBytes: Histogram(commits.Bytes),

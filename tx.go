@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/internal/commit"
-	"github.com/untorn-kv/untorn/internal/store"
 	"github.com/untorn-kv/untorn/internal/txn"
 )
 
@@ -53,16 +52,68 @@ func (e *Engine) Update(ctx context.Context, fn func(*Tx) error) error {
 	return pathError("update", e.path, err)
 }
 
-// A Tx is one run of the function that was given to [Engine.Update]. Its reads see its
-// own writes. It is for one goroutine at a time, and gives [ErrEnded] once the function has returned.
+// Begin starts a serializable transaction that the caller ends, with [Tx.Commit] or [Tx.Rollback]. It reads
+// the volume as of the call, and sees only durable writes besides its own.
+//
+// Unlike [Engine.Update], Begin takes no lock and never runs anything again. If another write changes what
+// the transaction has read, Commit returns [ErrConflict], and the caller starts over. Prefer Update
+// for keys that many goroutines change.
+//
+// A transaction that is left open holds up no other, but it uses disk space as an open [Snapshot] does.
+// It ends when ctx does, and then writes nothing.
+func (e *Engine) Begin(ctx context.Context) (*Tx, error) {
+	run, err := e.runner.Begin(ctx)
+	if err != nil {
+		return nil, pathError("begin", e.path, err)
+	}
+	tx := &Tx{engine: e, manual: true}
+	tx.run.Store(run)
+	return tx, nil
+}
+
+// Commit ends a transaction from [Engine.Begin], and returns nil once its writes are durable. After
+// [ErrConflict], a refused write or the end of its context, nothing has been written.
+func (tx *Tx) Commit() error {
+	run, err := tx.end()
+	if err == nil {
+		err = run.Commit()
+	}
+	if err == nil && tx.ranged {
+		tx.engine.store.AwaitSweeps()
+	}
+	return pathError("commit", tx.engine.path, err)
+}
+
+// Rollback ends a transaction from [Engine.Begin], and writes nothing. If the transaction has already
+// ended, Rollback returns [ErrEnded], so it is safe to defer.
+func (tx *Tx) Rollback() error {
+	run, err := tx.end()
+	if err == nil {
+		run.Rollback()
+	}
+	return pathError("rollback", tx.engine.path, err)
+}
+
+func (tx *Tx) end() (*txn.Run, error) {
+	if !tx.manual {
+		return nil, errors.New("the transaction belongs to Update: return nil from its function to commit, or an error to roll back")
+	}
+	if run := tx.run.Swap(nil); run != nil {
+		return run, nil
+	}
+	return nil, ErrEnded
+}
+
+// A Tx is a transaction from [Engine.Begin], or one run of the function that was given to [Engine.Update]. Its
+// reads see its own writes. It is for one goroutine at a time, and gives [ErrEnded] once it has ended.
 //
 // A write that is refused, for a bad key or for the limit on a batch, fails the whole
 // transaction even if the function goes on.
 type Tx struct {
 	engine *Engine
 	run    atomic.Pointer[txn.Run]
-	// ranged is as in [Pending].
-	ranged bool
+	// manual says that it is from Begin, and ranged is as in [Pending].
+	manual, ranged bool
 }
 
 // Put stores value under key. It copies both.
@@ -134,31 +185,17 @@ func (tx *Tx) Scan(opts ScanOptions) iter.Seq2[Item, error] {
 	return tx.engine.scan(txSource{tx}, opts)
 }
 
-// A txSource reads through a transaction for as long as that runs.
-type txSource struct{ *Tx }
+// Cursor is [Engine.Cursor] in the transaction. The cursor sees the transaction's writes, also those that are made while
+// it is open, so a loop may put and delete as it goes. The transaction depends only on the keys that the cursor
+// has passed. The end of the transaction closes the cursor.
+func (tx *Tx) Cursor(opts ScanOptions) *Cursor { return tx.engine.cursor(txSource{tx}, opts) }
 
-func (s txSource) Get(key, buf []byte) ([]byte, error) {
-	run, err := s.running()
-	if err != nil {
-		return nil, err
-	}
-	return run.Get(key, buf)
-}
+// Count is [Engine.Count] in the transaction.
+func (tx *Tx) Count(opts ScanOptions) (int64, error) { return tx.engine.count(txSource{tx}, opts) }
 
-func (s txSource) Size(key []byte) (int64, error) {
-	run, err := s.running()
-	if err != nil {
-		return 0, err
-	}
-	return run.Size(key)
-}
-
-func (s txSource) Read(keys store.Range) (store.Reading, error) {
-	run, err := s.running()
-	if err != nil {
-		return store.Reading{}, err
-	}
-	return run.Read(keys)
+// GetMany is [Engine.GetMany] in the transaction. It sees the writes that the transaction made before the loop began.
+func (tx *Tx) GetMany(keys [][]byte) iter.Seq2[Item, error] {
+	return tx.engine.getMany(txSource{tx}, keys)
 }
 
 // PutIfAbsent stores value under key unless the key has a value, and says whether it did.

@@ -7,12 +7,19 @@ import (
 	"unsafe"
 )
 
-// maxIdleBytes bounds what the process keeps mapped for reuse. Past it, the buffers
+// LimitIdle bounds what the process keeps mapped for reuse, from 8 to 64 MiB. Past the bound, the buffers
 // that have been idle longest go, so the pool follows the sizes that are in use now.
-const maxIdleBytes = 64 << 20
+func LimitIdle(bytes int64) {
+	idleCut.Store(maxIdleBytes - min(max(bytes, minIdleBytes), maxIdleBytes))
+}
+
+const minIdleBytes, maxIdleBytes = 8 << 20, 64 << 20
+
+func idleLimit() int64 { return maxIdleBytes - idleCut.Load() }
 
 var (
-	idleBytes atomic.Int64
+	// idleCut is how far [LimitIdle] has lowered the bound on idleBytes.
+	idleBytes, idleCut atomic.Int64
 	// mapped counts the buffers ever mapped. It is the clock by which idle ones age.
 	mapped atomic.Uint64
 	// idle[n] holds buffers whose capacity is 1<<n.
@@ -46,12 +53,12 @@ func Alloc(n int) []byte {
 // Free takes back a buffer from [Alloc], which may have been cut shorter.
 func Free(buf []byte) {
 	buf = buf[:cap(buf)]
-	if len(buf) > maxIdleBytes/2 {
+	if int64(len(buf)) > idleLimit()/2 {
 		unmapBuffer(buf)
 		return
 	}
 	idle[bits.Len(uint(len(buf)-1))].put(idleBuffer{buf, mapped.Load()})
-	for total := idleBytes.Add(int64(len(buf))); total > maxIdleBytes; {
+	for total := idleBytes.Add(int64(len(buf))); total > idleLimit(); {
 		old := stalest().takeOldest()
 		if old == nil {
 			return // Another goroutine has just taken it, which makes room as well.

@@ -9,8 +9,9 @@ func mapBuffer(n int) []byte {
 	if err != nil {
 		return heapBuffer(n)
 	}
-	if n >= hugePageSize {
-		// A huge page is pinned at once and travels as one segment. It is only advice.
+	if n >= hugePageSize && idleLimit() == maxIdleBytes {
+		// A huge page is pinned at once and travels as one segment. But all of it is resident however
+		// little is used, so a process that is short of memory does without. It is only advice.
 		_ = unix.Madvise(buf, unix.MADV_HUGEPAGE)
 	}
 	return buf

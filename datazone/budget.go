@@ -1,28 +1,36 @@
 package datazone
 
 import (
+	"cmp"
 	"math/bits"
 	"sync"
+	"sync/atomic"
 )
 
-// The limits of a ReadBudget.
 const (
-	smallReadBytes   = 64 << 10
-	smallBudgetBytes = 8 << 20
-	largeBudgetBytes = 32 << 20
+	smallReadBytes = 64 << 10
+	// maxBudgetBytes is enough to keep any drive busy.
+	maxBudgetBytes = 40 << 20
 )
 
-// A ReadBudget bounds the aligned buffers of the reads under way: 8 MiB for those
-// of up to 64 KiB, and 32 MiB for larger ones. So a small read never waits for a
-// large one. The zero value is ready for use, and several Readers may share one.
-type ReadBudget struct{ small, large budget }
+// A ReadBudget bounds the aligned buffers of the reads under way. A fifth of it is for those
+// of up to 64 KiB, and the rest for larger ones. So a small read never waits for a
+// large one. The zero value has 40 MiB, and several Readers may share one.
+type ReadBudget struct {
+	small, large budget
+	bytes        atomic.Int64
+}
+
+// Resize gives the budget another size.
+func (r *ReadBudget) Resize(bytes int64) { r.bytes.Store(bytes) }
 
 // take waits until a buffer of this many bytes may be used. It returns what to give back, and to which budget.
 func (r *ReadBudget) take(bytes int64) (from *budget, cost int64) {
 	cost = 1 << bits.Len64(uint64(bytes-1)) // Buffers come in powers of two.
-	from, limit := &r.large, int64(largeBudgetBytes)
+	all := cmp.Or(r.bytes.Load(), maxBudgetBytes)
+	from, limit := &r.large, all-all/5
 	if cost <= smallReadBytes {
-		from, limit = &r.small, smallBudgetBytes
+		from, limit = &r.small, all/5
 	}
 	from.take(cost, limit)
 	return from, cost

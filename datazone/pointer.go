@@ -51,7 +51,8 @@ type Pointer struct {
 	Hash uint64
 
 	shared, scattered, inline, lost bool
-	skip                            int64
+	// skip is where in its first block the value starts, and first is that block.
+	skip, first int64
 	// runs is the encoded blocks, or an inline pointer's bytes.
 	runs []byte
 }
@@ -71,7 +72,70 @@ func AppendLost(dst []byte, size int64) []byte {
 }
 
 // Parse decodes a pointer and checks that it lies in the zone. The result refers to b.
-func (z Zone) Parse(b []byte) (Pointer, error) {
+func (z Zone) Parse(b []byte) (p Pointer, err error) {
+	if runs := z.parseUsual(&p, b); runs > 0 {
+		p.runs = b[runs:]
+		return p, nil
+	}
+	return z.parseAny(b)
+}
+
+// ParseInto is Parse without a copy of the result, for loops over many pointers. It makes b escape to the heap.
+func (z Zone) ParseInto(p *Pointer, b []byte) (err error) {
+	if runs := z.parseUsual(p, b); runs > 0 {
+		p.runs = b[runs:]
+		return nil
+	}
+	*p, err = z.parseAny(b)
+	return err
+}
+
+// SizeOf returns the size of the value that an encoded pointer names.
+func (z Zone) SizeOf(b []byte) (int64, error) {
+	if head, n := shortHead(b); n > 0 {
+		return head >> flagBits, nil
+	}
+	p, err := z.parseAny(b)
+	return p.Size, err
+}
+
+// shortHead decodes the head of a pointer to blocks, if it takes one to three bytes. Otherwise n is zero.
+func shortHead(b []byte) (head int64, n int) {
+	switch {
+	case len(b) < 10 || b[0] < 1<<flagBits:
+		return 0, 0
+	case b[0] < 0x80:
+		return int64(b[0]), 1
+	case b[1] < 0x80:
+		return int64(b[0]&0x7f) | int64(b[1])<<7, 2
+	case b[2] < 0x80:
+		return int64(b[0]&0x7f) | int64(b[1]&0x7f)<<7 | int64(b[2])<<14, 3
+	}
+	return 0, 0
+}
+
+// parseUsual is the quick way for a sound pointer to one run of blocks. It sets all but p.runs, and returns
+// where those start in b. For any other pointer it returns zero.
+func (z Zone) parseUsual(p *Pointer, b []byte) (runs int) {
+	head, at := shortHead(b)
+	if head>>flagBits == 0 || head&flagScattered != 0 || len(b) < at+9+int(head&flagShared) {
+		return 0
+	}
+	hash, skip := binary.LittleEndian.Uint64(b[at:]), int64(0)
+	if at += 8; head&flagShared != 0 {
+		skip, at = int64(binary.LittleEndian.Uint16(b[at:])), at+2
+	}
+	first, n := binary.Uvarint(b[at:])
+	blocks := BlocksFor(skip + head>>flagBits)
+	if at+n != len(b) || skip >= blockSize || blocks > z.Blocks || first > uint64(z.Blocks-blocks) {
+		return 0
+	}
+	p.Size, p.Hash, p.skip, p.first = head>>flagBits, hash, skip, int64(first)
+	p.shared, p.scattered, p.inline, p.lost = head&flagShared != 0, false, false, false
+	return at
+}
+
+func (z Zone) parseAny(b []byte) (Pointer, error) {
 	if len(b) > 1 && len(b) <= 1+MaxInlineBytes && b[0] == inlineHead {
 		return Pointer{Size: int64(len(b) - 1), Hash: Hash(b[1:]), inline: true, runs: b[1:]}, nil
 	}
@@ -88,6 +152,8 @@ func (z Zone) Parse(b []byte) (Pointer, error) {
 		p.skip = int64(r.Uint16())
 	}
 	p.runs = r.Rest()
+	first, _ := binary.Uvarint(p.runs)
+	p.first = int64(first)
 	left := uint64(p.Blocks())
 	ok := p.Size <= maxStoredBytes && p.skip < blockSize && left <= uint64(z.Blocks) && (p.Size > 0 || head == 0)
 	for ok && left > 0 {
@@ -126,11 +192,7 @@ func (p *Pointer) Shared() bool { return p.shared }
 
 // Address is the byte in the zone where p starts, or zero if it touches no block.
 func (p *Pointer) Address() int64 {
-	if p.inline {
-		return 0
-	}
-	first, _ := binary.Uvarint(p.runs)
-	return int64(first)*blockSize + p.skip
+	return p.first*blockSize + p.skip
 }
 
 // Runs yields p's blocks in order.

@@ -11,7 +11,7 @@ import (
 // The bounds of one round of ReadEach.
 const (
 	roundBlocks   = 512
-	roundRequests = 64
+	roundRequests = 128
 )
 
 // A Reader follows pointers, and returns no bytes that fail their hash. It is safe
@@ -20,7 +20,7 @@ type Reader struct {
 	Dev  blockdev.Device
 	Zone Zone
 	*Mishaps
-	// Budget, if set, makes Read wait while many bytes are being read already.
+	// Budget, if set, makes a read wait while many bytes are being read already.
 	Budget *ReadBudget
 }
 
@@ -29,8 +29,35 @@ type Mishaps struct{ Rereads, Damaged atomic.Uint64 }
 
 var requestPool = sync.Pool{New: func() any { return new([]blockdev.Request) }}
 
-// Read returns p's bytes, in dst's storage if they fit. It reads once more before
-// it gives up with ErrCorrupt: devices and kernels have returned bad data only once.
+// A Loaded is a value that has passed its hash, in an I/O buffer.
+type Loaded struct {
+	// Blocks are all of those that the value touches, end to end. It is nil for a value that takes none.
+	Value, Blocks []byte
+
+	budget *budget
+	cost   int64
+}
+
+// buffer takes one of this many blocks, out of the budget if there is one.
+func (r *Reader) buffer(blocks int64) (l Loaded) {
+	if r.Budget != nil {
+		l.budget, l.cost = r.Budget.take(blocks * blockSize)
+	}
+	l.Blocks = blockdev.Alloc(int(blocks * blockSize))
+	return l
+}
+
+// Release gives the buffer back.
+func (l *Loaded) Release() {
+	if l.Blocks != nil {
+		blockdev.Free(l.Blocks)
+	}
+	if l.budget != nil {
+		l.budget.give(l.cost)
+	}
+}
+
+// Read returns p's bytes, in dst's storage if they fit.
 func (r *Reader) Read(p *Pointer, dst []byte) ([]byte, error) {
 	if p.lost {
 		return nil, fault.Corrupt("the value was lost in a recovery that could not read its part of the index; put or delete the key")
@@ -38,12 +65,26 @@ func (r *Reader) Read(p *Pointer, dst []byte) ([]byte, error) {
 	if p.Blocks() == 0 {
 		return append(dst[:0], p.runs...), nil
 	}
-	if r.Budget != nil {
-		budget, cost := r.Budget.take(p.Blocks() * blockSize)
-		defer budget.give(cost)
+	l, err := r.Load(p)
+	if err != nil {
+		return nil, err
 	}
-	buf := blockdev.Alloc(int(p.Blocks() * blockSize))
-	defer blockdev.Free(buf)
+	defer l.Release()
+	return append(dst[:0], l.Value...), nil
+}
+
+// Load reads a value that takes blocks. The caller releases the result. Load reads once more before
+// it gives up with ErrCorrupt: devices and kernels have returned bad data only once.
+func (r *Reader) Load(p *Pointer) (l Loaded, err error) {
+	l = r.buffer(p.Blocks())
+	if l.Value, err = r.readInto(l.Blocks, p); err != nil {
+		l.Release()
+		return Loaded{}, err
+	}
+	return l, nil
+}
+
+func (r *Reader) readInto(buf []byte, p *Pointer) (value []byte, err error) {
 	reqs := requestPool.Get().(*[]blockdev.Request)
 	defer requestPool.Put(reqs)
 	*reqs = r.appendRequests((*reqs)[:0], p, buf)
@@ -52,7 +93,7 @@ func (r *Reader) Read(p *Pointer, dst []byte) ([]byte, error) {
 			return nil, err
 		}
 		if value := buf[p.skip:][:p.Size]; Hash(value) == p.Hash {
-			return append(dst[:0], value...), nil
+			return value, nil
 		}
 		if try == 0 {
 			r.Rereads.Add(1)
@@ -83,25 +124,31 @@ func (r *Reader) appendRequests(reqs []blockdev.Request, p *Pointer, buf []byte)
 // stops at the first error that visit returns. It has many reads in flight at
 // once. A value is valid only during its visit.
 func (r *Reader) ReadEach(pointers []Pointer, visit func(i int, value []byte, err error) error) error {
+	return r.LoadEach(pointers, func(i int, l Loaded, err error) error { return visit(i, l.Value, err) })
+}
+
+// LoadEach is ReadEach for a visitor that wants the values' blocks too. It releases them itself.
+func (r *Reader) LoadEach(pointers []Pointer, visit func(i int, l Loaded, err error) error) error {
 	blocks := int64(0)
 	for i := 0; i < len(pointers) && blocks < roundBlocks; i++ {
 		blocks += pointers[i].Blocks()
 	}
-	buf := blockdev.Alloc(int(min(blocks, roundBlocks)) * blockSize)
-	defer blockdev.Free(buf)
-	var spare []byte
+	round := r.buffer(min(max(blocks, 1), roundBlocks))
+	defer round.Release()
+	// A second wait for the budget could be a wait for the part of it that this call has.
+	alone := Reader{Dev: r.Dev, Zone: r.Zone, Mishaps: r.Mishaps}
 	for done := 0; done < len(pointers); {
-		values := r.readRound(pointers[done:], buf)
-		for _, value := range values {
+		for _, blocks := range r.readRound(pointers[done:], round.Blocks) {
 			var err error
-			if p := &pointers[done]; value == nil || Hash(value) != p.Hash {
-				if value != nil {
+			if p := &pointers[done]; blocks != nil && Hash(blocks[p.skip:][:p.Size]) == p.Hash {
+				err = visit(done, Loaded{Value: blocks[p.skip:][:p.Size], Blocks: blocks}, nil)
+			} else {
+				if blocks != nil {
 					r.Rereads.Add(1)
 				}
-				spare, err = r.Read(p, spare)
-				value = spare
+				err = alone.visitOne(done, p, visit)
 			}
-			if err := visit(done, value, err); err != nil {
+			if err != nil {
 				return err
 			}
 			done++
@@ -110,8 +157,18 @@ func (r *Reader) ReadEach(pointers []Pointer, visit func(i int, value []byte, er
 	return nil
 }
 
-// readRound reads the first few pointers, at least one, unchecked. A nil value is
-// one to read alone: it is too large, or one of the round's reads failed. A value
+func (r *Reader) visitOne(i int, p *Pointer, visit func(i int, l Loaded, err error) error) error {
+	if p.Blocks() == 0 {
+		value, err := r.Read(p, nil)
+		return visit(i, Loaded{Value: value}, err)
+	}
+	l, err := r.Load(p)
+	defer l.Release()
+	return visit(i, l, err)
+}
+
+// readRound reads the blocks of the first few pointers, at least one, unchecked. Nil stands for a
+// value to read alone: it is too large, or one of the round's reads failed. A value
 // that starts within the last request, or right after it, shares that request.
 func (r *Reader) readRound(pointers []Pointer, buf []byte) (values [][]byte) {
 	var reqs []blockdev.Request
@@ -137,7 +194,7 @@ func (r *Reader) readRound(pointers []Pointer, buf []byte) (values [][]byte) {
 		} else {
 			reqs = r.appendRequests(reqs, p, buf[used:])
 		}
-		values = append(values, buf[used-have+p.skip:][:p.Size])
+		values = append(values, buf[used-have:][:n])
 		used += more
 	}
 	return r.sendRound(reqs, values)

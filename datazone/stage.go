@@ -144,12 +144,14 @@ func (s *Stage) AppendPointer(dst []byte, slot Slot) []byte {
 	return appendPointer(dst, p, runs)
 }
 
-// Value returns a slot's bytes, or nil if they do not lie in one piece.
-func (s *Stage) Value(slot Slot) []byte {
-	if slot.size == 0 || slot.offset%chunkBytes+slot.size > chunkBytes {
+// BlocksOf returns all of the blocks that a slot touches, or nil if they do not lie in one piece of memory.
+func (s *Stage) BlocksOf(slot Slot) []byte {
+	start := slot.offset &^ (blockSize - 1)
+	size := BlocksFor(slot.offset+slot.size)*blockSize - start
+	if slot.size == 0 || start%chunkBytes+size > chunkBytes {
 		return nil
 	}
-	return s.streams[slot.class].from(slot.offset)[:slot.size]
+	return s.streams[slot.class].from(start)[:size]
 }
 
 // Reset empties the stage and gives its buffers back.

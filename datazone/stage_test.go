@@ -27,7 +27,7 @@ func (b *bench) commit(values ...[]byte) (pointers []Pointer, requests int) {
 	var slots []Slot
 	for _, value := range values {
 		slot := stage.Add(value, Hash(value), ClassOf(int64(len(value))))
-		if staged := stage.Value(slot); staged != nil && !bytes.Equal(staged, value) {
+		if staged := stage.BlocksOf(slot); staged != nil && !bytes.HasPrefix(staged[slot.offset%blockSize:], value) {
 			b.Fatalf("%d bytes were staged wrongly", len(value))
 		}
 		slots = append(slots, slot)

@@ -103,7 +103,11 @@ func benchInsert(b *testing.B, tree *Tree, keys uint64, warm bool) {
 func benchScan(b *testing.B, tree *Tree, reverse bool) {
 	q, p := Query{Limit: 100, Reverse: reverse}, new(Page)
 	for i := uint64(0); b.Loop(); i++ {
-		q.From = randomKey(q.From, i)
+		if reverse {
+			q.End = randomKey(q.End, i)
+		} else {
+			q.Start = randomKey(q.Start, i)
+		}
 		_, err := tree.Scan(q, p)
 		must(b, err)
 	}

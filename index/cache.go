@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // leafHeapBytes is about what a leaf costs on the Go heap, with its fence, its
@@ -13,7 +14,7 @@ const leafHeapBytes = 512
 // cache evicts clean leaves, oldest first, with a second chance for those that
 // were read meanwhile.
 type cache struct {
-	budgetBytes int64
+	budgetBytes atomic.Int64
 	// tierBytes, if set, is the memory of the tiers above the tree, which share its budget.
 	tierBytes func() int64
 
@@ -58,40 +59,42 @@ func (t *Tree) unload(l *leaf) {
 
 // lock returns with l locked and resident, or with an error and no lock. Only
 // a snapshot may lock a leaf that is no longer live.
-func (t *Tree) lock(l *leaf, live bool) error {
+func (t *Tree) lock(l *leaf, live bool) (held, error) {
 	for {
-		if done, err := l.lockIfResident(live); done {
-			return err
+		if h, done, err := l.lockIfResident(live); done {
+			return h, err
 		}
 		leads, err := t.flights.lead(l)
 		if leads {
 			return t.load(l, live)
 		}
 		if err != nil {
-			return err
+			return held{}, err
 		}
 	}
 }
 
 // lockIfResident is lock, unless it reports that l has to be read first.
-func (l *leaf) lockIfResident(live bool) (done bool, err error) {
-	l.mu.Lock()
+func (l *leaf) lockIfResident(live bool) (h held, done bool, err error) {
+	h = held{l, l.mu.RLock()}
 	if l.resident && (!live || !l.dead) {
-		l.recent = true
-		return true, nil
+		if h.reader.Alone() { // The evictor is a writer, so the next reader after it gets here.
+			l.recent = true
+		}
+		return h, true, nil
 	}
-	defer l.mu.Unlock()
+	defer h.unlock()
 	if live && l.dead {
-		return true, errReplaced
+		return held{}, true, errReplaced
 	}
-	return false, nil
+	return held{}, false, nil
 }
 
 // load is lock for the leader of l's flight.
-func (t *Tree) load(l *leaf, live bool) error {
-	if done, err := l.lockIfResident(live); done {
+func (t *Tree) load(l *leaf, live bool) (held, error) {
+	if h, done, err := l.lockIfResident(live); done {
 		t.flights.land(l, nil)
-		return err
+		return h, err
 	}
 	t.trim()
 	b, count, err := t.readLeaf(l)
@@ -110,8 +113,9 @@ func (t *Tree) load(l *leaf, live bool) error {
 	t.mem.free(b.block)
 	if err != nil {
 		l.mu.Unlock()
+		return held{}, err
 	}
-	return err
+	return held{l, l.mu.Downgrade()}, nil
 }
 
 func (t *Tree) readLeaf(l *leaf) (b base, count int, err error) {
@@ -143,7 +147,7 @@ func readRun(l Loader, ref string, r span, size int, s *scratch) ([]byte, error)
 // enqueue offers a clean leaf for eviction.
 func (t *Tree) enqueue(l *leaf) {
 	c := &t.cache
-	if c.budgetBytes == 0 {
+	if c.budgetBytes.Load() == 0 {
 		return
 	}
 	c.mu.Lock()
@@ -163,7 +167,7 @@ func (c *cache) dequeue() (l *leaf) {
 // overBudget leaves blobs a part of the budget, however large the nodes and the
 // tiers, which are never evicted, have grown.
 func (t *Tree) overBudget() bool {
-	budget := t.cache.budgetBytes
+	budget := t.cache.budgetBytes.Load()
 	if budget == 0 {
 		return false
 	}
@@ -209,8 +213,7 @@ func (c *cache) weed() {
 	c.mu.Unlock()
 
 	queue = slices.DeleteFunc(queue, func(l *leaf) bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		defer l.mu.RUnlock(l.mu.RLock())
 		return !l.resident
 	})
 

@@ -141,10 +141,7 @@ func (m *carrier) preloadLeaves(leaves []*leaf) error {
 	leaves = slices.DeleteFunc(leaves, (*leaf).isResident)
 	damaged := make([]bool, len(leaves))
 	err := inParallel(len(leaves), func(i int) error {
-		err := m.t.lock(leaves[i], false)
-		if err == nil {
-			leaves[i].mu.Unlock()
-		}
+		err := m.t.preload(leaves[i], false)
 		damaged[i] = errors.Is(err, ErrDamaged)
 		return err
 	})

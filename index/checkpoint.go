@@ -15,6 +15,7 @@ type Checkpoint struct {
 	x *Tiered
 	// layers are the frozen buffer and the runs. Their stack is nil if the index was flat.
 	layers layers
+	pinned pinned
 	tree   *Snapshot
 
 	next *shelf
@@ -51,7 +52,8 @@ func (x *Tiered) Checkpoint() *Checkpoint {
 		return c
 	}
 	x.publish(&stack{shelf: s.shelf, loan: &loan{frozen: s.fresh, erased: s.erased, base: x.base.Snapshot(), bound: x.base.Bound()}})
-	c.layers = x.layersOf(x.pin())
+	c.pinned = x.pin()
+	c.layers = x.layersOf(c.pinned.stack)
 	c.layers.inBase = source{}
 	return c
 }
@@ -125,8 +127,8 @@ func (c *Checkpoint) Release() {
 	if c.tree != nil {
 		c.tree.Release()
 	}
-	if s := c.layers.stack; s != nil {
+	if c.layers.stack != nil {
 		c.layers.stack = nil
-		c.x.unpin(s)
+		c.x.unpin(c.pinned)
 	}
 }

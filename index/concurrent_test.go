@@ -98,8 +98,17 @@ func (r *race) read(rng *rand.Rand) {
 			continue
 		}
 		var p Page
-		if _, err := r.tree.Scan(Query{Delimiter: []byte("/"), Reverse: rng.IntN(2) == 0}, &p); len(p.Items) != watchedKeys {
-			r.t.Errorf("%d groups, %v", len(p.Items), err)
+		watched := 0
+		for q, more := (Query{Reverse: rng.IntN(2) == 0}), true; more; q = q.After(&p) {
+			more, err = r.tree.Scan(q, &p)
+			for _, item := range p.Items {
+				if len(item.Key) == len(key) && item.Key[len(key)-1] == key[len(key)-1] {
+					watched++
+				}
+			}
+		}
+		if watched != watchedKeys {
+			r.t.Errorf("a scan met %d of the watched keys, %v", watched, err)
 		}
 	}
 }
@@ -115,7 +124,7 @@ func (r *race) save(snapshots <-chan *Snapshot) {
 		versions := map[string]int{}
 		for i := range watchedKeys {
 			var p Page
-			if _, err := s.Scan(Query{Prefix: watchedKey(i)}, &p); err == nil && len(p.Items) == 1 {
+			if _, err := s.Scan(prefixed(watchedKey(i)), &p); err == nil && len(p.Items) == 1 {
 				versions[string(p.Items[0].Loc)]++
 			}
 		}
@@ -194,7 +203,7 @@ func TestReaderRefusesAReplacedLeaf(t *testing.T) {
 	must(t, err)
 	defer tree.Snapshot().Release()
 	put(t, tree, key, []byte("new"))
-	if err := tree.lock(found, true); !errors.Is(err, errReplaced) {
+	if _, err := tree.lock(found, true); !errors.Is(err, errReplaced) {
 		t.Errorf("locking the old leaf gave %v", err)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
@@ -90,12 +89,10 @@ func salvage(t *testing.T, tree reader, q Query) (keys []string, damage []*Damag
 		}
 		for _, item := range p.Items {
 			keys = append(keys, string(item.Key))
-			q.From, q.Exclusive = []byte(string(item.Key)), true
 		}
+		q = q.After(&p)
 		if d := (*DamageError)(nil); errors.As(err, &d) {
-			if damage, q.From, q.Exclusive = append(damage, d), d.End, q.Reverse; q.Reverse {
-				q.From = d.Start
-			}
+			damage = append(damage, d)
 		} else {
 			must(t, err)
 		}
@@ -107,9 +104,9 @@ func salvage(t *testing.T, tree reader, q Query) (keys []string, damage []*Damag
 // and is silent about damage only if it has missed nothing.
 func checkSalvage(t *testing.T, tree reader, whole, known sortedMap, lost *DamageError) {
 	t.Helper()
-	for i := range 24 {
-		q := Query{Reverse: i%2 == 0, Limit: []int{1, 100}[i/2%2], Delimiter: []byte([]string{"", "/"}[i/4%2])}
-		q.Prefix = lost.Start[:min(i/8*2, len(lost.Start))]
+	for i := range 12 {
+		q := prefixed(lost.Start[:min(i/4*2, len(lost.Start))])
+		q.Reverse, q.Limit = i%2 == 0, []int{1, 100}[i/2%2]
 		got, damage := salvage(t, tree, q)
 		if q.Reverse {
 			slices.Reverse(got)
@@ -118,7 +115,7 @@ func checkSalvage(t *testing.T, tree reader, whole, known sortedMap, lost *Damag
 			t.Fatalf("%s is out of order: %q", describe(q), got)
 		}
 		for _, item := range known.list(q) {
-			if _, ok := slices.BinarySearch(got, item.key); !ok && (!item.isPrefix || !lost.covers(item.key) && !strings.HasPrefix(string(lost.Start), item.key)) {
+			if _, ok := slices.BinarySearch(got, item.key); !ok {
 				t.Fatalf("%s lacks %q", describe(q), item.key)
 			}
 		}
@@ -262,7 +259,7 @@ func TestTransientErrorChangesNothing(t *testing.T) {
 		_, _, getErr := tree.Get(start, nil)
 		_, _, putErr := tree.Put(start, []byte("x"), nil)
 		_, _, deleteErr := tree.Delete(start, nil)
-		_, scanErr := tree.Scan(Query{From: start}, new(Page))
+		_, scanErr := tree.Scan(Query{Start: start}, new(Page))
 		for i, err := range []error{
 			getErr, putErr, deleteErr, scanErr, tree.DeleteRange(start, nil, nil),
 			tree.Prefetch(start), tree.PrefetchRange(nil, nil), Walk(f, f.root, Visitor{}),

@@ -1,6 +1,6 @@
 // Package index maps keys to locations with a fractal adaptive radix tree.
 // Locations and blob references are opaque to it, and it does no I/O of its
-// own. Of this module it imports only internal/wire.
+// own. Of this module it imports only internal/wire and internal/stripe.
 //
 // Radix nodes of 4, 16, 48 or 256 edges, with path compression, lead to leaves.
 // A leaf hangs where its fence, the lowest key that it may hold, leads, and
@@ -50,7 +50,8 @@
 //	Tiered.owners     who uses each buffer, run and filter
 //	history.sweeping  the entries taken off the retired list, and Close
 //	history.mu        the live snapshots and the retired list
-//	leaf.mu           a leaf's memory and flags; never held across I/O.
+//	leaf.mu           a leaf's memory and flags; never held across I/O. Its readers
+//	                  write no shared memory unless the leaf has been changed lately.
 //	                  A scan may lock one of the tree's, then one of a buffer's
 //	arena.mu          the allocator
 //

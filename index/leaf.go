@@ -1,6 +1,10 @@
 package index
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/untorn-kv/untorn/internal/stripe"
+)
 
 // leaf holds the keys of one span, which never changes.
 //
@@ -8,7 +12,7 @@ import "sync"
 // that made it. Such a leaf is never evicted, so the writer reads it with no
 // lock. An older leaf belongs to snapshots and is replaced by a copy.
 type leaf struct {
-	mu    sync.Mutex
+	mu    stripe.Mutex
 	born  uint64 // its generation; 0 if it came from disk
 	base  base
 	delta delta
@@ -34,6 +38,14 @@ type leaf struct {
 	countedAbsent bool
 	countedDirty  int32
 }
+
+// held is a leaf that is locked for reading.
+type held struct {
+	*leaf
+	reader stripe.Reader
+}
+
+func (l held) unlock() { l.mu.RUnlock(l.reader) }
 
 // spot says where a key is, or would be, in a leaf.
 type spot struct {

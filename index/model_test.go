@@ -93,18 +93,15 @@ func (r *trial) nearKey() []byte {
 }
 
 func (r *trial) query() Query {
-	q := Query{Exclusive: r.rng.IntN(2) == 0, Reverse: r.rng.IntN(2) == 0, Limit: 1 << r.rng.IntN(9)}
+	var q Query
 	key := r.nearKey()
 	if r.rng.IntN(2) == 0 {
-		q.Prefix = key[:r.rng.IntN(len(key)+1)]
+		q = prefixed(key[:r.rng.IntN(len(key)+1)])
 	}
-	if n := r.rng.IntN(3); n > 0 {
-		q.From = [][]byte{key, r.nearKey()}[n-1]
+	if n := r.rng.IntN(5); n < 4 {
+		*[]*[]byte{&q.Start, &q.End}[n/2] = [][]byte{key, r.nearKey()}[n%2]
 	}
-	if key = r.key(); r.rng.IntN(2) == 0 {
-		i := r.rng.IntN(len(key))
-		q.Delimiter = key[i:min(len(key), i+1+r.rng.IntN(2))]
-	}
+	q.Reverse, q.Limit = r.rng.IntN(2) == 0, 1<<r.rng.IntN(9)
 	return q
 }
 

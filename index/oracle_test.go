@@ -7,10 +7,7 @@ import (
 	"testing"
 )
 
-type pair struct {
-	key, loc string
-	isPrefix bool
-}
+type pair struct{ key, loc string }
 
 // sortedMap is the model. Its pairs are pointers to make insertion cheap.
 type sortedMap []*pair
@@ -26,21 +23,16 @@ func (m sortedMap) get(key []byte) (string, bool) {
 	return "", false
 }
 
-// list is what q means: group first, then order, then start at From.
+// prefixed returns the query for the keys that start with prefix.
+func prefixed(prefix []byte) Query {
+	return Query{Start: prefix, End: append(slices.Clone(prefix), beyond...)}
+}
+
+// list is what q means.
 func (m sortedMap) list(q Query) (items []pair) {
-	prefix, delimiter, from := string(q.Prefix), string(q.Delimiter), string(q.From)
 	for _, p := range m {
-		rest, ok := strings.CutPrefix(p.key, prefix)
-		if !ok {
-			continue
-		}
-		item := *p
-		if i := strings.Index(rest, delimiter); i >= 0 && delimiter != "" {
-			item = pair{key: p.key[:len(prefix)+i+len(delimiter)], isPrefix: true}
-		}
-		skip := q.From != nil && (item.key == from && q.Exclusive || item.key != from && item.key < from != q.Reverse)
-		if !skip && (len(items) == 0 || items[len(items)-1] != item) {
-			items = append(items, item)
+		if p.key >= string(q.Start) && (q.End == nil || p.key < string(q.End)) {
+			items = append(items, *p)
 		}
 	}
 	if q.Reverse {
@@ -56,6 +48,9 @@ func checkScan(t *testing.T, scan scanFunc, m sortedMap, q Query, pages int) {
 	t.Helper()
 	want := m.list(q)
 	var p Page
+	if !q.Reverse && pages > 1 {
+		checkCount(t, scan, q, len(want))
+	}
 	for more := true; more && pages > 0; pages-- {
 		var err error
 		more, err = scan(q, &p)
@@ -64,17 +59,32 @@ func checkScan(t *testing.T, scan scanFunc, m sortedMap, q Query, pages int) {
 			t.Fatalf("%.40s: %d items and more=%v, with %d to go", describe(q), n, more, len(want))
 		}
 		for i, item := range p.Items {
-			if w := want[i]; string(item.Key) != w.key || string(item.Loc) != w.loc || item.IsPrefix != w.isPrefix {
+			if w := want[i]; string(item.Key) != w.key || string(item.Loc) != w.loc {
 				t.Fatalf("%s: item %d is %.40q, want %.40q (or its location differs)", describe(q), i, item.Key, w.key)
 			}
-			q.From, q.Exclusive = item.Key, true
 		}
-		q.From, want = slices.Clone(q.From), want[len(p.Items):]
+		q, want = q.After(&p), want[len(p.Items):]
+	}
+}
+
+func checkCount(t *testing.T, scan scanFunc, q Query, want int) {
+	t.Helper()
+	var p Page
+	rest, counted := q, 0
+	rest.CountOnly = true
+	for more := true; more; rest = rest.After(&p) {
+		var err error
+		more, err = scan(rest, &p)
+		must(t, err)
+		counted += p.Counted
+	}
+	if counted != want {
+		t.Fatalf("%s: counted %d keys, want %d", describe(q), counted, want)
 	}
 }
 
 func describe(q Query) string {
-	return fmt.Sprintf("prefix %.40q from %.40q delimiter %q exclusive %v reverse %v", q.Prefix, q.From, q.Delimiter, q.Exclusive, q.Reverse)
+	return fmt.Sprintf("from %.40q to %.40q reverse %v", q.Start, q.End, q.Reverse)
 }
 
 // checkCounters recounts a tree that is saved and has no snapshots.

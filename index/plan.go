@@ -62,7 +62,7 @@ func (m *carrier) plan() (steps []*step) {
 	steps = m.planGap(steps, span{end, beyond})
 
 	// An index that writes may rewrite whole has no use for runs.
-	small := m.layers.loan.bound.totals.bytes <= m.x.rewriteBytes.Load()
+	small := m.layers.loan.bound.totals.bytes <= m.x.mayRewrite()
 	for _, s := range steps {
 		if small || m.layers.loan.erased.overlap(s.span) {
 			s.action = dissolve
@@ -213,7 +213,7 @@ func (t *Tree) extent(key []byte) (r span, size int64) {
 // cut parts a span into partitions at fences of the tree. It reads pages, and no leaf.
 func (m *carrier) cut(whole span) (pieces []*partition) {
 	target := m.t.bytes.Load()
-	if budget := m.t.cache.budgetBytes; budget > 0 {
+	if budget := m.t.cache.budgetBytes.Load(); budget > 0 {
 		target = min(target, budget)
 	}
 	target = min(max(target/partitionsInATree, minPartitionBytes), maxPartitionBytes)

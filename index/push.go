@@ -86,11 +86,11 @@ func (t *Tree) putTogether(items []Item) error {
 	}
 	c, e, last := &t.scratch.cursor, &t.scratch.encoder, items[len(items)-1].Key
 	if string(last) >= l.hi { // A page that was taken for damaged has been read after all.
-		l.mu.Unlock()
+		l.unlock()
 		return t.apply(items)
 	}
 	e.reset(l.lo)
-	for c.seek(l, view(l.lo)); c.next(); {
+	for c.seek(l.leaf, view(l.lo)); c.next(); {
 		order := 1
 		for ; len(items) > 0 && order > 0; items = items[1:] {
 			if order = bytes.Compare(c.key, items[0].Key); order < 0 {
@@ -102,12 +102,12 @@ func (t *Tree) putTogether(items []Item) error {
 			e.add(c.key, c.loc)
 		}
 	}
-	l.mu.Unlock()
+	l.unlock()
 	for _, item := range items {
 		e.add(item.Key, item.Loc)
 	}
 	next := t.newLeaf(l.span, e.out, l.lossy)
-	t.replace(l, next)
+	t.replace(l.leaf, next)
 	if next.size > t.splitBytes {
 		_, err = t.makeRoom(next, last)
 	}
@@ -160,14 +160,14 @@ func (t *Tree) recordLoss(w *window) error {
 		}
 		c, e := &t.scratch.cursor, &t.scratch.encoder
 		e.reset(l.lo)
-		for c.seek(l, view(l.lo)); c.next(); {
+		for c.seek(l.leaf, view(l.lo)); c.next(); {
 			if bytes.Compare(c.key, w.lo) < 0 || bytes.Compare(c.key, w.hi) >= 0 || !w.doubtful(c.key) {
 				e.add(c.key, c.loc)
 			}
 		}
-		l.mu.Unlock()
+		l.unlock()
 		at = l.hi
-		t.replace(l, t.newLeaf(l.span, e.out, true))
+		t.replace(l.leaf, t.newLeaf(l.span, e.out, true))
 	}
 	return nil
 }
@@ -175,7 +175,7 @@ func (t *Tree) recordLoss(w *window) error {
 // spillIfLarge spills the leaves before key's, if the changed ones take this many times their share.
 func (m *carrier) spillIfLarge(key []byte, times int64) error {
 	t := m.t
-	budget := t.cache.budgetBytes
+	budget := t.cache.budgetBytes.Load()
 	if budget == 0 || string(key) == beyond || t.dirtyBytes.Load()-m.unspilledBytes <= times*max(budget/spillShare, minSpillBytes) {
 		return nil
 	}

@@ -4,21 +4,22 @@ import "errors"
 
 // lockLive locks the live tree's leaf for key, once no open group but the
 // caller's own, if it has one, has changed it.
-func (t *Tree) lockLive(key []byte, s side, ownGroup uint64) (*leaf, error) {
+func (t *Tree) lockLive(key []byte, s side, ownGroup uint64) (held, error) {
 	for {
-		l, _, err := t.find(t.top.Load(), key, s)
+		var l held
+		found, _, err := t.find(t.top.Load(), key, s)
 		if err == nil {
-			err = t.lock(l, true)
+			l, err = t.lock(found, true)
 		}
 		switch {
 		case err == nil && (l.group == ownGroup || !t.group.isOpen(l.group)):
 			return l, nil
 		case err == nil:
 			number := l.group
-			l.mu.Unlock()
+			l.unlock()
 			t.group.wait(number)
 		case !errors.Is(err, errReplaced):
-			return nil, err
+			return held{}, err
 		}
 	}
 }
@@ -43,12 +44,12 @@ func (t *Tree) get(key, buf []byte, ownGroup uint64) (loc []byte, found bool, er
 }
 
 // read appends key's location to buf[:0], and unlocks l.
-func (l *leaf) read(key, buf []byte) (loc []byte, found bool, err error) {
+func (l held) read(key, buf []byte) (loc []byte, found bool, err error) {
 	stored, found := l.location(l.seek(key))
 	if loc = buf[:0]; found {
 		loc = append(loc, stored...)
 	}
-	l.mu.Unlock()
+	l.unlock()
 	if !found && l.lossy {
 		return loc, false, l.recordedLoss()
 	}
@@ -69,9 +70,10 @@ func (t *Tree) Prefetch(key []byte) error {
 // at half the budget, as more would only evict what it has loaded.
 func (t *Tree) PrefetchRange(start, end []byte) error {
 	end = clampEnd(end)
-	for room := t.cache.budgetBytes / 2; string(start) < string(end) && t.absentLeaves.Load() > 0; {
+	budget := t.cache.budgetBytes.Load()
+	for room := budget / 2; string(start) < string(end) && t.absentLeaves.Load() > 0; {
 		next, err := t.prefetch(start)
-		if room -= splitBytes; err != nil || t.cache.budgetBytes > 0 && room <= 0 {
+		if room -= splitBytes; err != nil || budget > 0 && room <= 0 {
 			return err
 		}
 		start = view(next)
@@ -84,14 +86,22 @@ func (t *Tree) prefetch(key []byte) (next string, err error) {
 	l, page, err := t.find(t.top.Load(), key, holding)
 	if err != nil {
 		next = page.stub.hi
-	} else if next, err = l.hi, t.lock(l, true); err == nil {
-		l.mu.Unlock()
-		return next, nil
+	} else {
+		next, err = l.hi, t.preload(l, true)
 	}
 	if errors.Is(err, ErrDamaged) || errors.Is(err, errReplaced) {
 		return next, nil
 	}
 	return next, err
+}
+
+// preload reads l, unless it is in memory.
+func (t *Tree) preload(l *leaf, live bool) error {
+	h, err := t.lock(l, live)
+	if err == nil {
+		h.unlock()
+	}
+	return err
 }
 
 // clampEnd turns a caller's upper bound into one that is at most beyond.

@@ -156,11 +156,12 @@ func (t *Tree) merge(left, right *leaf) *leaf {
 	}
 	t.scratch.encoder.reset(left.lo)
 	for _, l := range [...]*leaf{left, right} {
-		if t.lock(l, true) != nil {
+		h, err := t.lock(l, true)
+		if err != nil {
 			return nil
 		}
 		t.scratch.encode(l)
-		l.mu.Unlock()
+		h.unlock()
 	}
 	l := t.newLeaf(span{left.lo, right.hi}, t.scratch.encoder.out, false)
 	t.top.Store(t.graft(t.graft(child{node: t.top.Load()}, right.lo, nil), l.lo, l).node)

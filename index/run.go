@@ -68,7 +68,7 @@ func (w *runWriter) endChunk(hi string) error {
 	}
 	t, c := w.t, savedLeaf(span{w.lo, hi}, len(entries), ref)
 	t.absentLeaves.Add(1)
-	if budget := t.cache.budgetBytes; budget == 0 || w.x.Stats().ResidentBytes < budget/4*3 {
+	if budget := t.cache.budgetBytes.Load(); budget == 0 || w.x.Stats().ResidentBytes < budget/4*3 {
 		b, count := w.builder.build(&t.mem, entries, c.span)
 		c.base, c.count, c.resident = b, int32(count), true
 		t.recount(c)
@@ -103,10 +103,10 @@ func (m *carrier) writeLeafFilter(p *partition) error {
 			p.unfiltered = errors.Is(err, ErrDamaged)
 			return nil
 		}
-		for c.seek(l, view(at)); c.next() && (l.hi <= p.hi || string(c.key) < p.hi); {
+		for c.seek(l.leaf, view(at)); c.next() && (l.hi <= p.hi || string(c.key) < p.hi); {
 			m.hashes = append(m.hashes, hashKey(c.key))
 		}
-		l.mu.Unlock()
+		l.unlock()
 		at, p.unfiltered = l.hi, l.lossy
 		if l.lossy {
 			return nil

@@ -12,57 +12,35 @@ const (
 
 	// These size the window of a reverse scan, and affect only its speed.
 	keysPerMark    = 9
-	maxWindowMarks = 16
+	maxWindowMarks = 32
 )
 
 // Query selects what Scan lists.
 type Query struct {
-	Prefix []byte
-	From   []byte // where to start, in the direction of the scan; nil is the edge
-
-	// With a Delimiter, the keys that agree up to its first occurrence after
-	// Prefix are one item. That is ordered, also against From, by its own key.
-	Delimiter []byte
-
-	Exclusive bool // skip From itself
-	Reverse   bool
-	Limit     int // 0 means as many as fit
-
 	// Start and End keep the scan to the keys in [Start, End). A nil End is no bound.
 	Start, End []byte
+	Reverse    bool
+	Limit      int // 0 means as many as fit
+	// CountOnly has a forward scan count keys in place of listing them. It may pass its Limit by a leaf.
+	CountOnly bool
 }
 
-// Item is a key, or with IsPrefix a group of keys.
-type Item struct {
-	Key, Loc []byte
-	IsPrefix bool
-}
-
-// Page receives the items of a scan. They are valid until its next use.
-type Page struct {
-	Items []Item
-	arena []byte
-}
-
-func (p *Page) reset() { p.Items, p.arena = p.Items[:0], p.arena[:0] }
-
-func (p *Page) add(key, loc []byte, isPrefix bool) {
-	start := len(p.arena)
-	p.arena = append(append(p.arena, key...), loc...)
-	mid, end := start+len(key), len(p.arena)
-	item := Item{Key: p.arena[start:mid:mid], IsPrefix: isPrefix}
-	if !isPrefix {
-		item.Loc = p.arena[mid:end:end]
+// After returns what is left of q once p has been read, if Scan said that more may follow.
+// The result is valid until the Scan after the next one that uses p.
+func (q Query) After(p *Page) Query {
+	if q.Reverse {
+		q.End = p.Edge
+	} else {
+		q.Start = p.Edge
 	}
-	p.Items = append(p.Items, item)
+	return q
 }
 
 // Scan fills p with the first items of q, and reports whether more may follow.
 // It sees each blob at one moment, but not all at the same one.
 //
 // If the error is a *DamageError, p holds the items before the damage and the
-// known ones within it. Resume from its End, or in reverse exclusively from
-// its Start, if more is true.
+// known ones within it, and what is left of q starts past the damage.
 func (t *Tree) Scan(q Query, p *Page) (more bool, err error) { return t.scan(nil, q, p) }
 
 // Scan is Tree.Scan on the snapshot.
@@ -73,231 +51,147 @@ type scanner struct {
 	Query
 	page *Page
 
-	lo, hi []byte // the keys that are still to be read
+	// lo and hi bound the keys that are still to be read. Their bytes may be anyone's.
+	lo, hi []byte
+	// edge holds the bound that moves, if nothing else does.
+	edge   []byte
+	start  []byte // of a reverse scan's window
 	cursor cursor
-	start  []byte // of the window
-	window Page   // keys read forwards, to be listed in reverse
 }
 
 var scannerPool = sync.Pool{New: func() any { return new(scanner) }}
 
 func (t *Tree) scan(frozen *node, q Query, p *Page) (more bool, err error) {
-	return scanWith(q, p, func(s *scanner) (full bool, err error) {
-		from := source{Tree: t, frozen: frozen}
-		for !full && err == nil && bytes.Compare(s.lo, s.hi) < 0 {
-			if q.Reverse {
-				full, err = s.stepBack(from)
-			} else {
-				full, err = s.step(from)
-			}
+	s, from := beginScan(q, p), source{Tree: t, frozen: frozen}
+	for !more && err == nil && bytes.Compare(s.lo, s.hi) < 0 {
+		if q.Reverse {
+			more, err = s.stepBack(from)
+		} else {
+			more, err = s.step(from)
 		}
-		return full, err
-	})
+	}
+	return s.end(more, err)
 }
 
-// scanWith readies a scanner for list, which fills the page.
-func scanWith(q Query, p *Page, list func(*scanner) (full bool, err error)) (more bool, err error) {
+func beginScan(q Query, p *Page) *scanner {
 	p.reset()
-	if len(q.Prefix) > maxKeyBytes {
-		return false, nil
-	}
 	s := scannerPool.Get().(*scanner)
-	s.Query, s.page = q, p
-	s.setBounds()
-	more, err = list(s)
+	s.Query, s.page, s.lo, s.hi = q, p, q.Start, clampEnd(q.End)
+	return s
+}
+
+// end sets the page's edge. full says that the scan stopped at its limit.
+func (s *scanner) end(full bool, err error) (more bool, _ error) {
+	more = full
 	if err != nil {
-		var d *DamageError
-		more = errors.As(err, &d) && s.continuesPast(d)
+		more = s.skipDamage(err)
 	}
-	s.Query, s.page = Query{}, nil
+	if more && s.Reverse {
+		s.page.setEdge(s.hi)
+	} else if more {
+		s.page.setEdge(s.lo)
+	}
+	s.Query, s.page, s.lo, s.hi = Query{}, nil, nil, nil
 	scannerPool.Put(s)
 	return more, err
 }
 
-func (s *scanner) continuesPast(d *DamageError) bool {
-	if s.Reverse {
-		return bytes.Compare(d.Start, s.lo) > 0
-	}
-	return d.End != nil && bytes.Compare(d.End, s.hi) < 0
-}
-
-// pastPrefix sets dst to the first key after all that start with prefix.
-func pastPrefix(dst, prefix []byte) []byte {
-	n := len(prefix)
-	for n > 0 && prefix[n-1] == 0xff {
-		n--
-	}
-	if n == 0 {
-		return append(dst[:0], beyond...)
-	}
-	dst = append(dst[:0], prefix[:n]...)
-	dst[n-1]++
-	return dst
-}
-
-// groupOf returns the key of the group that key, which has the prefix, is in,
-// or nil.
-func (q *Query) groupOf(key []byte) []byte {
-	if len(q.Delimiter) == 0 {
-		return nil
-	}
-	i := bytes.Index(key[len(q.Prefix):], q.Delimiter)
-	if i < 0 {
-		return nil
-	}
-	return key[:len(q.Prefix)+i+len(q.Delimiter)]
-}
-
-func (s *scanner) setBounds() {
-	s.lo, s.hi = append(s.lo[:0], s.Prefix...), pastPrefix(s.hi, s.Prefix)
-	if bytes.Compare(s.Start, s.lo) > 0 {
-		s.lo = append(s.lo[:0], s.Start...)
-	}
-	if s.End != nil && bytes.Compare(s.End, s.hi) < 0 {
-		s.hi = append(s.hi[:0], s.End...)
-	}
-	if s.From == nil {
-		return
-	}
-	var group []byte
-	if bytes.HasPrefix(s.From, s.Prefix) {
-		group = s.groupOf(s.From)
-	}
-	// The items are parted just before From or just after it. A group counts
-	// as being at its own key, so all of it goes to one side.
-	after := s.Exclusive != s.Reverse
-	s.start = append(s.start[:0], s.From...)
-	edge := s.start
+// skipDamage moves the scan past the damage that err names, if it does, and says whether any keys are left.
+func (s *scanner) skipDamage(err error) (more bool) {
+	var d *DamageError
 	switch {
-	case group != nil && (after || len(group) < len(s.From)):
-		edge = pastPrefix(edge, group)
-	case after:
-		edge = append(edge, 0)
+	case !errors.As(err, &d):
+		return false
+	case s.Reverse:
+		s.hi = d.Start
+	default:
+		s.lo = clampEnd(d.End)
 	}
-	s.start = edge
-	if s.Reverse && bytes.Compare(edge, s.hi) < 0 {
-		s.hi = append(s.hi[:0], edge...)
-	} else if !s.Reverse && bytes.Compare(edge, s.lo) > 0 {
-		s.lo = append(s.lo[:0], edge...)
-	}
+	return bytes.Compare(s.lo, s.hi) < 0
 }
 
-// full is asked only once there is another item. So a scan never stops between
-// the last item of a lossy leaf and its error, which resuming could skip.
-func (s *scanner) full() bool {
-	return s.Limit > 0 && len(s.page.Items) >= s.Limit || len(s.page.arena) >= pageBytes
+// keep returns a copy of a bound, which lasts until the next call.
+func (s *scanner) keep(bound []byte) []byte {
+	s.edge = append(s.edge[:0], bound...)
+	return s.edge
 }
 
-// step lists the first leaf of what is left.
+// room returns how many more items the page takes.
+func (s *scanner) room() int {
+	switch {
+	case len(s.page.arena) >= pageBytes:
+		return 0
+	case s.Limit == 0:
+		return pageBytes
+	}
+	return max(0, s.Limit-len(s.page.Items)-s.page.Counted)
+}
+
+// endWithin returns the scan's end if that lies within l, and otherwise nil.
+func endWithin(l *leaf, end []byte) []byte {
+	if string(end) < l.hi {
+		return end
+	}
+	return nil
+}
+
+// step lists the first leaf of what is left. It says that the page is full only once there is another
+// item. So a scan never stops between the last item of a lossy leaf and its error, which resuming could skip.
 func (s *scanner) step(from source) (full bool, err error) {
 	l, err := from.lock(s.lo, holding)
 	if err != nil {
 		return false, err
 	}
-	defer l.mu.Unlock()
-	c, endsHere := &s.cursor, string(s.hi) < l.hi
-	for c.seek(l, s.lo); c.next() && (!endsHere || bytes.Compare(c.key, s.hi) < 0); {
-		if s.full() {
+	defer l.unlock()
+	c, end := &s.cursor, endWithin(l.leaf, s.hi)
+	switch {
+	case !s.CountOnly:
+		c.seek(l.leaf, s.lo)
+		if s.page.take(c, end, s.room()) {
+			s.lo = s.keep(c.key)
 			return true, nil
 		}
-		group := s.groupOf(c.key)
-		if group == nil {
-			s.page.add(c.key, c.loc, false)
-			continue
+	case s.room() == 0:
+		return true, nil
+	case end == nil && string(s.lo) == l.lo:
+		s.page.Counted += int(l.count)
+	default:
+		for c.seek(l.leaf, s.lo); c.next() && (end == nil || bytes.Compare(c.key, end) < 0); {
+			s.page.Counted++
 		}
-		s.page.add(group, nil, true)
-		if s.lo = pastPrefix(s.lo, group); string(s.lo) >= l.hi {
-			break
-		}
-		c.seek(l, s.lo)
 	}
 	if l.lossy {
 		return false, l.recordedLoss()
 	}
-	if string(s.lo) < l.hi {
-		s.lo = append(s.lo[:0], l.hi...)
-	}
+	s.lo = view(l.hi)
 	return false, nil
-}
-
-// behind reports whether a reverse scan has resumed past the damage that
-// starts at fence, and is only back there to look for the group of From.
-func (s *scanner) behind(fence []byte) bool {
-	return s.Exclusive && s.From != nil && bytes.Compare(fence, s.From) >= 0
 }
 
 // stepBack lists the last leaf of what is left.
 func (s *scanner) stepBack(from source) (full bool, err error) {
 	l, err := from.lock(s.hi, before)
 	if err != nil {
-		if d := (*DamageError)(nil); errors.As(err, &d) && s.behind(d.Start) {
-			s.hi = append(s.hi[:0], d.Start...)
-			return false, nil
-		}
 		return false, err
 	}
-	defer l.mu.Unlock()
-	var loss *DamageError
-	if l.lossy && !s.behind(view(l.lo)) {
-		loss = l.recordedLoss()
-	}
+	defer l.unlock()
 	for string(s.hi) > l.lo && bytes.Compare(s.hi, s.lo) > 0 {
-		s.fillWindow(l)
-		if full, err := s.listReversed(s.window.Items, loss); full || err != nil {
-			return full, err
+		room, listed := s.room(), len(s.page.Items)
+		s.start = l.base.markBefore(s.start, s.hi, min(room/keysPerMark, maxWindowMarks), l.span)
+		if bytes.Compare(s.start, s.lo) < 0 {
+			s.start = append(s.start[:0], s.lo...)
 		}
-		if bytes.Compare(s.start, s.hi) < 0 {
-			s.hi = append(s.hi[:0], s.start...)
-		}
-	}
-	if loss != nil {
-		return false, loss
-	}
-	return false, nil
-}
-
-// listReversed lists keys from the last to the first. They lie within damage, unless that is nil.
-func (s *scanner) listReversed(items []Item, damage *DamageError) (full bool, err error) {
-	for _, item := range slices.Backward(items) {
-		if bytes.Compare(item.Key, s.hi) >= 0 {
-			continue
-		}
-		group := s.groupOf(item.Key)
-		switch {
-		case damage != nil && group != nil && bytes.Compare(group, damage.Start) < 0:
-			return false, damage // the group sorts after the damage
-		case s.full():
+		s.start = s.page.takeLast(&s.cursor, l.leaf, s.start, s.hi)
+		slices.Reverse(s.page.Items[listed:])
+		if len(s.page.Items)-listed > room {
+			if s.page.Items = s.page.Items[:listed+room]; room > 0 {
+				s.hi = s.page.Items[listed+room-1].Key
+			}
 			return true, nil
-		case group == nil:
-			s.page.add(item.Key, item.Loc, false)
-		default:
-			s.page.add(group, nil, true)
-			s.hi = append(s.hi[:0], group...)
 		}
+		s.hi = s.keep(s.start)
+	}
+	if l.lossy {
+		return false, l.recordedLoss()
 	}
 	return false, nil
-}
-
-// fillWindow reads some of l's last keys before s.hi: all from s.start on.
-func (s *scanner) fillWindow(l *leaf) {
-	back := 0 // with a delimiter, most of a longer window might be skipped
-	if len(s.Delimiter) == 0 {
-		back = maxWindowMarks
-		if s.Limit > 0 {
-			back = min(back, (s.Limit-len(s.page.Items))/keysPerMark)
-		}
-	}
-	s.start = l.base.markBefore(s.start, s.hi, back, l.span)
-	if bytes.Compare(s.start, s.lo) < 0 {
-		s.start = append(s.start[:0], s.lo...)
-	}
-	s.window.reset()
-	c := &s.cursor
-	for c.seek(l, s.start); c.next() && bytes.Compare(c.key, s.hi) < 0; {
-		if len(s.window.arena) >= pageBytes {
-			s.window.reset()
-			s.start = append(s.start[:0], c.key...)
-		}
-		s.window.add(c.key, c.loc, false)
-	}
 }

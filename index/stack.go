@@ -3,6 +3,8 @@ package index
 import (
 	"slices"
 	"sync/atomic"
+
+	"github.com/untorn-kv/untorn/internal/stripe"
 )
 
 // A stack is the tiers above the tree, as they are between two changes of their
@@ -17,7 +19,7 @@ type stack struct {
 	loan     *loan // set while a checkpoint is the tree's writer
 	shelf    *shelf
 
-	users atomic.Int64
+	users stripe.Refs
 }
 
 // A buffer holds changes in memory. An empty location marks a deleted key.
@@ -127,21 +129,30 @@ func (s *stack) clone() *stack {
 	return &stack{fresh: s.fresh, erased: s.erased, erasedIn: s.erasedIn, loan: s.loan, shelf: s.shelf}
 }
 
+// pinned is one user's hold on a stack.
+type pinned struct {
+	*stack
+	ref stripe.Ref
+}
+
 // pin returns the present stack, whose memory stays until unpin.
-func (x *Tiered) pin() *stack {
+func (x *Tiered) pin() pinned {
 	for {
 		s := x.now.Load()
-		if n := s.users.Load(); n > 0 && s.users.CompareAndSwap(n, n+1) {
-			return s
+		if ref, ok := s.users.Acquire(); ok {
+			return pinned{s, ref}
 		}
 	}
 }
 
-// unpin frees what only s had, if the caller was its last user.
-func (x *Tiered) unpin(s *stack) {
-	if s.users.Add(-1) > 0 {
-		return
+func (x *Tiered) unpin(s pinned) {
+	if s.users.Release(s.ref) {
+		x.free(s.stack)
 	}
+}
+
+// free frees what only s had, once its last user has gone.
+func (x *Tiered) free(s *stack) {
 	x.owners.Lock()
 	defer x.owners.Unlock()
 	if x.closed {
@@ -164,9 +175,8 @@ func (x *Tiered) unpin(s *stack) {
 // publish makes s the present stack. It is the writer's.
 func (x *Tiered) publish(s *stack) {
 	x.own(s)
-	s.users.Store(1)
-	if old := x.now.Swap(s); old != nil {
-		x.unpin(old)
+	if old := x.now.Swap(s); old != nil && old.users.Disown() {
+		x.free(old)
 	}
 }
 

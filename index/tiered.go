@@ -98,13 +98,23 @@ func OpenTiered(l Loader, root []byte, opts TieredOptions) (*Tiered, error) {
 	return x, nil
 }
 
+// SetBudget changes [TieredOptions.BudgetBytes] from one limit to another, and evicts what is then too much.
+func (x *Tiered) SetBudget(n int64) {
+	x.base.cache.budgetBytes.Store(n)
+	x.base.trim()
+}
+
 // SetRewriteBytes changes [TieredOptions.RewriteBytes].
 func (x *Tiered) SetRewriteBytes(n int64) {
-	n = cmp.Or(n, defaultRewriteBytes)
-	if budget := x.base.cache.budgetBytes; budget > 0 {
-		n = min(n, budget/rewriteShare)
+	x.rewriteBytes.Store(cmp.Or(n, defaultRewriteBytes))
+}
+
+// mayRewrite returns how much of the saved tree writes may change between two checkpoints.
+func (x *Tiered) mayRewrite() int64 {
+	if budget := x.base.cache.budgetBytes.Load(); budget > 0 {
+		return min(x.rewriteBytes.Load(), budget/rewriteShare)
 	}
-	x.rewriteBytes.Store(n)
+	return x.rewriteBytes.Load()
 }
 
 // Close frees the memory of the index and its snapshots. No call but their Release,
@@ -139,7 +149,7 @@ func (x *Tiered) tierBytes() int64 {
 // bufferBytes is the memory at which a buffer is due to be saved.
 func (x *Tiered) bufferBytes() int64 {
 	limit := max(usualBufferBytes, x.base.bytes.Load()/buffersInATree)
-	if budget := x.base.cache.budgetBytes; budget > 0 {
+	if budget := x.base.cache.budgetBytes.Load(); budget > 0 {
 		return max(tinyBufferBytes, min(limit, budget/bufferShare))
 	}
 	return limit
@@ -149,7 +159,7 @@ func (x *Tiered) bufferBytes() int64 {
 // all else that is never evicted once it has been loaded. A filter saves far more
 // reads than as many bytes of leaves, so it may take half of their part too.
 func (x *Tiered) hasRoomFor(f *filter) bool {
-	budget := x.base.cache.budgetBytes
+	budget := x.base.cache.budgetBytes.Load()
 	kept := x.base.leaves.Load()*leafHeapBytes + x.now.Load().shelf.chunks*chunkHeapBytes + x.filters.usedBytes.Load()
 	return budget == 0 || kept+2*x.bufferBytes()+int64(f.size) <= budget-budget/(2*leafShare)
 }
@@ -159,7 +169,7 @@ func (x *Tiered) hasRoomFor(f *filter) bool {
 func (x *Tiered) Dirty() (percent int64) {
 	s := x.now.Load()
 	percent = s.fresh.memory() * DirtyDue / x.bufferBytes()
-	if budget := x.base.cache.budgetBytes; budget > 0 && s.loan == nil {
+	if budget := x.base.cache.budgetBytes.Load(); budget > 0 && s.loan == nil {
 		room := max(budget-x.tierBytes()-x.base.heapBytes(), budget/4, tinyBufferBytes)
 		percent = max(percent, x.base.dirtyBytes.Load()*100/room)
 	}

@@ -77,7 +77,7 @@ func FuzzTiers(f *testing.F) {
 		again, err := OpenTiered(d, saved, TieredOptions{})
 		must(t, err)
 		defer again.Close()
-		if keys, _ := salvage(t, again, Query{Prefix: key}); !slices.Contains(keys, string(key)) {
+		if keys, _ := salvage(t, again, prefixed(key)); !slices.Contains(keys, string(key)) {
 			t.Fatalf("a saved key is missing from %q", keys)
 		}
 	})

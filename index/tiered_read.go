@@ -16,27 +16,28 @@ type source struct {
 	ownGroup uint64 // the writer's, which it must not wait for
 }
 
-func (s source) lock(key []byte, at side) (*leaf, error) {
+func (s source) lock(key []byte, at side) (held, error) {
 	if s.frozen == nil {
 		return s.lockLive(key, at, s.ownGroup)
 	}
 	l, _, err := s.find(s.frozen, key, at)
 	if err != nil {
-		return nil, err
+		return held{}, err
 	}
-	return l, s.Tree.lock(l, false)
+	return s.Tree.lock(l, false)
 }
 
 // lockNow is lock for a buffer, which has nothing to load. It does not wait for a
 // group that has changed the leaf, but returns its number.
-func (s source) lockNow(key []byte, at side) (l *leaf, openGroup uint64) {
+func (s source) lockNow(key []byte, at side) (l held, openGroup uint64) {
 	for {
 		top := s.frozen
 		if top == nil {
 			top = s.top.Load()
 		}
-		l, _, _ = s.find(top, key, at)
-		if _, err := l.lockIfResident(s.frozen == nil); err != nil {
+		found, _, _ := s.find(top, key, at)
+		l, _, err := found.lockIfResident(s.frozen == nil)
+		if err != nil {
 			continue
 		}
 		if s.frozen == nil && l.group != s.ownGroup && s.group.isOpen(l.group) {
@@ -125,8 +126,8 @@ func (l *layers) getOlder(key, buf []byte, p *partition, hash uint64) (loc []byt
 			if !passed.has(i) || !l.x.runFilter(p.runs[i]).mayHold(hash) {
 				continue
 			}
-			chunk := p.runs[i].chunk(key, holding)
-			if err := l.x.base.lock(chunk, false); err != nil {
+			chunk, err := l.x.base.lock(p.runs[i].chunk(key, holding), false)
+			if err != nil {
 				return buf[:0], false, err
 			}
 			if loc, changed, _ := chunk.read(key, buf); changed {
@@ -147,19 +148,20 @@ func (l *layers) getOlder(key, buf []byte, p *partition, hash uint64) (loc []byt
 // Get is [Tree.Get].
 func (x *Tiered) Get(key, buf []byte) (loc []byte, found bool, err error) {
 	for {
-		if a := x.stepAside(); a != nil {
+		if a, ref := x.stepAside(); a != nil {
 			loc, found, err = a.get(key, buf)
-			a.leave()
+			a.leave(ref)
 			return loc, found, err
 		}
 		s := x.now.Load()
 		if s.plain() {
 			loc, found, err = x.base.Get(key, buf)
 		} else {
-			s = x.pin()
-			l := x.layersOf(s)
+			pinned := x.pin()
+			l := x.layersOf(pinned.stack)
 			loc, found, err = l.get(key, buf)
-			x.unpin(s)
+			x.unpin(pinned)
+			s = pinned.stack
 		}
 		if x.now.Load() == s {
 			return loc, found, err
@@ -180,14 +182,14 @@ func (x *Tiered) AtHand(key []byte) bool {
 	}
 	s := x.pin()
 	defer x.unpin(s)
-	return x.atHand(s, key)
+	return x.atHand(s.stack, key)
 }
 
 // Prefetch loads what lookups of these keys will read, many blobs at once. Damage is not an error.
 func (x *Tiered) Prefetch(keys [][]byte) error {
 	s := x.pin()
 	defer x.unpin(s)
-	l := x.layersOf(s)
+	l := x.layersOf(s.stack)
 	return inParallel(len(keys), func(i int) error {
 		if s.plain() {
 			return x.base.Prefetch(keys[i])
@@ -219,9 +221,9 @@ func (x *Tiered) atHand(s *stack, key []byte) bool {
 
 // isResident counts as a read, so that the leaf stays for the one that follows.
 func (l *leaf) isResident() bool {
-	resident, _ := l.lockIfResident(false)
+	h, resident, _ := l.lockIfResident(false)
 	if resident {
-		l.mu.Unlock()
+		h.unlock()
 	}
 	return resident
 }
@@ -261,7 +263,7 @@ func (x *Tiered) PrefetchRange(start, end []byte) error {
 	}
 	s := x.pin()
 	defer x.unpin(s)
-	l, keys := x.layersOf(s), 0
+	l, keys := x.layersOf(s.stack), 0
 	return l.each(start, clampEnd(end), func(w *window) (more bool) {
 		for _, item := range w.items {
 			keys += min(1, len(item.Loc))
@@ -274,13 +276,15 @@ func (x *Tiered) PrefetchRange(start, end []byte) error {
 // load any blob that was saved or dropped while it was live.
 type TieredSnapshot struct {
 	layers
+	pinned   pinned
 	own      []*Snapshot
 	released atomic.Bool
 }
 
 // Snapshot freezes the index.
 func (x *Tiered) Snapshot() *TieredSnapshot {
-	s := &TieredSnapshot{layers: x.layersOf(x.pin())}
+	pinned := x.pin()
+	s := &TieredSnapshot{layers: x.layersOf(pinned.stack), pinned: pinned}
 	freeze := func(t *Tree) *node {
 		s.own = append(s.own, t.Snapshot())
 		return s.own[len(s.own)-1].top
@@ -309,5 +313,5 @@ func (s *TieredSnapshot) Release() {
 	for _, own := range s.own {
 		own.Release()
 	}
-	s.x.unpin(s.stack)
+	s.x.unpin(s.pinned)
 }

@@ -16,14 +16,15 @@ const (
 
 // Scan is [Tree.Scan].
 func (x *Tiered) Scan(q Query, p *Page) (more bool, err error) {
-	if a := x.stepAside(); a != nil {
-		defer a.leave()
+	if a, ref := x.stepAside(); a != nil {
+		defer a.leave(ref)
 		return a.Scan(q, p)
 	}
 	for {
 		s := x.now.Load()
 		if !s.plain() {
-			return scanWith(q, p, func(s *scanner) (bool, error) { return s.listTiers(x, nil) })
+			scanner := beginScan(q, p)
+			return scanner.end(scanner.listTiers(x, nil))
 		}
 		more, err = x.base.Scan(q, p)
 		if x.now.Load() == s {
@@ -37,7 +38,8 @@ func (s *TieredSnapshot) Scan(q Query, p *Page) (more bool, err error) {
 	if s.plain() {
 		return s.x.base.scan(s.inBase.frozen, q, p)
 	}
-	return scanWith(q, p, func(scanner *scanner) (bool, error) { return scanner.listTiers(s.x, &s.layers) })
+	scanner := beginScan(q, p)
+	return scanner.end(scanner.listTiers(s.x, &s.layers))
 }
 
 // nextWindow fills w from a snapshot's layers, or with nil from the live ones.
@@ -47,9 +49,10 @@ func (s *scanner) nextWindow(w *window, x *Tiered, frozen *layers) error {
 		if frozen != nil {
 			return frozen.fill(w)
 		}
-		l := x.layersOf(x.pin())
+		pinned := x.pin()
+		l := x.layersOf(pinned.stack)
 		err := l.fill(w)
-		x.unpin(l.stack)
+		x.unpin(pinned)
 		if x.now.Load() == l.stack {
 			return err
 		}
@@ -64,11 +67,11 @@ func (s *scanner) listTiers(x *Tiered, frozen *layers) (full bool, err error) {
 	w.reverse = s.Reverse
 	var damage *DamageError
 	for deleted := 0; bytes.Compare(s.lo, s.hi) < 0 && !s.passed(damage); {
-		w.limit = s.windowEntries(deleted)
+		w.limit = min(max(s.room()+1, deleted, minWindowEntries), maxWindowEntries)
 		if err := s.nextWindow(w, x, frozen); err != nil {
 			return false, err
 		}
-		if w.damage != nil && (!s.Reverse || !s.behind(w.lo)) {
+		if w.damage != nil {
 			damage = damage.join(w.damage)
 		} else if damage != nil {
 			return false, s.clip(damage)
@@ -76,32 +79,17 @@ func (s *scanner) listTiers(x *Tiered, frozen *layers) (full bool, err error) {
 		n := len(w.items)
 		w.items = slices.DeleteFunc(w.items, func(item Item) bool { return len(item.Loc) == 0 })
 		deleted += n - len(w.items)
-		if frozen == nil && deleted > urgingDeletions+len(s.page.Items) {
+		if frozen == nil && deleted > urgingDeletions+len(s.page.Items)+s.page.Counted {
 			x.urge(w.lo)
 		}
-		if s.Reverse {
-			full, err = s.listBack(w, damage)
-		} else {
-			full = s.list(w)
-		}
-		if full || err != nil {
-			return full, err
+		if s.list(w) {
+			return true, nil
 		}
 	}
 	if damage != nil {
 		return false, damage
 	}
 	return false, nil
-}
-
-func (s *scanner) windowEntries(deleted int) int {
-	entries := maxWindowEntries
-	if len(s.Delimiter) > 0 {
-		entries = 0 // Most of a longer window might be skipped.
-	} else if s.Limit > 0 {
-		entries = s.Limit - len(s.page.Items) + 1
-	}
-	return min(max(entries, deleted, minWindowEntries), maxWindowEntries)
 }
 
 // passed says that the scan has left some damage behind.
@@ -123,36 +111,34 @@ func (s *scanner) clip(d *DamageError) *DamageError {
 	return d.over(span{string(d.Start), string(s.lo)})
 }
 
+// list adds a window's items to the page, and moves the scan past those that fit. Like step, it says
+// that the page is full only once there is another item.
 func (s *scanner) list(w *window) (full bool) {
-	grouped := false
-	for _, item := range w.items {
-		if grouped && bytes.Compare(item.Key, s.lo) < 0 {
-			continue
-		}
-		if s.full() {
-			return true
-		}
-		group := s.groupOf(item.Key)
-		grouped = group != nil
-		if grouped {
-			s.page.add(group, nil, true)
-			s.lo = pastPrefix(s.lo, group)
-		} else {
-			s.page.add(item.Key, item.Loc, false)
-		}
+	if s.CountOnly && s.room() > 0 {
+		s.page.Counted += len(w.items)
+		w.items = nil
 	}
-	if bytes.Compare(w.hi, s.lo) > 0 {
-		s.lo = append(s.lo[:0], w.hi...)
+	if s.Reverse {
+		slices.Reverse(w.items)
+	}
+	for i, item := range w.items {
+		switch {
+		case s.room() > 0:
+			s.page.add(item.Key, item.Loc)
+			continue
+		case !s.Reverse:
+			s.lo = s.keep(item.Key)
+		case i > 0:
+			s.hi = s.keep(w.items[i-1].Key)
+		}
+		return true
+	}
+	if s.Reverse {
+		s.hi = s.keep(w.lo)
+	} else {
+		s.lo = s.keep(w.hi)
 	}
 	return false
-}
-
-func (s *scanner) listBack(w *window, damage *DamageError) (full bool, err error) {
-	full, err = s.listReversed(w.items, damage)
-	if !full && err == nil && bytes.Compare(w.lo, s.hi) < 0 {
-		s.hi = append(s.hi[:0], w.lo...)
-	}
-	return full, err
 }
 
 // urge asks the next checkpoint to push the deletes around key down into the tree.

@@ -182,7 +182,9 @@ func (r *tieredRace) read(rng *rand.Rand) {
 		loc, _, err := r.x.Get(key, nil)
 		if rng.IntN(10) == 0 {
 			loc = nil
-			if _, err = r.x.Scan(Query{Prefix: key, Reverse: rng.IntN(2) == 0}, &p); len(p.Items) == 1 {
+			q := prefixed(key)
+			q.Reverse = rng.IntN(2) == 0
+			if _, err = r.x.Scan(q, &p); len(p.Items) == 1 {
 				loc = p.Items[0].Loc
 			}
 		}

@@ -3,7 +3,8 @@ package index
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
+
+	"github.com/untorn-kv/untorn/internal/stripe"
 )
 
 // Begin is [Tree.Begin].
@@ -16,7 +17,6 @@ func (x *Tiered) Begin() {
 // end, but see the index as it is now. That costs a snapshot.
 func (x *Tiered) BeginLong() {
 	a := &aside{TieredSnapshot: x.Snapshot()}
-	a.users.Store(1)
 	x.aside.Store(a)
 	x.Begin()
 }
@@ -24,21 +24,21 @@ func (x *Tiered) BeginLong() {
 // An aside is a snapshot that lasts until its group has ended and its readers are done.
 type aside struct {
 	*TieredSnapshot
-	users atomic.Int64
+	users stripe.Refs
 }
 
 // stepAside returns the snapshot of the long group that is open, if there is one. The caller leaves it.
-func (x *Tiered) stepAside() *aside {
+func (x *Tiered) stepAside() (*aside, stripe.Ref) {
 	for a := x.aside.Load(); a != nil; a = x.aside.Load() {
-		if n := a.users.Load(); n > 0 && a.users.CompareAndSwap(n, n+1) {
-			return a
+		if ref, ok := a.users.Acquire(); ok {
+			return a, ref
 		}
 	}
-	return nil
+	return nil, stripe.Ref{}
 }
 
-func (a *aside) leave() {
-	if a.users.Add(-1) == 0 {
+func (a *aside) leave(ref stripe.Ref) {
+	if a.users.Release(ref) {
 		a.Release()
 	}
 }
@@ -48,7 +48,11 @@ func (x *Tiered) End() {
 	// No new reader may see the old state once another can see the new.
 	if a := x.aside.Load(); a != nil {
 		x.aside.Store(nil)
-		defer a.leave()
+		defer func() {
+			if a.users.Disown() {
+				a.Release()
+			}
+		}()
 	}
 	x.grouped = false
 	x.eachOwnTree((*Tree).End)
@@ -86,7 +90,7 @@ func (x *Tiered) writesThrough(s *stack, key []byte) bool {
 		return false
 	}
 	t := x.base
-	if t.rewriteBytes <= x.rewriteBytes.Load() {
+	if t.rewriteBytes <= x.mayRewrite() {
 		return true
 	}
 	l, _, err := t.find(t.top.Load(), key, holding)
@@ -239,7 +243,7 @@ func (x *Tiered) DeleteRange(start, end []byte, removed func(key, loc []byte)) (
 	switch {
 	case keys > maxPointDeletions:
 		return x.erase(start, end), nil
-	case x.Flat() && (damaged || keys > fewKeys && x.base.rewriteBytes <= x.rewriteBytes.Load()):
+	case x.Flat() && (damaged || keys > fewKeys && x.base.rewriteBytes <= x.mayRewrite()):
 		return nil, x.base.DeleteRange(start, end, removed)
 	case damaged:
 		return x.erase(start, end), nil
@@ -265,7 +269,7 @@ func (x *Tiered) findDoomed(start, end []byte) (damaged bool, err error) {
 	err = l.each(start, end, func(w *window) (more bool) {
 		for _, item := range w.items {
 			if len(item.Loc) > 0 {
-				x.doomed.add(item.Key, item.Loc, false)
+				x.doomed.add(item.Key, item.Loc)
 			}
 		}
 		if d := w.damage; d != nil {

@@ -60,7 +60,7 @@ func Open(l Loader, root []byte, budgetBytes int64) (*Tree, error) {
 // open also returns the directory of the tiers above the tree, if it has any.
 func open(l Loader, root []byte, budgetBytes int64) (t *Tree, directory twins, err error) {
 	t = &Tree{loader: l, generation: 1, splitBytes: splitBytes}
-	t.cache.budgetBytes = budgetBytes
+	t.cache.budgetBytes.Store(budgetBytes)
 	t.group.ended.L = &t.group.mu
 	t.flights.slots, t.flights.active = make(chan struct{}, maxLoads), map[any]*flight{}
 

@@ -41,17 +41,6 @@ func TestOpenAndSaveTouchOnePath(t *testing.T) {
 	}
 }
 
-func TestDelimiterSkipsSubtrees(t *testing.T) {
-	f := newFixture(t)
-	for _, reverse := range []bool{false, true} {
-		tree := f.open(f.root, 0)
-		checkScan(t, tree.Scan, f.model, Query{Delimiter: []byte("/"), Reverse: reverse}, 1)
-		if loads := tree.Stats().Loads; loads > 9 {
-			t.Errorf("two groups took %d loads, of %d blobs", loads, len(f.blobs))
-		}
-	}
-}
-
 func TestBlobsAreCompactAndMerge(t *testing.T) {
 	for _, shape := range keyShapes {
 		t.Run(shape.name, func(t *testing.T) {
@@ -103,7 +92,8 @@ func TestEveryNodeSize(t *testing.T) {
 			model = append(model, &pair{key: key, loc: loc})
 			put(t, tree, []byte(key), []byte(loc))
 		}
-		checkScan(t, tree.Scan, model, Query{From: []byte{byte(b / 2)}, Reverse: b%2 == 0, Limit: 3}, 1)
+		checkScan(t, tree.Scan, model, Query{Start: []byte{byte(b / 2)}, Limit: 3}, 1)
+		checkScan(t, tree.Scan, model, Query{End: []byte{byte(b / 2), 0}, Reverse: true, Limit: 3}, 1)
 	}
 	tree = d.open(d.checkpoint(tree), 0)
 	for _, size := range []int{256, 48, 16, 4} {
@@ -168,8 +158,8 @@ func TestBadCalls(t *testing.T) {
 	put(t, tree, []byte(model[0].key), []byte("last"))
 	for _, long := range [][]byte{[]byte(beyond), []byte(beyond + "\x01"), {}} {
 		for _, reverse := range []bool{false, true} {
-			checkScan(t, tree.Scan, model, Query{Prefix: long, Reverse: reverse}, 1)
-			checkScan(t, tree.Scan, model, Query{From: long, Reverse: reverse}, 1)
+			checkScan(t, tree.Scan, model, Query{Start: long, Reverse: reverse}, 1)
+			checkScan(t, tree.Scan, model, Query{End: long, Reverse: reverse}, 1)
 		}
 	}
 	d.checkpoint(tree)

@@ -1,7 +1,6 @@
 package index
 
 import (
-	"bytes"
 	"errors"
 )
 
@@ -110,7 +109,7 @@ func (w *walker) filter(f *filter) error {
 func (x *Tiered) walkEntries(v Visitor) error {
 	var q Query
 	var p Page
-	for more := true; more; {
+	for more := true; more; q = q.After(&p) {
 		var err error
 		more, err = x.Scan(q, &p)
 		for _, item := range p.Items {
@@ -119,14 +118,11 @@ func (x *Tiered) walkEntries(v Visitor) error {
 			}
 		}
 		var damage *DamageError
-		switch {
-		case errors.As(err, &damage):
-			q.From, q.Exclusive, err = damage.End, false, nil
+		if errors.As(err, &damage) {
+			err = nil
 			if v.Damage != nil {
 				err = v.Damage(damage)
 			}
-		case err == nil && more:
-			q.From, q.Exclusive = bytes.Clone(p.Items[len(p.Items)-1].Key), true
 		}
 		if err != nil {
 			return err

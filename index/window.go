@@ -2,6 +2,7 @@ package index
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"sync"
 )
@@ -54,29 +55,24 @@ func (w *window) narrow(r span) {
 }
 
 // take copies l's part of the window, which it may narrow, and unlocks l.
-func (w *window) take(l *leaf, list *Page) {
-	defer l.mu.Unlock()
+func (w *window) take(l held, list *Page) {
+	defer l.unlock()
 	w.narrow(l.span)
 	if l.lossy {
 		w.damage = w.damage.join(l.recordedLoss())
 	}
+	c := &w.cursor
 	if w.reverse {
 		w.start = l.base.markBefore(w.start, w.hi, min(w.limit/keysPerMark, maxWindowMarks), l.span)
 		if bytes.Compare(w.start, w.lo) > 0 {
 			w.lo = append(w.lo[:0], w.start...)
 		}
+		w.lo = list.takeLast(c, l.leaf, w.lo, w.hi)
+		return
 	}
-	c, endsHere := &w.cursor, string(w.hi) < l.hi
-	for c.seek(l, w.lo); c.next() && (!endsHere || bytes.Compare(c.key, w.hi) < 0); {
-		switch full := len(list.arena) >= pageBytes; {
-		case w.reverse && full:
-			list.reset()
-			w.lo = append(w.lo[:0], c.key...)
-		case !w.reverse && (full || len(list.Items) == w.limit && w.limit > 0):
-			w.hi = append(w.hi[:0], c.key...)
-			return
-		}
-		list.add(c.key, c.loc, false)
+	c.seek(l.leaf, w.lo)
+	if list.take(c, endWithin(l.leaf, w.hi), cmp.Or(w.limit, pageBytes)) {
+		w.hi = append(w.hi[:0], c.key...)
 	}
 }
 
@@ -129,19 +125,19 @@ func (l *layers) fill(w *window) error {
 func (l *layers) takeChanging(w *window, hidden bool) error {
 	key, at := w.edge()
 	for {
-		var inBase, inFresh *leaf
+		var inBase, inFresh held
 		var baseErr error
 		if l.inBase.Tree != nil && !hidden {
 			inBase, baseErr = l.inBase.lock(key, at)
 		}
-		hasBase, openGroup := inBase != nil && baseErr == nil, uint64(0)
+		hasBase, openGroup := inBase.leaf != nil, uint64(0)
 		if l.inFresh.Tree != nil {
 			inFresh, openGroup = l.inFresh.lockNow(key, at)
 		}
 		if openGroup != 0 {
-			inFresh.mu.Unlock()
+			inFresh.unlock()
 			if hasBase {
-				inBase.mu.Unlock()
+				inBase.unlock()
 			}
 			l.inFresh.group.wait(openGroup)
 			continue
@@ -149,7 +145,7 @@ func (l *layers) takeChanging(w *window, hidden bool) error {
 		if hasBase {
 			w.take(inBase, &w.lists[baseList])
 		}
-		if inFresh != nil {
+		if inFresh.leaf != nil {
 			w.take(inFresh, &w.lists[freshList])
 		}
 		if baseErr != nil {
@@ -170,8 +166,8 @@ func (l *layers) takeRuns(w *window) error {
 		w.narrow(r.chunk(key, at).span)
 	}
 	for i, r := range p.runs {
-		list, chunk := &w.lists[frozenList+1+i], r.chunk(key, at)
-		if err := l.x.base.lock(chunk, false); err == nil {
+		list := &w.lists[frozenList+1+i]
+		if chunk, err := l.x.base.lock(r.chunk(key, at), false); err == nil {
 			w.take(chunk, list)
 			w.doubt(list)
 			continue

@@ -41,14 +41,15 @@ func (t *Tree) Put(key, loc, buf []byte) (old []byte, replaced bool, err error) 
 		return old, true, nil
 	}
 	l.delta.write(&t.mem, s, key, loc, 0)
+	if !replaced {
+		l.count++
+	}
 	t.recount(l)
 	l.mu.Unlock()
 
 	growth := locationCost(loc)
 	if replaced {
 		growth -= locationCost(old)
-	} else {
-		l.count++
 	}
 	if n := len(key) - s.shared; !s.found && !s.changed {
 		growth += uvarintBytes(s.shared) + uvarintBytes(n) + n - 1
@@ -82,18 +83,18 @@ func (t *Tree) crowded(l *leaf) bool {
 // key has changed.
 func (t *Tree) Delete(key, buf []byte) (old []byte, found bool, err error) {
 	old = buf[:0]
-	l, err := t.lockForWriter(key)
+	h, err := t.lockForWriter(key)
 	if err != nil {
 		return old, false, err
 	}
-	s := l.seek(key)
-	stored, found := l.location(s)
+	s := h.seek(key)
+	stored, found := h.location(s)
 	if !found {
-		l.mu.Unlock()
+		h.unlock()
 		return old, false, nil
 	}
 	old = append(old, stored...)
-	l = t.own(l)
+	l := t.own(h)
 	crowded := t.crowded(l)
 	if crowded {
 		t.rebuild(l, t.scratch.flatten(l))
@@ -103,9 +104,9 @@ func (t *Tree) Delete(key, buf []byte) (old []byte, found bool, err error) {
 	l.mu.Lock()
 	l.group = t.group.open.Load()
 	l.delta.write(&t.mem, s, key, nil, flagDeleted)
+	l.count--
 	t.recount(l)
 	l.mu.Unlock()
-	l.count--
 	t.resize(l, int(l.size)-locationCost(old))
 
 	// A leaf that is emptying is rebuilt ever more often, to find out when it
@@ -137,19 +138,19 @@ func (t *Tree) DeleteRange(start, end []byte, removed func(key, loc []byte)) err
 		}
 		from := at
 		at = view(l.hi)
-		s.cursor.seek(l, from)
+		s.cursor.seek(l.leaf, from)
 		if !l.lossy && (!s.cursor.next() || string(s.cursor.key) >= string(end)) {
-			l.mu.Unlock()
+			l.unlock()
 			continue
 		}
-		kept, gone := t.scratch.partition(l, start, end, &s.encoder)
-		l.mu.Unlock()
+		kept, gone := t.scratch.partition(l.leaf, start, end, &s.encoder)
+		l.unlock()
 		stillLossy := l.lossy && !l.within(start, end)
 		if len(gone) == 0 && stillLossy == l.lossy {
 			continue
 		}
 		rest := t.newLeaf(l.span, kept, stillLossy)
-		t.replace(l, rest)
+		t.replace(l.leaf, rest)
 		for k, off := &s.builder.key, 0; removed != nil && off < len(gone); {
 			e := entryAt(gone, off)
 			k.follow(gone, e)
@@ -195,17 +196,16 @@ func (t *Tree) writable(key []byte) (*leaf, error) {
 }
 
 // lockForWriter locks key's leaf, and gives up on any damaged blob in the way.
-func (t *Tree) lockForWriter(key []byte) (*leaf, error) {
+func (t *Tree) lockForWriter(key []byte) (held, error) {
 	for {
+		var h held
 		l, page, err := t.find(t.top.Load(), key, holding)
 		if err == nil {
-			err = t.lock(l, true)
+			h, err = t.lock(l, true)
 		}
 		switch {
-		case err == nil:
-			return l, nil
-		case !errors.Is(err, ErrDamaged):
-			return nil, err
+		case err == nil || !errors.Is(err, ErrDamaged):
+			return h, err
 		case page != nil:
 			t.abandonPage(page, err)
 		default:
@@ -216,10 +216,10 @@ func (t *Tree) lockForWriter(key []byte) (*leaf, error) {
 }
 
 // own unlocks l and returns it, or a copy of it if snapshots may hold it.
-func (t *Tree) own(l *leaf) *leaf {
+func (t *Tree) own(l held) *leaf {
 	if l.born == t.generation {
-		l.mu.Unlock()
-		return l
+		l.unlock()
+		return l.leaf
 	}
 	c := &leaf{
 		span: l.span, base: l.base, size: l.size, count: l.count, lossy: l.lossy,
@@ -229,8 +229,8 @@ func (t *Tree) own(l *leaf) *leaf {
 	if l.delta.slots > 0 {
 		c.delta = l.delta.copyWithRoom(&t.mem, 64)
 	}
-	l.mu.Unlock()
+	l.unlock()
 	t.recount(c)
-	t.replace(l, c)
+	t.replace(l.leaf, c)
 	return c
 }

@@ -86,6 +86,10 @@ func (s scrape) space(stats untorn.Stats) {
 	space(stats.Space.Free, "free")
 	s.gauge("journal_used_bytes", "Journal that a crash would replay.")(stats.JournalUsedBytes)
 	s.gauge("index_memory_bytes", "The part of the index that is in memory.")(stats.IndexMemoryBytes)
+	s.gauge("memory_budget_bytes", "The engine's part of the memory that the kernel cannot take back, or 0 for no limit.")(stats.MemoryBudget)
+	s.gauge("cache_table_bytes", "The table of the value cache, which comes out of the memory budget.")(stats.CacheTableBytes)
+	s.gauge("cache_bytes", "The size of the value cache.")(stats.CacheBytes)
+	s.gauge("cache_reclaimable_bytes", "The part of the value cache that the kernel may take back. It counts as resident until then.")(stats.ReclaimableBytes)
 }
 
 func (s scrape) snapshots(stats untorn.Stats) {
@@ -117,8 +121,8 @@ func (s scrape) activity(stats untorn.Stats) {
 	s.counter("moved_bytes_total", "Bytes moved out of sparse blocks.")(stats.MovedBytes)
 	s.counter("rereads_total", "Second reads after a bad hash.")(stats.Rereads)
 	s.counter("damaged_total", "Second reads that were bad too.")(stats.Damaged)
-	s.counter("cache_hits_total", "Gets served from the value cache.")(stats.CacheHits)
-	s.counter("cache_misses_total", "Gets that missed the value cache.")(stats.CacheMisses)
+	s.counter("cache_hits_total", "Values that were read from the cache, by gets and scans.")(stats.CacheHits)
+	s.counter("cache_misses_total", "Values that gets and scans did not find in the cache.")(stats.CacheMisses)
 }
 
 func (s scrape) distributions(stats untorn.Stats) {

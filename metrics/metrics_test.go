@@ -66,6 +66,7 @@ func TestEachFigureHasItsName(t *testing.T) {
 		Commits: 21, Checkpoints: 22, Flushes: 23, BytesWritten: 24, BytesRead: 25, Moves: 26, MovedBytes: 27,
 		MaxSize: 41, DiscardedBytes: 42,
 		Rereads: 28, Damaged: 29, CacheHits: 30, CacheMisses: 31,
+		MemoryBudget: 43, CacheTableBytes: 44, CacheBytes: 45, ReclaimableBytes: 46,
 		CommitLatency: untorn.Histogram{Sum: 1.5e9, Buckets: [40]uint64{0: 1, 13: 2, 14: 4, 39: 8}},
 		GetLatency:    untorn.Histogram{Sum: 2e9}, CheckpointLatency: untorn.Histogram{Sum: 3e9},
 		CommitOps: untorn.Histogram{Buckets: [40]uint64{3: 5}}, CommitBytes: untorn.Histogram{Sum: 32},
@@ -93,6 +94,10 @@ func TestEachFigureHasItsName(t *testing.T) {
 		untorn_value_bytes 4
 		untorn_journal_used_bytes 5
 		untorn_index_memory_bytes 6
+		untorn_memory_budget_bytes 43
+		untorn_cache_table_bytes 44
+		untorn_cache_bytes 45
+		untorn_cache_reclaimable_bytes 46
 		untorn_volume_bytes 7
 		untorn_space_bytes{use="journal"} 8
 		untorn_space_bytes{use="live"} 9

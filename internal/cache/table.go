@@ -1,70 +1,87 @@
 package cache
 
-import "sync/atomic"
-
-// A slot says where an entry is. Zero is an empty one.
-//
-//	bits  0 to 1   how often the entry has been read lately
-//	bit   2        set for the main ring
-//	bits  3 to 13  a tag from its key, never zero
-//	bits 14 to 63  its position, in units of alignBytes
-type slot uint64
-
-const (
-	maxReads slot = 3
-	inMain   slot = 1 << 2
-	tagMask  slot = 0x7FF << 3
-	atShift       = 14
+import (
+	"math/bits"
+	"sync/atomic"
+	"unsafe"
 )
 
-func tagOf(mixed uint64) slot { return max(slot(mixed>>50)&tagMask, 1<<3) }
-
-func (s slot) reads() slot { return s & maxReads }
-
-func (s slot) at() int64 { return int64(s>>atShift) * alignBytes }
-
-// movedTo returns s for a new position in the main ring, with one read used up.
-func (s slot) movedTo(at int64) slot {
-	return slot(at/alignBytes)<<atShift | s&tagMask | inMain | (max(s.reads(), 1) - 1)
-}
-
-// A table finds a shard's entries, by linear probing. It is at most half full.
+// A table maps keys to positions in the log, by linear probing. It has one writer at a time, and its
+// readers take no lock. Beside the writer, a reader may miss a key or get another key's position.
 type table struct {
-	slots []atomic.Uint64
-	// turnedOut remembers some of the keys that lately left the trial ring unread.
-	turnedOut []uint32
+	slots []slot
+	shift int
+	// used counts the slots that have a key, also those whose entry has left the log.
+	used   int
+	memory []byte
 }
 
-func newTable(slots int) *table {
-	return &table{slots: make([]atomic.Uint64, slots), turnedOut: make([]uint32, slots/2)}
+// A slot is empty while its key is zero.
+type slot struct{ key, position atomic.Uint64 }
+
+const slotBytes = int64(unsafe.Sizeof(slot{}))
+
+// newTable takes zeros for a number of slots that is a power of two.
+func newTable(memory []byte) *table {
+	slots := unsafe.Slice((*slot)(unsafe.Pointer(&memory[0])), int64(len(memory))/slotBytes)
+	return &table{slots: slots, shift: bits.LeadingZeros64(uint64(len(slots) - 1)), memory: memory}
 }
 
-// wrap turns any number into a slot's index.
-func (t *table) wrap(n uint64) uint64 { return n & uint64(len(t.slots)-1) }
+// home returns where the search for key starts. Multiplying by the golden ratio spreads
+// consecutive keys, as the numbers of blocks are, with almost no collisions.
+func (t *table) home(key uint64) int { return int(key * golden >> (t.shift & 63)) }
 
-func (t *table) insert(mixed uint64, s slot) {
-	i := t.wrap(mixed)
-	for t.slots[i].Load() != 0 {
-		i = t.wrap(i + 1)
+func (t *table) wrap(i int) int { return i & (len(t.slots) - 1) }
+
+// seek returns key's slot, or the empty slot where key would go.
+func (t *table) seek(key uint64) (s *slot, found bool) {
+	for i := t.home(key); ; i = t.wrap(i + 1) {
+		s = &t.slots[i]
+		if k := s.key.Load(); k == key || k == 0 {
+			return s, k != 0
+		}
 	}
-	t.slots[i].Store(uint64(s))
 }
 
-// erase empties a slot, and closes the gap with later ones that a probe would no longer reach.
-func (t *table) erase(gap uint64, mixedOf func(slot) uint64) {
-	for i := t.wrap(gap + 1); t.slots[i].Load() != 0; i = t.wrap(i + 1) {
-		if s := t.slots[i].Load(); t.wrap(i-mixedOf(slot(s))) >= t.wrap(i-gap) {
-			t.slots[gap].Store(s)
+func (t *table) set(key, position uint64) {
+	s, found := t.seek(key)
+	s.position.Store(position)
+	if !found {
+		s.key.Store(key)
+		t.used++
+	}
+}
+
+// crowded says that searches are getting long.
+func (t *table) crowded() bool { return t.used >= len(t.slots)/8*5 }
+
+// sweep empties the slots of the entries before a position.
+func (t *table) sweep(before uint64) {
+	for i := range t.slots {
+		for s := &t.slots[i]; s.key.Load() != 0 && s.position.Load() < before; {
+			t.erase(i)
+		}
+	}
+}
+
+// erase empties a slot, and closes the gap with later ones that a search would no longer reach.
+func (t *table) erase(gap int) {
+	for i := t.wrap(gap + 1); t.slots[i].key.Load() != 0; i = t.wrap(i + 1) {
+		if key := t.slots[i].key.Load(); t.wrap(i-t.home(key)) >= t.wrap(i-gap) {
+			t.slots[gap].position.Store(t.slots[i].position.Load())
+			t.slots[gap].key.Store(key)
 			gap = i
 		}
 	}
-	t.slots[gap].Store(0)
+	t.slots[gap].key.Store(0)
+	t.used--
 }
 
-func (t *table) turnOut(mixed uint64) {
-	t.turnedOut[mixed%uint64(len(t.turnedOut))] = uint32(mixed >> 32)
-}
-
-func (t *table) wasTurnedOut(mixed uint64) bool {
-	return t.turnedOut[mixed%uint64(len(t.turnedOut))] == uint32(mixed>>32)
+// copyTo puts all of t's entries in another table.
+func (t *table) copyTo(other *table) {
+	for i := range t.slots {
+		if key := t.slots[i].key.Load(); key != 0 {
+			other.set(key, t.slots[i].position.Load())
+		}
+	}
 }

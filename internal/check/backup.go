@@ -19,7 +19,7 @@ func Backup(ctx context.Context, s *store.Store, w io.Writer) error {
 	}
 	defer audit.End(fault.ErrClosed)
 	out := archive.NewWriter(w, audit.Totals)
-	err = each(ctx, audit.View, func(v *store.Value, damage *Damage) error {
+	err = each(ctx, audit.View, func(v *item, damage *Damage) error {
 		if v.Err != nil && !errors.Is(v.Err, fault.ErrCorrupt) {
 			return fmt.Errorf("key %s cannot be read: %w; check the device, and try again", fault.QuoteKey(v.Key), v.Err)
 		}

@@ -50,7 +50,7 @@ func (r *Report) found(kind, format string, args ...any) {
 }
 
 // add takes in one result of [each].
-func (r *Report) add(v *store.Value, damage *Damage) {
+func (r *Report) add(v *item, damage *Damage) {
 	if damage != nil {
 		r.Damage = append(r.Damage, *damage)
 		return
@@ -90,19 +90,37 @@ func interrupted(ctx context.Context, view *store.View) error {
 	return ctx.Err()
 }
 
-// each visits a view's keys in order, and its damaged index, which has no key. A
-// value is valid only during its visit.
-func each(ctx context.Context, view *store.View, visit func(*store.Value, *Damage) error) error {
-	return view.Values(store.Scan{Borrow: true}, func(v *store.Value) error {
-		switch err := interrupted(ctx, view); {
-		case err != nil:
-			return err
-		case v.Damage != nil:
-			return visit(v, indexDamage(v.Damage))
-		case v.Err != nil:
-			detail := fmt.Sprintf("key %s: %v", fault.QuoteKey(v.Key), v.Err)
-			return visit(v, &Damage{Kind: Value, Key: bytes.Clone(v.Key), Detail: detail})
+// An item is a key with its value, or without a key damaged index.
+type item struct {
+	Key, Pointer, Value []byte
+	// Size is the value's length, also if Err says that it is damaged or cannot be read.
+	Size int64
+	Err  error
+}
+
+// each visits a view's keys in order, and its damaged index. It reads the values from the device, and an
+// item is valid only during its visit.
+func each(ctx context.Context, view *store.View, visit func(*item, *Damage) error) error {
+	c := view.Cursor(store.CursorOptions{Values: true, Uncached: true})
+	defer c.Close()
+	var v item
+	for ok := c.Seek(store.Range{}, false); ok; ok = c.Step() {
+		var damage *Damage
+		if v = (item{Key: c.Key(), Pointer: c.Pointer()}); v.Key == nil {
+			damage = indexDamage(c.Damage())
+		} else {
+			v.Size, _ = c.Size() // Value has the same error.
+			v.Value, v.Err = c.Value()
 		}
-		return visit(v, nil)
-	})
+		if v.Err != nil {
+			damage = &Damage{Kind: Value, Key: bytes.Clone(v.Key), Detail: fmt.Sprintf("key %s: %v", fault.QuoteKey(v.Key), v.Err)}
+		}
+		if err := interrupted(ctx, view); err != nil {
+			return err
+		}
+		if err := visit(&v, damage); err != nil {
+			return err
+		}
+	}
+	return c.Err()
 }

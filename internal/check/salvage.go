@@ -76,7 +76,7 @@ func (s *salvager) saveAll(ctx context.Context, sb superblock.Superblock, onProg
 	}
 	defer audit.End(fault.ErrClosed)
 	meter := progress.Meter{Report: onProgress, Total: audit.Totals.ValueBytes}
-	return each(ctx, audit.View, func(v *store.Value, damage *Damage) error {
+	return each(ctx, audit.View, func(v *item, damage *Damage) error {
 		if v.Err != nil && !errors.Is(v.Err, fault.ErrCorrupt) {
 			return v.Err // The device has stopped reading.
 		}

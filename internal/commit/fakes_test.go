@@ -83,6 +83,8 @@ func (r *rig) Commit([]blockdev.Request) error {
 	return <-result
 }
 
+func (*rig) CacheWritten(*store.Commit) {}
+
 func (*rig) Foresee([][]byte) (stop func()) { return func() {} }
 
 func (r *rig) YieldToSweeps(limit time.Duration) {

@@ -41,7 +41,7 @@ func (in Intake) Submit(writes []Write, waits bool) (id uint64, err error) {
 }
 
 // SubmitIf is Submit for writes that depend on reads, by a caller that is about to
-// wait. It fails with [ErrConflict] or [ErrHeld] if they cannot be admitted now.
+// wait. It fails with [fault.ErrConflict] or [ErrHeld] if they cannot be admitted now.
 func (in Intake) SubmitIf(ctx context.Context, writes []Write, reads *Reads) (id uint64, err error) {
 	if len(writes) == 0 {
 		return 0, nil // It has its place in the order at the moment that it read.

@@ -10,15 +10,13 @@ import (
 // its share in a lane of its own. So a small write never stands behind large ones that are
 // only queued, and a large one is never passed for ever.
 const (
-	// A larger commit saves flushes, until the device's bandwidth is the limit.
-	maxCommitValueBytes    = 8 << 20
 	maxCommitJournalBlocks = 64
 
 	// Writes that go together are small up to these sizes.
 	maxSmallValueBytes  = 64 << 10
 	maxSmallRecordBytes = 16 << 10
-	// smallShareBytes of small values fit beside any large ones.
-	smallShareBytes = 1 << 20
+	// Small values for this fraction of a commit's size fit beside any large ones.
+	smallShare = 8
 )
 
 // A size is a lane's number.
@@ -53,9 +51,9 @@ type lane struct {
 }
 
 // fits says whether a commit that holds these loads takes another. The first write of
-// its kind may have any size. The others keep the commit to a size at which the device is
-// busy and a journal of ringBlocks holds several. waiting is what the first large write in line wants.
-func fits(holds [2]load, more, waiting load, ringBlocks int64) bool {
+// its kind may have any size. The others keep the commit within valueBytes, and to a size of which
+// a journal of ringBlocks holds several. waiting is what the first large write in line wants.
+func fits(holds [2]load, more, waiting load, ringBlocks, valueBytes int64) bool {
 	kind := more.size()
 	share, all := holds[kind].plus(more), holds[small].plus(holds[large]).plus(more)
 	if kind == small {
@@ -69,11 +67,11 @@ func fits(holds [2]load, more, waiting load, ringBlocks int64) bool {
 	case share.recordBytes > journal.Capacity(min(ringBlocks/8, maxCommitJournalBlocks)):
 		return false
 	}
-	return all.valueBytes <= maxCommitValueBytes || kind == small && share.valueBytes <= smallShareBytes
+	return all.valueBytes <= valueBytes || kind == small && share.valueBytes <= valueBytes/smallShare
 }
 
 func (p *Pipeline) hasRoom(more load) bool {
-	return fits(p.open.holds, more, p.lanes[large].wants, p.ring().Blocks)
+	return fits(p.open.holds, more, p.lanes[large].wants, p.ring().Blocks, p.shares.Commit)
 }
 
 // awaitRoom is what bounds memory on a slow device. It needs mu, which it releases meanwhile.

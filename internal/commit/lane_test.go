@@ -26,7 +26,7 @@ func TestFits(t *testing.T) {
 		"nothing takes a commit past the ring":          {small: tiny, more: wholeRing},
 		"small writes make way for what needs the ring": {more: tiny, waiting: wholeRing},
 	} {
-		if got := fits([2]load{small: c.small, large: c.large}, c.more, c.waiting, ring); got != c.want {
+		if got := fits([2]load{small: c.small, large: c.large}, c.more, c.waiting, ring, 8*mib); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

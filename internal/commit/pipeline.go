@@ -32,6 +32,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/health"
 	"github.com/untorn-kv/untorn/internal/invariant"
+	"github.com/untorn-kv/untorn/internal/memory"
 	"github.com/untorn-kv/untorn/internal/space"
 	"github.com/untorn-kv/untorn/internal/store"
 	"github.com/untorn-kv/untorn/journal"
@@ -55,6 +56,7 @@ type Config struct {
 		Foresee(keys [][]byte) (stop func())
 		YieldToSweeps(limit time.Duration)
 		Apply(c *store.Commit) (dirty int64, err error)
+		CacheWritten(c *store.Commit)
 	}
 
 	Ring journal.Ring
@@ -79,7 +81,8 @@ type Pipeline struct {
 	stop    chan struct{}
 	running sync.WaitGroup
 
-	mu sync.Mutex
+	mu     sync.Mutex
+	shares memory.Shares
 	// work wakes a sender, and changed everything else that waits under mu.
 	work, changed sync.Cond
 	// open is the commit that writes join.
@@ -116,7 +119,7 @@ type Pipeline struct {
 func New(cfg Config) *Pipeline {
 	p := &Pipeline{
 		cfg: cfg, health: cfg.Health, checkpoint: make(chan struct{}, 1), stop: make(chan struct{}), open: newCommit(1),
-		turn: make(chan struct{}, 1),
+		turn: make(chan struct{}, 1), shares: memory.Ample(),
 		tail: tail{next: cfg.Seq + 1, applied: cfg.Seq, epoch: cfg.Epoch, checkpointed: cfg.Checkpointed},
 	}
 	p.work.L, p.changed.L = &p.mu, &p.mu
@@ -126,6 +129,13 @@ func New(cfg Config) *Pipeline {
 		p.spare = append(p.spare, newCommit(0))
 	}
 	return p
+}
+
+// Resize keeps the pipeline within new shares of memory.
+func (p *Pipeline) Resize(shares memory.Shares) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.shares = shares
 }
 
 // Start runs the goroutines that send the commits which no waiting writer sends.
@@ -256,6 +266,7 @@ func (p *Pipeline) send(c *commit, handOn bool) {
 	}
 
 	stopForeseeing()
+	p.cfg.Store.CacheWritten(&c.Commit)
 	writes := c.writes()
 	c.reset()
 	p.mu.Lock()

@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"errors"
 	"slices"
 	"sort"
 
@@ -17,13 +16,9 @@ const (
 	// next one would otherwise have to wait for the writes that the log has missed.
 	lingerCommits = 64
 	// Applied writes stay in the log up to idleLogBytes, which saves a hot key its
-	// read from the device, and up to maxLogBytes while a transaction must be checked against them.
+	// read from the device, and up to their share of memory while a transaction must be checked against them.
 	idleLogBytes = 256 << 10
-	maxLogBytes  = 32 << 20
 )
-
-// ErrConflict means that a write has changed what a transaction read.
-var ErrConflict = errors.New("transaction conflict")
 
 // recent is the log, and who needs it.
 type recent struct {
@@ -50,10 +45,11 @@ type Reads struct {
 	abandoned <-chan struct{}
 
 	// The run sees a view of commit base, and then pending, which ends at place upTo of the log.
-	begun   bool
-	base    uint64
-	pending []*Admitted
-	upTo    uint64
+	// counted says that base is among recent.bases.
+	begun, counted bool
+	base           uint64
+	pending        []*Admitted
+	upTo           uint64
 	// DependsOn is the last commit with a write that the run has seen.
 	DependsOn uint64
 
@@ -122,20 +118,33 @@ func (p *Pipeline) Begin(r *Reads, base uint64) (ok bool, await uint64) {
 	}
 	l.bases[base]++
 	start := sort.Search(len(l.entries), func(i int) bool { return l.entries[i].Commit > base })
-	r.begun, r.base, r.pending, r.upTo = true, base, slices.Clip(l.entries[start:]), l.end()
+	r.begun, r.counted, r.base, r.pending, r.upTo = true, true, base, slices.Clip(l.entries[start:]), l.end()
 	return true, 0
 }
 
 // forget needs mu.
 func (p *Pipeline) forget(r *Reads) {
-	if !r.begun {
+	p.uncount(r)
+	r.begun, r.pending = false, nil
+}
+
+// uncount needs mu.
+func (p *Pipeline) uncount(r *Reads) {
+	if !r.counted {
 		return
 	}
+	r.counted = false
 	p.recent.bases[r.base]--
 	if p.recent.bases[r.base] == 0 {
 		delete(p.recent.bases, r.base)
 	}
-	r.begun, r.pending = false, nil
+}
+
+// Abandon stops keeping the log for a run that will not be admitted. Any goroutine may call it.
+func (p *Pipeline) Abandon(r *Reads) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.uncount(r)
 }
 
 // Reset empties r for another run. It keeps the turn if it has it, unless that is to end too.
@@ -207,12 +216,12 @@ func (p *Pipeline) NoteRange(r *Reads, keys store.Range) (n int, behind bool) {
 	return r.scans, behind
 }
 
-// Narrow says that a run's n-th scan has ended, and has read only this part of its range.
-func (p *Pipeline) Narrow(r *Reads, n int, keys store.Range) {
+// Narrow says that a run's n-th scan has ended, and has read only these parts of its range.
+func (p *Pipeline) Narrow(r *Reads, n int, keys *store.RangeSet) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(r.scanning, n)
-	r.scanned.Add(keys)
+	r.scanned.AddAll(keys)
 }
 
 // Pending returns, in order, the writes to a range that the run sees and its view does not.
@@ -269,7 +278,7 @@ func (p *Pipeline) trimLog(acknowledged uint64) {
 	for len(l.entries) > 0 {
 		a := l.entries[0]
 		// A commit goes whole, since the last write of a batch would keep the memory of them all.
-		stays := l.bytes <= idleLogBytes || a.Commit > unneeded && l.bytes <= maxLogBytes
+		stays := l.bytes <= idleLogBytes || a.Commit > unneeded && l.bytes <= p.shares.Conflicts
 		if a.Commit > acknowledged || stays && a.Commit >= l.from {
 			break
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/meter"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -157,7 +158,7 @@ func (p *Pipeline) checkOrder(writes []Write, r *Reads) error {
 		}
 	}
 	if r != nil && !p.stillValid(r) {
-		return ErrConflict
+		return fault.ErrConflict
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ var (
 	ErrContractNotMet = errors.New("device contract not met")
 	ErrEnded          = errors.New("the transaction or snapshot has ended")
 	ErrStalled        = errors.New("transaction is stalled")
+	ErrConflict       = errors.New("transaction conflict")
 	ErrExpired        = errors.New("snapshot has expired")
 	ErrFailed         = errors.New("writing has stopped")
 )

@@ -1,50 +1,208 @@
-// Package memory says how much memory this process may use. It has no state.
+// Package memory decides how much memory each engine of the process may use.
+//
+// An engine has two kinds. Its value cache is reclaimable: the kernel may take it back at
+// any moment, so it can grow into whatever is available. All else comes out of one budget
+// for the process, which follows the lowest limit on the process's memory, and which the
+// open engines share equally.
+//
+// The package imports blockdev, whose idle buffers belong to the whole process. process.mu
+// guards the accounts. It is held while engines are told of their new shares.
 package memory
 
 import (
-	"io/fs"
+	"fmt"
 	"os"
-	"path"
-	"strconv"
-	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/meter"
 )
 
-// Limit returns the machine's memory or the limit of the process's control group,
-// whichever is less. It returns zero where it cannot tell, as on systems other than Linux.
-func Limit() int64 { return limit(os.DirFS("/")) }
+const (
+	// MinEngineBytes is the lowest bound on an engine's whole use that it can keep to.
+	MinEngineBytes = 64 << 20
+	// fixedCacheBytes is the default for a cache that the kernel cannot take back.
+	fixedCacheBytes = 64 << 20
+	// measureInterval is how long a measurement of the available memory is used.
+	measureInterval = 100 * time.Millisecond
+)
 
-func limit(root fs.FS) (least int64) {
-	read := func(name string) string {
-		text, _ := fs.ReadFile(root, name) // A file that is missing sets no limit.
-		return string(text)
-	}
-	note := func(number string, unit int64) {
-		n, err := strconv.ParseInt(strings.TrimSpace(number), 10, 64)
-		if err == nil && n > 0 && (least == 0 || n*unit < least) {
-			least = n * unit
-		}
-	}
-	_, total, _ := strings.Cut(read("proc/meminfo"), "MemTotal:")
-	total, _, _ = strings.Cut(total, "kB")
-	note(total, 1<<10)
+// Wishes are an engine's options for memory, as package untorn documents them.
+type Wishes struct{ MemoryBytes, CacheBytes, IndexBytes int64 }
 
-	// Each line is an ID, the controllers, and the group. Version 2 names no controller.
-	for _, line := range strings.Split(read("proc/self/cgroup"), "\n") {
-		fields := strings.SplitN(line, ":", 3)
-		if len(fields) < 3 || fields[1] != "" && fields[1] != "memory" {
-			continue
-		}
-		file := "memory.max"
-		if fields[1] != "" {
-			file = "memory.limit_in_bytes"
-		}
-		// The limits of the groups above hold too. In a container the top one is its own.
-		for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
-			note(read(path.Join("sys/fs/cgroup", fields[1], group, file)), 1)
-			if group == "/" {
-				break
-			}
+// Check refuses wishes that contradict each other.
+func (w Wishes) Check() error {
+	if w.MemoryBytes == 0 {
+		return nil
+	}
+	if w.MemoryBytes < MinEngineBytes {
+		return fmt.Errorf("a MemoryBytes of %d is too small: give at least 64 MiB, or zero for the default", w.MemoryBytes)
+	}
+	if max(w.CacheBytes, w.IndexBytes) >= w.MemoryBytes || w.shares(unlimited).Total()+max(w.CacheBytes, 0) > w.MemoryBytes ||
+		w.MemoryBytes-w.CacheBytes < MinEngineBytes/2 && w.CacheBytes > 0 {
+		return fmt.Errorf("a MemoryBytes of %d has no room for a CacheBytes of %d, an IndexBytes of %d and the engine's buffers: "+
+			"raise it, or leave the other two out", w.MemoryBytes, w.CacheBytes, w.IndexBytes)
+	}
+	return nil
+}
+
+// shares applies the wishes to an engine's part of the process's budget.
+func (w Wishes) shares(budget int64) Shares {
+	switch {
+	case w.MemoryBytes > 0 && w.CacheBytes != 0:
+		budget = w.MemoryBytes - max(w.CacheBytes, 0)
+	case w.MemoryBytes > 0:
+		budget = w.MemoryBytes / 2
+	}
+	s := divide(min(budget, unlimited))
+	if w.IndexBytes > 0 {
+		s.Index = w.IndexBytes
+	}
+	return s
+}
+
+// A pool has the accounts of the engines that share a system's memory.
+type pool struct {
+	find func() system
+
+	mu       sync.Mutex
+	accounts map[*Account]bool
+	system   system
+	// limit and available are as of the time measured.
+	limit, available int64
+	measured         time.Duration
+}
+
+var process = pool{find: func() system { return findSystem(os.DirFS("/")) }}
+
+// An Account is one engine's part of the process's memory.
+type Account struct {
+	pool   *pool
+	wishes Wishes
+	shares atomic.Pointer[Shares]
+	// changed and cached need pool.mu.
+	changed func(Shares)
+	cached  int64
+}
+
+// Join opens an account, which lowers the shares of the others until it is closed.
+func Join(w Wishes) *Account { return process.join(w) }
+
+func (p *pool) join(w Wishes) *Account {
+	a := &Account{pool: p, wishes: w}
+	system := p.find()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.accounts == nil {
+		p.accounts = map[*Account]bool{}
+	}
+	p.accounts[a], p.system = true, system
+	p.measure()
+	p.shareOut()
+	return a
+}
+
+// measure keeps the last figures if there are no new ones, as when the process is out of descriptors.
+func (p *pool) measure() {
+	if limit, available := p.system.measure(); limit > 0 {
+		p.limit, p.available = limit, available
+	}
+	p.measured = meter.Now()
+}
+
+func (p *pool) shareOut() {
+	budget, sharers := budgetFor(p.limit), int64(0)
+	for a := range p.accounts {
+		if a.wishes.MemoryBytes == 0 {
+			sharers++
 		}
 	}
-	return least
+	if budget < unlimited {
+		budget /= max(sharers, 1)
+	}
+	idle := int64(0)
+	for a := range p.accounts {
+		shares := a.wishes.shares(budget)
+		idle += shares.Idle
+		if old := a.shares.Swap(&shares); a.changed != nil && *old != shares {
+			a.changed(shares)
+		}
+	}
+	if len(p.accounts) > 0 {
+		blockdev.LimitIdle(idle)
+	}
+}
+
+// Shares returns the engine's present shares.
+func (a *Account) Shares() Shares { return *a.shares.Load() }
+
+// Budget returns the sum of the shares, or zero if there is no limit.
+func (a *Account) Budget() int64 {
+	if s := a.Shares(); s.CacheTable < unlimited/32 {
+		return s.Total()
+	}
+	return 0
+}
+
+// Follow calls fn with the present shares, and again whenever they change, until Close.
+func (a *Account) Follow(fn func(Shares)) {
+	a.pool.mu.Lock()
+	defer a.pool.mu.Unlock()
+	a.changed = fn
+	fn(a.Shares())
+}
+
+// Close gives the engine's part to the others.
+func (a *Account) Close() {
+	p := a.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.accounts, a)
+	p.shareOut()
+}
+
+// MaxCacheBytes returns the size that the engine's cache can never pass, and zero if it is to have none.
+func (a *Account) MaxCacheBytes(reclaimable bool) int64 {
+	a.pool.mu.Lock()
+	defer a.pool.mu.Unlock()
+	const anyMachine = 1 << 40
+	limit := lowest(a.pool.limit, anyMachine)
+	switch w := a.wishes; {
+	case w.CacheBytes != 0:
+		return max(0, min(w.CacheBytes, limit))
+	case w.MemoryBytes > 0:
+		return min(w.MemoryBytes-a.Shares().Total(), limit)
+	case reclaimable && a.pool.limit > 0:
+		return limit
+	}
+	return min(fixedCacheBytes, limit/8)
+}
+
+// CacheRoom returns how large the engine's cache may be now, given how large it is. The caches
+// of the process take most of the available memory between them. Each may always have an equal
+// part of that, and more while the others leave theirs unused.
+func (a *Account) CacheRoom(cached int64, reclaimable bool) int64 {
+	p := a.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.cached = cached
+	if meter.Now()-p.measured > measureInterval {
+		p.measure()
+	}
+	all := p.available - p.available/8
+	switch {
+	case !reclaimable && a.wishes.CacheBytes == 0 && a.wishes.MemoryBytes == 0:
+		return lowest(fixedCacheBytes, p.limit/8/int64(max(len(p.accounts), 1)))
+	case !reclaimable || p.available == 0:
+		return unlimited
+	}
+	unused := all
+	for other := range p.accounts {
+		if other != a {
+			unused -= other.cached
+		}
+	}
+	return max(unused, all/int64(max(len(p.accounts), 1)))
 }

@@ -1,11 +1,13 @@
 // Package meter has the clock and the histogram behind the engine's statistics.
-// It imports only the standard library, and has no lock.
+// It imports only stripe, and has no lock.
 package meter
 
 import (
 	"math/bits"
 	"sync/atomic"
 	"time"
+
+	"github.com/untorn-kv/untorn/internal/stripe"
 )
 
 var started = time.Now()
@@ -44,4 +46,36 @@ func (h *Histogram) Read() Counts {
 		out.Count += out.Buckets[i]
 	}
 	return out
+}
+
+// A Striped is a [Histogram] for observers that run side by side on many processors.
+type Striped struct{ stripes stripe.Array[Histogram] }
+
+// Since is [Histogram.Since].
+func (s *Striped) Since(start time.Duration) { s.stripes.Mine().Since(start) }
+
+// Read is [Histogram.Read].
+func (s *Striped) Read() (sum Counts) {
+	for h := range s.stripes.All() {
+		counts := h.Read()
+		sum.Count, sum.Sum = sum.Count+counts.Count, sum.Sum+counts.Sum
+		for i, n := range counts.Buckets {
+			sum.Buckets[i] += n
+		}
+	}
+	return sum
+}
+
+// A Counter counts events that happen side by side on many processors.
+type Counter struct{ stripes stripe.Array[atomic.Uint64] }
+
+// Add counts n events.
+func (c *Counter) Add(n uint64) { c.stripes.Mine().Add(n) }
+
+// Load returns the count at about one moment.
+func (c *Counter) Load() (sum uint64) {
+	for count := range c.stripes.All() {
+		sum += count.Load()
+	}
+	return sum
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/stripe"
 )
 
 // pollInterval is how often to look whether reads have ended. They do not signal
@@ -13,41 +14,55 @@ const pollInterval = 50 * time.Microsecond
 
 // A Pin is one short read. The blocks that the index reaches when it begins stay
 // as they are until [Manager.Unpin].
-type Pin uint64
+type Pin struct{ count *atomic.Int64 }
 
 // pins counts the reads that are running. A read belongs to the era in which it
 // began, and the era moves on only when no read is left from the one before.
 type pins struct {
 	era    atomic.Uint64
-	active [2]atomic.Int64
 	closed atomic.Bool
+	_      [64]byte
+	// active counts the reads of even and of odd eras.
+	active stripe.Array[[2]atomic.Int64]
 }
 
 // Pin begins a read. It takes no lock, and fails only after [Manager.Close].
 func (m *Manager) Pin() (Pin, error) {
-	for p := &m.pins; ; {
+	p := &m.pins
+	for active := p.active.Mine(); ; {
 		era := p.era.Load()
-		p.active[era%2].Add(1)
+		pin := Pin{&active[era%2]}
+		pin.count.Add(1)
 		if p.closed.Load() {
-			m.Unpin(Pin(era))
-			return 0, fault.ErrClosed
+			m.Unpin(pin)
+			return Pin{}, fault.ErrClosed
 		}
 		if p.era.Load() == era {
-			return Pin(era), nil
+			return pin, nil
 		}
-		m.Unpin(Pin(era))
+		m.Unpin(pin)
 	}
 }
 
 // Unpin ends a read.
-func (m *Manager) Unpin(pin Pin) { m.pins.active[pin%2].Add(-1) }
+func (m *Manager) Unpin(pin Pin) { pin.count.Add(-1) }
+
+// anyOf says whether a read of an era, or of another with the same parity, is running.
+func (p *pins) anyOf(era uint64) bool {
+	for active := range p.active.All() {
+		if active[era%2].Load() > 0 {
+			return true
+		}
+	}
+	return false
+}
 
 // oldest moves the era on as far as it can, and returns the earliest in which a
 // running read may have begun. It needs Manager.mu.
 func (p *pins) oldest() uint64 {
 	era := p.era.Load()
 	for range 2 {
-		if p.active[(era+1)%2].Load() == 0 {
+		if !p.anyOf(era + 1) {
 			era = p.era.Add(1)
 		}
 	}
@@ -72,9 +87,7 @@ func (m *Manager) reclaimPast(era uint64) (done bool) {
 // Close refuses new reads, and waits for the others.
 func (m *Manager) Close() {
 	m.pins.closed.Store(true)
-	for i := range m.pins.active {
-		for m.pins.active[i].Load() > 0 {
-			time.Sleep(pollInterval)
-		}
+	for m.pins.anyOf(0) || m.pins.anyOf(1) {
+		time.Sleep(pollInterval)
 	}
 }

@@ -24,6 +24,8 @@ type Commit struct {
 	Slots []datazone.Slot
 	// Note is set by Apply, if replay would gain by it, to an encoded [journal.Note] for a later commit to carry.
 	Note []byte
+	// written is set by Apply for [Store.CacheWritten], if the cache wants the values.
+	written *written
 }
 
 // Apply makes a commit's changes, and returns [Store.Dirty]. Commits must come in
@@ -95,9 +97,7 @@ func (s *Store) applyInTurn(c *Commit) (broken bool, err error) {
 		note := journal.Note{Seq: c.Seq, Replaced: s.state.note}
 		c.Note = note.Append(c.Note[:0])
 	}
-	if s.cache != nil {
-		s.recache(c)
-	}
+	s.noteWritten(c)
 	return false, nil
 }
 
@@ -111,18 +111,6 @@ func takesLong(records []journal.Record) bool {
 		}
 	}
 	return work >= longWork
-}
-
-// maxRecachedBytes bounds a copy that later commits wait for.
-const maxRecachedBytes = 8 << 10
-
-// recache keeps a key that is read often in the cache when it is overwritten.
-func (s *Store) recache(c *Commit) {
-	for _, r := range s.state.replaced {
-		if value := c.Stage.Value(c.Slots[r.record]); value != nil && s.cache.Remove(r.old) && len(value) <= maxRecachedBytes {
-			s.cache.Add(cacheKey(&s.state.pointers[r.record]), value)
-		}
-	}
 }
 
 // AtHand says that a change to key would read nothing from the device. The caller holds a pin.

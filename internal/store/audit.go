@@ -55,11 +55,11 @@ type viewDevice struct {
 }
 
 func (d viewDevice) Read(reqs []blockdev.Request) error {
-	pin, err := d.view.enter()
+	call, err := d.view.enter()
 	if err != nil {
 		return err
 	}
-	defer d.view.leave(pin)
+	defer d.view.leave(call)
 	defer d.view.Moving()
 	return d.Device.Read(reqs)
 }

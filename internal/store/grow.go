@@ -1,6 +1,7 @@
 package store
 
 import (
+	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
@@ -37,5 +38,8 @@ func (s *Store) Grow() error {
 	s.state.ledger.Grow(reader.Zone)
 	s.tree.SetRewriteBytes(rewriteBytes(&s.last.sb))
 	s.views.resize(reader.Zone)
+	if s.cache != nil {
+		s.cache.SetVolumeBytes(s.last.sb.Blocks * blockdev.BlockSize)
+	}
 	return s.space.Grow(reader.Zone, journalRun(&s.last.sb))
 }

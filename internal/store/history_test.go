@@ -63,6 +63,7 @@ func TestAViewFrozenDuringALookUpDoesNotAskTheHistory(t *testing.T) {
 		vs.keep([]superseded{{commit: commit, key: "hot"}})
 		vs.endApply(superblock.Totals{}, 0)
 	}
+	opened[0].frozen.Store(&frozen{})
 	vs.remove(opened[0], false)
 	if _, _, young := vs.lookUp(opened[0], []byte("hot")); young {
 		t.Error("the frozen view counts as young")

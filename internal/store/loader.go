@@ -11,6 +11,7 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
@@ -30,6 +31,9 @@ const (
 type Loader struct {
 	reader      atomic.Pointer[datazone.Reader]
 	root, spare []byte
+	// cache, if set, keeps blobs once evicting says that the index does not fit its budget.
+	cache    *cache.Cache
+	evicting func() bool
 	// condemned has for its keys the *unreadableError of each blob that is being given up.
 	condemned sync.Map
 }
@@ -53,7 +57,7 @@ func (e *unreadableError) Unwrap() error { return e.err }
 
 // Load implements [index.Loader].
 func (l *Loader) Load(ref, buf []byte) ([]byte, error) {
-	blob, err := l.reader.Load().ReadEncoded(ref, buf)
+	blob, err := l.read(ref, buf)
 	if err == nil {
 		return blob, nil
 	}
@@ -66,6 +70,18 @@ func (l *Loader) Load(ref, buf []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %w", index.ErrDamaged, err)
 	}
 	return nil, &unreadableError{ref: bytes.Clone(ref), err: err}
+}
+
+func (l *Loader) read(ref, buf []byte) ([]byte, error) {
+	reader := l.reader.Load()
+	p, err := reader.Zone.Parse(ref)
+	switch {
+	case err != nil:
+		return nil, err
+	case l.cache == nil || !l.evicting():
+		return reader.Read(&p, buf)
+	}
+	return readThrough(l.cache, reader, &p, buf, cache.ForIndex)
 }
 
 func (l *Loader) isCondemned(ref []byte) (condemned bool) {

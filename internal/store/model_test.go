@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/store"
@@ -109,47 +110,52 @@ func (m moment) check(rng *rand.Rand) error {
 			return fmt.Errorf("key %d is %.8q (%d bytes, %w), want %.8q, stored: %v", n, got, size, errors.Join(err, sizeErr), want, stored)
 		}
 	}
-	scan := store.Scan{Reverse: rng.IntN(2) == 0, Borrow: rng.IntN(2) == 0, Limit: rng.IntN(2) * rng.IntN(40)}
+	scan := scan{reverse: rng.IntN(2) == 0, CursorOptions: store.CursorOptions{
+		Values: rng.IntN(2) == 0, Keep: rng.IntN(2) == 0, Uncached: rng.IntN(4) == 0, Limit: rng.IntN(2) * rng.IntN(40),
+	}}
 	if rng.IntN(2) == 0 {
 		scan.Start = key(rng.IntN(modelKeys))
 	}
 	if rng.IntN(2) == 0 {
 		scan.End = key(rng.IntN(modelKeys))
 	}
-	return errors.Join(m.checkPages(scan, 1+rng.IntN(20)), m.checkValues(scan))
+	return errors.Join(m.checkCount(scan.Range), m.checkValues(scan))
 }
 
-func (m moment) checkPages(scan store.Scan, size int) error {
+type scan struct {
+	store.Range
+	store.CursorOptions
+	reverse bool
+}
+
+var wholeScan = scan{CursorOptions: store.CursorOptions{Values: true}}
+
+func (m moment) checkCount(r store.Range) error {
+	c := m.view.Cursor(store.CursorOptions{})
+	defer c.Close()
+	got, err := c.Count(r)
+	if want := len(m.want.keysIn(r, false)); err == nil && got != int64(want) {
+		return fmt.Errorf("the count is %d, want %d", got, want)
+	}
+	return err
+}
+
+func (m moment) checkValues(scan scan) error {
 	var got []string
-	for rest := scan.Range; !rest.Empty(); {
-		page, err := m.view.Page(rest, scan.Reverse, size)
-		if err != nil {
+	c := m.view.Cursor(scan.CursorOptions)
+	defer c.Close()
+	for ok := c.Seek(scan.Range, scan.reverse); ok; ok = len(got) != scan.Limit && c.Step() {
+		got = append(got, string(c.Key()))
+		value, err := c.Value()
+		size, sizeErr := c.Size()
+		if err := errors.Join(err, sizeErr); err != nil {
 			return err
 		}
-		if want := m.want.keysIn(page.Covers, false); len(want) != len(page.Entries) {
-			return fmt.Errorf("a page has %d keys, and covers %d", len(page.Entries), len(want))
+		if want := m.want[string(c.Key())]; !bytes.Equal(value, want) || size != int64(len(want)) {
+			return fmt.Errorf("key %.4q has %.8q, want %.8q", c.Key(), value, want)
 		}
-		for _, e := range page.Entries {
-			got = append(got, string(e.Key))
-		}
-		rest = page.Rest
 	}
-	if want := m.want.keysIn(scan.Range, scan.Reverse); !slices.Equal(got, want) {
-		return fmt.Errorf("the pages have %.4q, want %.4q", got, want)
-	}
-	return nil
-}
-
-func (m moment) checkValues(scan store.Scan) error {
-	var got []string
-	err := m.view.Values(scan, func(v *store.Value) error {
-		got = append(got, string(v.Key))
-		if want := m.want[string(v.Key)]; v.Err == nil && (!bytes.Equal(v.Value, want) || v.Size != int64(len(want))) {
-			return fmt.Errorf("key %.4q has %.8q, want %.8q", v.Key, v.Value, want)
-		}
-		return v.Err
-	})
-	want := m.want.keysIn(scan.Range, scan.Reverse)
+	want, err := m.want.keysIn(scan.Range, scan.reverse), c.Err()
 	if scan.Limit > 0 {
 		want = want[:min(len(want), scan.Limit)]
 	}
@@ -167,7 +173,7 @@ func steps(n int) int {
 }
 
 func TestViewsShowTheirMomentWhateverFollows(t *testing.T) {
-	for name, opts := range map[string]store.Options{"in memory": {CacheBytes: 1 << 20}, "evicting": {IndexBytes: 1}} {
+	for name, opts := range map[string]store.Options{"in memory": {Cache: cache.Config{MaxBytes: 1 << 20}}, "evicting": {IndexBytes: 1}} {
 		t.Run(name, func(t *testing.T) {
 			w := newWriter(t, testenv.Seed(t), opts)
 			open := []moment{w.moment(t), w.moment(t), w.moment(t), w.moment(t)}
@@ -190,7 +196,7 @@ func TestViewsShowTheirMomentWhateverFollows(t *testing.T) {
 			}
 
 			recovered := &writer{Rig: storetest.Open(t, w.Disk.Clone(), opts), now: w.now}
-			must(t, recovered.moment(t).checkValues(store.Scan{}))
+			must(t, recovered.moment(t).checkValues(wholeScan))
 		})
 	}
 }

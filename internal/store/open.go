@@ -9,6 +9,7 @@ import (
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/health"
+	"github.com/untorn-kv/untorn/internal/memory"
 	"github.com/untorn-kv/untorn/internal/space"
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
@@ -17,8 +18,10 @@ import (
 type Options struct {
 	Health *health.Health
 	Log    *slog.Logger
-	// IndexBytes is the index's budget, and CacheBytes the value cache's size. Zero is none of either.
-	IndexBytes, CacheBytes int64
+	// IndexBytes is the index's budget. Zero is no limit.
+	IndexBytes int64
+	// Cache bounds the value cache. With a MaxBytes of zero there is none.
+	Cache cache.Config
 	// Salvage, if set, is told of damage that would fail the Open, which then goes on.
 	Salvage *Salvage
 }
@@ -65,9 +68,14 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*Store, 
 	}
 	s.space = space.New(s.health, blocks, s.reader().Zone, journalRun(&sb), s.state.books(), s.last.savedMap, sb.JournalSeq-1, s.state.seq)
 	s.views.start(s.state.seq, s.state.totals, s.reader().Zone)
-	if opts.CacheBytes > 0 {
-		s.cache = cache.New(opts.CacheBytes)
+	if opts.Cache.MaxBytes > 0 {
+		s.cache = cache.New(opts.Cache)
+		s.cache.SetVolumeBytes(sb.Blocks * blockdev.BlockSize)
+		s.loader.cache, s.loader.evicting = s.cache, func() bool { return tree.Stats().Evictions > 0 }
 	}
+	shares := memory.Ample()
+	shares.Index = opts.IndexBytes
+	s.Resize(shares)
 	return s, nil
 }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/untorn-kv/untorn/internal/fault"
@@ -39,7 +40,7 @@ func (s *Store) PressViews() {
 	}
 	since := meter.Now() - Patience
 	if s.health.Admit() != nil {
-		since = meter.Now() // Close waits for no reader.
+		since = math.MaxInt64 // Close waits for no reader.
 	}
 	v := s.views.stalled(since)
 	if v == nil {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"slices"
 	"sort"
 )
 
@@ -40,6 +41,18 @@ func union(a, b []Range) []Range {
 		}
 	}
 	return run
+}
+
+// Clone returns a set that later changes to s leave as it is.
+func (s *RangeSet) Clone() RangeSet { return RangeSet{slices.Clone(s.runs)} }
+
+// AddAll puts the keys of another set in s.
+func (s *RangeSet) AddAll(other *RangeSet) {
+	for _, run := range other.runs {
+		for _, r := range run {
+			s.Add(r)
+		}
+	}
 }
 
 // Empty says that the set has no key.

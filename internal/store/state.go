@@ -64,7 +64,7 @@ type scratch struct {
 // A replacement is a record that overwrote a value.
 type replacement struct {
 	record int
-	old    cache.Key
+	old    cache.Name
 }
 
 func (s *scratch) shrink() {
@@ -256,7 +256,7 @@ func (s *state) account(i int, old []byte) error {
 	}
 	p, err := s.forget(r.Key, old)
 	if r.Kind.HasValue() {
-		s.replaced = append(s.replaced, replacement{record: i, old: cacheKey(&p)})
+		s.replaced = append(s.replaced, replacement{record: i, old: cache.NameOf(&p)})
 	}
 	return err
 }

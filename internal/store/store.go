@@ -15,8 +15,8 @@
 //     under it, and no others.
 //   - A view reads what its moment held until it ends, or says why it cannot.
 //
-// The package imports space, index, journal and datazone. Its one lock, views.mu,
-// guards the list of views and the superseded entries that they share.
+// The package imports space, index, journal, datazone and cache. views.mu guards the superseded
+// entries that the views share, and is taken before the lock of any stripe of the list of views.
 package store
 
 import (
@@ -30,6 +30,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/health"
+	"github.com/untorn-kv/untorn/internal/memory"
 	"github.com/untorn-kv/untorn/internal/space"
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
@@ -46,6 +47,8 @@ type Store struct {
 	cache  *cache.Cache
 	space  *space.Manager
 	views  views
+	// aheadBytes is what the cursors have read ahead, and maxAheadBytes its bound.
+	aheadBytes, maxAheadBytes atomic.Int64
 	// version is the format of the last checkpoint.
 	version atomic.Int64
 
@@ -68,65 +71,15 @@ func (s *Store) takeTurn() { s.turn <- struct{}{} }
 
 func (s *Store) endTurn() { <-s.turn }
 
-// Get returns key's value, in buf's storage if it fits. It takes no lock of the store's.
-func (s *Store) Get(key, buf []byte) ([]byte, error) {
-	pin, err := s.space.Pin()
-	if err != nil {
-		return nil, err
+// Resize keeps the store within new shares of memory.
+func (s *Store) Resize(shares memory.Shares) {
+	s.tree.SetBudget(shares.Index)
+	s.reader().Budget.Resize(shares.Reads)
+	s.maxAheadBytes.Store(shares.ReadAhead)
+	if s.cache != nil {
+		s.cache.SetTableBytes(shares.CacheTable)
 	}
-	defer s.space.Unpin(pin)
-	var scratch [64]byte
-	p, err := s.found(s.tree.Get(key, scratch[:0]))
-	if err != nil {
-		return nil, err
-	}
-	return s.value(&p, buf)
 }
-
-// Size returns the length of key's value, and does not read it.
-func (s *Store) Size(key []byte) (int64, error) {
-	pin, err := s.space.Pin()
-	if err != nil {
-		return 0, err
-	}
-	defer s.space.Unpin(pin)
-	var scratch [64]byte
-	p, err := s.found(s.tree.Get(key, scratch[:0]))
-	return p.Size, err
-}
-
-// found decodes the result of a lookup. It asks the health afterwards, since a
-// lookup may have waited for a batch that then failed halfway.
-func (s *Store) found(pointer []byte, found bool, err error) (datazone.Pointer, error) {
-	switch unfit := s.health.Read(); {
-	case unfit != nil:
-		return datazone.Pointer{}, unfit
-	case err != nil:
-		return datazone.Pointer{}, IndexError(err)
-	case !found:
-		return datazone.Pointer{}, fault.ErrNotFound
-	}
-	return s.reader().Zone.Parse(pointer)
-}
-
-// value reads through the cache. The caller keeps p's blocks from reuse.
-func (s *Store) value(p *datazone.Pointer, buf []byte) ([]byte, error) {
-	if s.cache == nil || p.Blocks() == 0 {
-		return s.reader().Read(p, buf)
-	}
-	if value, hit := s.cache.Get(cacheKey(p), buf); hit {
-		return value, nil
-	}
-	value, err := s.reader().Read(p, buf)
-	if err == nil {
-		s.cache.Add(cacheKey(p), value)
-	}
-	return value, err
-}
-
-// cacheKey names a value by where it lies and what it is, so that no write has
-// anything to invalidate.
-func cacheKey(p *datazone.Pointer) cache.Key { return cache.Key{Address: p.Address(), Hash: p.Hash} }
 
 // IndexError makes the index's damage an ErrCorrupt, and passes other errors on.
 func IndexError(err error) error {
@@ -138,11 +91,11 @@ func IndexError(err error) error {
 
 // Stats are a store's figures.
 type Stats struct {
-	FormatVersion          int
-	Totals                 superblock.Totals
-	IndexBytes             int64
-	Rereads, Damaged       uint64
-	CacheHits, CacheMisses uint64
+	FormatVersion    int
+	Totals           superblock.Totals
+	IndexBytes       int64
+	Rereads, Damaged uint64
+	Cache            cache.Stats
 	ViewStats
 }
 
@@ -154,7 +107,7 @@ func (s *Store) Stats() Stats {
 	}
 	stats.Totals, stats.ViewStats = s.views.stats()
 	if s.cache != nil {
-		stats.CacheHits, stats.CacheMisses = s.cache.Counts()
+		stats.Cache = s.cache.Stats()
 	}
 	return stats
 }

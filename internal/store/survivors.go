@@ -13,6 +13,9 @@ func (s *Store) Ledger() *datazone.Ledger {
 	return s.state.ledger.Clone()
 }
 
+// An Entry is a key and the pointer to its value.
+type Entry struct{ Key, Pointer []byte }
+
 // ReadCurrent reads the values of entries whose keys still point where they say. It
 // skips the others. A value is valid during its visit, which runs under a pin.
 func (s *Store) ReadCurrent(entries []Entry, visit func(e *Entry, hash uint64, value []byte, err error)) error {

@@ -50,7 +50,7 @@ func (s *state) sweepStep(w *sweep, page *index.Page, more bool, err error) erro
 	s.missed = s.missed || damage != nil && !damage.Recorded
 	switch {
 	case !more:
-		w.rest = nothing
+		w.rest = Nothing
 	case damage != nil:
 		w.rest.Start = damage.End
 	default:
@@ -61,11 +61,11 @@ func (s *state) sweepStep(w *sweep, page *index.Page, more bool, err error) erro
 
 // sweepAll finishes a sweep at once.
 func (s *state) sweepAll(w *sweep) error {
-	page := pagePool.Get().(*index.Page)
-	defer pagePool.Put(page)
+	p := pagePool.Get().(*page)
+	defer pagePool.Put(p)
 	for !w.rest.Empty() {
-		more, err := w.read(w.rest, page)
-		if err := s.sweepStep(w, page, more, err); err != nil {
+		more, err := w.read(w.rest, &p.Page)
+		if err := s.sweepStep(w, &p.Page, more, err); err != nil {
 			return err
 		}
 	}
@@ -143,7 +143,7 @@ func (s *Store) swept(err error) error {
 		err = fmt.Errorf("free the space of a deleted range: %w", IndexError(err))
 		s.views.failSweep(err)
 		for _, w := range s.sweeps {
-			w.rest = nothing
+			w.rest = Nothing
 		}
 	}
 	s.views.swept(s.state.totals, datazone.CountBlocks(s.state.freed))

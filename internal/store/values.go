@@ -1,214 +1,188 @@
 package store
 
 import (
-	"bytes"
+	"slices"
+	"sync"
 
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/cache"
 )
 
-// A scan reads ahead in rounds, each by a goroutine of its own. It starts with one
-// small round, so that a loop which ends early wastes little.
 const (
-	firstRoundValues = 8
-	maxRoundValues   = 512
-	maxRoundBytes    = 1 << 20
-	// maxRounds are read at once. No more start once they come to maxAheadBytes.
-	maxRounds     = 6
-	maxAheadBytes = 6 << 20
+	// A window of values is small enough to stay in the processor's cache until it has been handed out.
+	maxWindowBytes = 32 << 10
+	// maxBatchBytes bounds the values that are read from the device together.
+	maxBatchBytes = 1 << 20
+	// A batch keeps no more memory than this for its next use.
+	maxIdleBatchBytes = 2 * maxBatchBytes
 )
 
-// A Value is one result of [View.Values]. Without a key it is damaged index.
-type Value struct {
-	Entry
-	// Size is the value's length, also if Err says that it is damaged or cannot be read.
-	Size   int64
-	Err    error
-	Damage *index.DamageError
-}
-
-// A Scan says what [View.Values] reads.
-type Scan struct {
-	Range
-	Reverse bool
-	// Limit, if set, is the most keys.
-	Limit int
-	// Pager, if set, replaces the view's own. Its pointers must be the view's.
-	Pager Pager
-	// Borrow says that the visitor keeps no value, so that their memory can be reused.
-	Borrow bool
-}
-
-// Values visits the keys of a scan in order, each with its value, until visit returns
-// an error. It reads ahead in parallel, and leaves no read running when it returns.
-func (v *View) Values(scan Scan, visit func(*Value) error) error {
-	if scan.Pager == nil {
-		scan.Pager = v.Page
-	}
-	r := readAhead{Scan: scan, view: v, roundValues: firstRoundValues, depth: 1, left: scan.Limit}
-	defer r.drain()
-	for r.fill(); len(r.rounds) > 0; r.fill() {
-		next := r.rounds[0]
-		<-next.done
-		if next.err != nil {
-			return next.err
-		}
-		for i := range next.values {
-			v.Moving()
-			if err := v.Err(); err != nil {
-				return err
-			}
-			if err := visit(&next.values[i]); err != nil {
-				return err
-			}
-		}
-		r.recycle(next)
-	}
-	return r.err
-}
-
-// readAhead is one call of Values.
-type readAhead struct {
-	Scan
-	view *View
-	// listed has come from the index and is in no round yet. err is why no more will.
-	listed []Value
-	left   int
-	err    error
-
-	rounds             []*round
-	roundValues, depth int
-	aheadBytes         int64
-	spare              [][]byte
-}
-
-type round struct {
-	values   []Value
-	pointers []datazone.Pointer
-	bytes    int64
-	// memory holds the values of a scan that borrows them.
+// A batch is a page of the index, and the values of some of its items: the window.
+type batch struct {
+	page
+	// The window starts at item from, and has a lookup for each item.
+	from    int
+	lookups []cache.Lookup
+	// used is the most lookups that there have been since forget.
+	used int
+	// errs has the errors of the lookups that failed, by their place in the window.
+	errs   map[int]error
 	memory []byte
-	done   chan struct{}
-	// err says that the view has ended.
-	err error
+	// cold says that the device was read for this page.
+	cold bool
+
+	// These are for a batch that is read ahead.
+	reading    sync.WaitGroup
+	aheadBytes int64
 }
 
-// fill starts rounds until enough are under way.
-func (r *readAhead) fill() {
-	for len(r.rounds) < r.depth && r.aheadBytes < maxAheadBytes {
-		for len(r.listed) == 0 && r.err == nil && !r.Empty() {
-			r.list()
-		}
-		if len(r.listed) == 0 {
-			return
-		}
-		next := r.cut()
-		r.rounds, r.aheadBytes = append(r.rounds, next), r.aheadBytes+next.bytes
-		if r.depth == 1 {
-			r.view.read(next)
-		} else {
-			go r.view.read(next)
-		}
+var batchPool = sync.Pool{New: func() any { return new(batch) }}
+
+func (b *batch) reset() {
+	b.Items, b.from, b.lookups, b.errs, b.cold = b.Items[:0], 0, b.lookups[:0], nil, false
+}
+
+// forget drops what would keep much memory alive while the batch is idle.
+func (b *batch) forget() {
+	clear(b.lookups[:b.used])
+	b.used = 0
+	if cap(b.memory) > maxIdleBatchBytes {
+		b.memory = nil
 	}
 }
 
-// list takes the next page from the index.
-func (r *readAhead) list() {
-	size := r.roundValues
-	if r.Limit > 0 {
-		size = min(size, r.left)
+func (b *batch) recycle() {
+	b.forget()
+	batchPool.Put(b)
+}
+
+// A reach is how much to read along with a value that is asked for.
+type reach struct {
+	// fromCache and fromDevice count values. bytes bounds their size.
+	fromCache, fromDevice int
+	bytes                 int64
+}
+
+// value returns the value of item i.
+func (b *batch) value(v *View, i int, r reach, opts *CursorOptions) ([]byte, error) {
+	if i < b.from || i >= b.from+len(b.lookups) {
+		if err := b.openWindow(v, i, r.fromCache, r.bytes, opts); err != nil {
+			return nil, err
+		}
 	}
-	page, err := r.Pager(r.Range, r.Reverse, size)
+	at := i - b.from
+	if !b.lookups[at].Done {
+		if err := b.readMisses(v, at, r.fromDevice, opts); err != nil {
+			return nil, err
+		}
+	}
+	if b.errs != nil && b.errs[at] != nil {
+		return nil, b.errs[at]
+	}
+	return b.lookups[at].Value, nil
+}
+
+// openWindow starts a window at item from, with at least one item, and fills in the values that the cache has.
+func (b *batch) openWindow(v *View, from, count int, maxBytes int64, opts *CursorOptions) error {
+	call, err := v.enter()
 	if err != nil {
-		r.err = err
-		return
+		return err
 	}
-	r.Range = page.Rest
-	if r.Limit > 0 && len(page.Entries) >= r.left {
-		page.Entries, r.Range = page.Entries[:r.left], nothing
-	}
-	r.left -= len(page.Entries)
-	r.listed = make([]Value, len(page.Entries), len(page.Entries)+1)
-	for i, e := range page.Entries {
-		r.listed[i].Entry = e
-	}
-	if page.Damage != nil {
-		r.listed = append(r.listed, Value{Damage: page.Damage})
-	}
-	if len(r.listed) == 0 {
-		r.roundValues = min(2*r.roundValues, maxRoundValues) // All of that page was deleted.
-	}
-}
-
-// cut takes one round's worth of what is listed.
-func (r *readAhead) cut() *round {
-	next := &round{done: make(chan struct{})}
-	n := 0
-	for ; n < min(len(r.listed), r.roundValues) && next.bytes < maxRoundBytes; n++ {
-		value := &r.listed[n]
-		var p datazone.Pointer
-		value.Size = int64(len(value.Value))
-		if value.Pointer != nil {
-			p, value.Err = r.view.s.reader().Zone.Parse(value.Pointer)
-			value.Size = p.Size
-		}
-		next.pointers, next.bytes = append(next.pointers, p), next.bytes+value.Size
-	}
-	next.values, r.listed = r.listed[:n], r.listed[n:]
-	if r.Borrow {
-		if last := len(r.spare) - 1; last >= 0 {
-			next.memory, r.spare = r.spare[last], r.spare[:last]
-		}
-		if int64(cap(next.memory)) < next.bytes || next.memory == nil {
-			next.memory = make([]byte, 0, next.bytes+next.bytes/8)
+	defer v.leave(call)
+	b.from, b.errs = from, nil
+	reader := v.s.reader()
+	memory := b.memoryFor(b.parse(reader.Zone, count, maxBytes), opts.Keep)
+	missing := 0
+	for i := range b.lookups {
+		l := &b.lookups[i]
+		l.Value, memory = memory[:l.Pointer.Size:l.Pointer.Size], memory[l.Pointer.Size:]
+		if l.Done = l.Pointer.Blocks() == 0; !l.Done {
+			missing++
+		} else if _, err := reader.Read(&l.Pointer, l.Value); err != nil {
+			b.fail(i, err)
 		}
 	}
-	return next
-}
-
-// recycle ends the first round, and lets the scan go further ahead.
-func (r *readAhead) recycle(first *round) {
-	r.rounds[0], r.rounds = nil, r.rounds[1:]
-	r.aheadBytes -= first.bytes
-	clear(first.values) // Later rounds share their array, which would keep a whole page of values in memory.
-	if r.Borrow && cap(first.memory) <= 2*maxRoundBytes {
-		r.spare = append(r.spare, first.memory[:0])
+	if c := v.s.cache; c != nil && !opts.Uncached && missing > 0 {
+		missing = c.GetAll(b.lookups, opts.use)
 	}
-	r.roundValues, r.depth = min(2*r.roundValues, maxRoundValues), min(r.depth+1, maxRounds)
-}
-
-func (r *readAhead) drain() {
-	for _, round := range r.rounds {
-		<-round.done
+	if missing == 0 {
+		v.letGo(b.Items[from:][:len(b.lookups)])
 	}
+	return nil
 }
 
-// read fills in a round's values.
-func (v *View) read(r *round) {
-	defer close(r.done)
-	pin, err := v.enter()
+// parse makes the lookups of a new window, and returns the size of their values.
+func (b *batch) parse(zone datazone.Zone, count int, maxBytes int64) (bytes int64) {
+	items := b.Items[b.from:min(b.from+count, len(b.Items))]
+	b.lookups = slices.Grow(b.lookups[:0], len(items))[:len(items)]
+	b.used = max(b.used, len(items))
+	for i := range items {
+		p := &b.lookups[i].Pointer
+		if len(items[i].Loc) == 0 {
+			*p = datazone.Pointer{}
+		} else if err := zone.ParseInto(p, items[i].Loc); err != nil {
+			b.fail(i, err)
+		}
+		if i > 0 && bytes+p.Size > maxBytes {
+			b.lookups = b.lookups[:i]
+			break
+		}
+		bytes += p.Size
+	}
+	return bytes
+}
+
+func (b *batch) memoryFor(bytes int64, keep bool) []byte {
+	if keep {
+		return make([]byte, bytes)
+	}
+	if int64(cap(b.memory)) < bytes || b.memory == nil {
+		b.memory = make([]byte, bytes+bytes/4)
+	}
+	return b.memory[:bytes]
+}
+
+func (b *batch) fail(at int, err error) {
+	if b.errs == nil {
+		b.errs = map[int]error{}
+	}
+	b.errs[at] = err
+}
+
+// readMisses reads the values that the cache lacked, among count lookups from a place in the window.
+func (b *batch) readMisses(v *View, at, count int, opts *CursorOptions) error {
+	var places []int
+	var pointers []datazone.Pointer
+	for i := at; i < min(at+count, len(b.lookups)); i++ {
+		if !b.lookups[i].Done {
+			places, pointers = append(places, i), append(pointers, b.lookups[i].Pointer)
+		}
+	}
+	if len(places) == 0 {
+		return nil
+	}
+	call, err := v.enter()
 	if err != nil {
-		r.err = err
-		return
+		return err
 	}
-	defer v.leave(pin)
-	_ = v.s.reader().ReadEach(r.pointers, func(i int, data []byte, err error) error {
-		switch value := &r.values[i]; {
-		case value.Err != nil || value.Damage != nil:
-		case err != nil:
-			value.Err = err
-		case value.Pointer == nil:
-			value.Value = append([]byte{}, value.Value...)
-		case r.memory != nil:
-			r.memory = append(r.memory, data...)
-			value.Value = r.memory[len(r.memory)-len(data):]
-		case len(data) == 0:
-			value.Value = []byte{}
-		default:
-			value.Value = bytes.Clone(data)
+	defer v.leave(call)
+	b.cold = true
+	_ = v.s.reader().LoadEach(pointers, func(i int, loaded datazone.Loaded, err error) error {
+		l := &b.lookups[places[i]]
+		l.Done = true
+		if err != nil {
+			b.fail(places[i], err)
+			return nil
+		}
+		copy(l.Value, loaded.Value)
+		if c := v.s.cache; c != nil && !opts.Uncached {
+			c.Admit(&l.Pointer, loaded.Blocks, opts.use)
 		}
 		return nil
 	})
-	v.letGo(r.pointers)
+	if !slices.ContainsFunc(b.lookups, func(l cache.Lookup) bool { return !l.Done }) {
+		v.letGo(b.Items[b.from:][:len(b.lookups)])
+	}
 	v.Moving()
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/meter"
 	"github.com/untorn-kv/untorn/internal/space"
+	"github.com/untorn-kv/untorn/internal/stripe"
 )
 
 // A View reads the store as it was after one commit. It is safe for concurrent use.
@@ -23,17 +24,19 @@ type View struct {
 	opened time.Duration
 	// once says that each value is read at most once, so that the view can let go of it.
 	once bool
-	// moved is when such a view last handed out a value, and when any other was opened.
+	// moved is when such a view was last seen to move, and when any other was opened.
 	moved atomic.Int64
-	// users counts the calls that are running, and one more until the view has ended.
-	users  atomic.Int64
+	// stepped says that such a view has handed out a value since then.
+	stepped atomic.Bool
+	// users counts the calls that are running. The view is their owner until it has ended.
+	users  stripe.Refs
 	ended  atomic.Pointer[error]
 	frozen atomic.Pointer[frozen]
 
-	// These are set when the view opens, and the links need views.mu.
-	at             position
-	freedBefore    int64
-	inAll, inYoung viewLink
+	// These are set when the view opens, and the links need the lock of their stripe.
+	moment
+	stripe stripe.Index
+	links  [2]viewLink
 }
 
 // frozen is a view's own copy of the state.
@@ -45,10 +48,9 @@ type frozen struct {
 }
 
 // View opens a view of the present. With once, each value may be read only once, by
-// [View.Values], and the view then keeps no block for it.
+// a [Cursor], and the view then keeps no block for it.
 func (s *Store) View(once bool) (*View, error) {
 	v := &View{s: s, once: once, opened: meter.Now()}
-	v.users.Store(1)
 	v.moved.Store(int64(v.opened))
 	err := s.views.add(v)
 	if err == nil {
@@ -67,8 +69,8 @@ func (v *View) Commit() uint64 { return v.at.commit }
 // End closes v, unless it has ended before. Later calls return why.
 func (v *View) End(why error) (first bool) {
 	first = v.ended.CompareAndSwap(nil, &why)
-	if first {
-		v.drop()
+	if first && v.users.Disown() {
+		v.release()
 	}
 	return first
 }
@@ -84,21 +86,14 @@ func (v *View) Err() error {
 	return nil
 }
 
-// retain keeps what v has for one call, unless that is already gone.
-func (v *View) retain() bool {
-	for n := v.users.Load(); n > 0; n = v.users.Load() {
-		if v.users.CompareAndSwap(n, n+1) {
-			return true
-		}
+// drop ends one use of v. The last user of a view that has ended gives back what it kept.
+func (v *View) drop(ref stripe.Ref) {
+	if v.users.Release(ref) {
+		v.release()
 	}
-	return false
 }
 
-// drop undoes retain. The last user of a view that has ended gives back what it kept.
-func (v *View) drop() {
-	if v.users.Add(-1) > 0 {
-		return
-	}
+func (v *View) release() {
 	v.s.removeView(v, true)
 	if f := v.frozen.Load(); f != nil {
 		f.tree.Release()
@@ -112,51 +107,31 @@ func (s *Store) removeView(v *View, ended bool) {
 	}
 }
 
-// enter begins a call that reads the index or the device. leave ends it.
-func (v *View) enter() (space.Pin, error) {
+// A call keeps what a view has, for one read of the index or the device.
+type call struct {
+	ref stripe.Ref
+	pin space.Pin
+}
+
+// enter begins a call, and leave ends it.
+func (v *View) enter() (c call, err error) {
 	if err := v.Err(); err != nil {
-		return 0, err
+		return c, err
 	}
-	if !v.retain() {
-		return 0, *v.ended.Load()
+	ref, ok := v.users.Acquire()
+	if !ok {
+		return c, *v.ended.Load()
 	}
 	pin, err := v.s.space.Pin()
 	if err != nil {
-		v.drop()
+		v.drop(ref)
 	}
-	return pin, err
+	return call{ref, pin}, err
 }
 
-func (v *View) leave(pin space.Pin) {
-	v.s.space.Unpin(pin)
-	v.drop()
-}
-
-// Get is [Store.Get] at the view's moment.
-func (v *View) Get(key, buf []byte) ([]byte, error) {
-	pin, err := v.enter()
-	if err != nil {
-		return nil, err
-	}
-	defer v.leave(pin)
-	var scratch [64]byte
-	p, err := v.s.found(v.lookUp(key, scratch[:0]))
-	if err != nil {
-		return nil, err
-	}
-	return v.s.value(&p, buf)
-}
-
-// Size is [Store.Size] at the view's moment.
-func (v *View) Size(key []byte) (int64, error) {
-	pin, err := v.enter()
-	if err != nil {
-		return 0, err
-	}
-	defer v.leave(pin)
-	var scratch [64]byte
-	p, err := v.s.found(v.lookUp(key, scratch[:0]))
-	return p.Size, err
+func (v *View) leave(c call) {
+	v.s.space.Unpin(c.pin)
+	v.drop(c.ref)
 }
 
 // lookUp reads the live index first and the history after it. A commit writes them
@@ -164,6 +139,9 @@ func (v *View) Size(key []byte) (int64, error) {
 func (v *View) lookUp(key, buf []byte) (pointer []byte, found bool, err error) {
 	if v.frozen.Load() == nil {
 		pointer, found, err = v.s.tree.Get(key, buf)
+		if v.s.views.noneSince(v) {
+			return pointer, found, err
+		}
 		switch was, changed, young := v.s.views.lookUp(v, key); {
 		case young && changed:
 			return was.pointer, was.pointer != nil, was.err
@@ -187,10 +165,11 @@ func (f *frozen) search(key []byte) (i int, found bool) {
 // freeze gives a young view its own state. It needs the turn, between two commits.
 func (s *Store) freeze(v *View) {
 	defer s.removeView(v, false) // The floor may rise only once the hold is in force.
-	if !v.retain() {
+	ref, ok := v.users.Acquire()
+	if !ok {
 		return
 	}
-	defer v.drop()
+	defer v.drop(ref)
 	earlier, _ := s.views.changed(v, Range{})
 	slices.SortFunc(earlier, byKey)
 	v.frozen.Store(&frozen{tree: s.tree.Snapshot(), earlier: earlier, hold: s.space.Hold(s.ledgerBefore(earlier))})
@@ -215,15 +194,29 @@ func (s *Store) ledgerBefore(earlier []superseded) *datazone.Ledger {
 }
 
 // letGo gives up the blocks of values that a view for one reading has read.
-func (v *View) letGo(pointers []datazone.Pointer) {
-	if f := v.frozen.Load(); v.once && f != nil {
-		v.s.space.LetGo(f.hold, pointers)
+func (v *View) letGo(items []index.Item) {
+	if !v.once || v.frozen.Load() == nil {
+		return
+	}
+	pointers := make([]datazone.Pointer, len(items))
+	for i := range items {
+		pointers[i], _ = v.s.Zone().Parse(items[i].Loc) // A bad pointer keeps no block.
+	}
+	v.s.space.LetGo(v.frozen.Load().hold, pointers)
+}
+
+// Moving says that the view's reader is still at work, so that writers wait for it. It
+// does not read the clock, which would cost a scan as much as all else that it does for a key.
+func (v *View) Moving() {
+	if v.once && !v.stepped.Load() {
+		v.stepped.Store(true)
 	}
 }
 
-// Moving says that the view's reader is still at work, so that writers wait for it.
-func (v *View) Moving() {
-	if v.once {
+// stillSince says that the view's reader has not been seen at work since a time.
+func (v *View) stillSince(since time.Duration) bool {
+	if v.stepped.Swap(false) {
 		v.moved.Store(int64(meter.Now()))
 	}
+	return time.Duration(v.moved.Load()) <= since
 }

@@ -116,7 +116,7 @@ func TestAViewOutlivesMoreChangesThanTheHistoryHolds(t *testing.T) {
 			for _, w := range puts("old", 0, keys) {
 				want[string(w.Key)] = w.Value
 			}
-			must(t, moment{view, want}.checkValues(store.Scan{}))
+			must(t, moment{view, want}.checkValues(wholeScan))
 		})
 	}
 }
@@ -129,7 +129,7 @@ func TestAViewForOneReadingLetsGoOfWhatItHasRead(t *testing.T) {
 	r.Commit(commit.DeleteRange(nil, nil))
 	r.Confirm()
 	wantKept(t, r, "before it reads", 8, 8)
-	must(t, moment{view, model{string(key(0)): blocks(3, 'a')}}.checkValues(store.Scan{Limit: 1}))
+	must(t, moment{view, model{string(key(0)): blocks(3, 'a')}}.checkValues(scan{CursorOptions: store.CursorOptions{Values: true, Limit: 1}}))
 	wantKept(t, r, "after the first value", 5, 5)
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/untorn-kv/untorn/blockdev"
@@ -10,6 +11,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/invariant"
 	"github.com/untorn-kv/untorn/internal/meter"
+	"github.com/untorn-kv/untorn/internal/stripe"
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
 
@@ -19,7 +21,13 @@ const maxYoungKeptBlocks = 64 << 20 / blockdev.BlockSize
 
 // views lists the open views, and keeps what the young ones need.
 type views struct {
-	mu sync.Mutex
+	// begun is the ID of next. present is at's moment, or nil if a commit has begun since someone asked for that.
+	// With these two, a view that no commit overtakes needs only the lock of its stripe of lists.
+	begun   atomic.Uint64
+	present atomic.Pointer[moment]
+	lists   viewLists
+
+	mu stripe.Mutex
 	// applied wakes those who opened a view while a commit was being applied.
 	applied sync.Cond
 	// at is the last commit that was applied. next is the one being applied, or else equals at.
@@ -27,9 +35,10 @@ type views struct {
 	totals   superblock.Totals
 	// freed counts the blocks that commits have freed since Open.
 	freed, maxKept int64
-	all, young     viewList
-	history        history
-	expired        uint64
+	// floor is what trim last returned.
+	floor   uint64
+	history history
+	expired uint64
 	// failed is why a commit was applied only in part, and broken says that this split a batch.
 	failed error
 	broken bool
@@ -37,6 +46,13 @@ type views struct {
 
 // A position names a commit, by its ID and by its last journal block.
 type position struct{ commit, seq uint64 }
+
+// A moment is where a view stands.
+type moment struct {
+	at position
+	// freedBefore is views.freed when the view was opened.
+	freedBefore int64
+}
 
 func (vs *views) start(seq uint64, totals superblock.Totals, zone datazone.Zone) {
 	vs.applied.L = &vs.mu
@@ -53,11 +69,17 @@ func (vs *views) resize(zone datazone.Zone) {
 // add gives v the present moment. If a commit is being applied, that is the moment
 // after it, since a get may already have seen part of it.
 func (vs *views) add(v *View) error {
+	if vs.lists.add(v, &vs.present) {
+		return nil
+	}
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	v.at, v.freedBefore = vs.next, vs.freed
-	vs.all.add(&v.inAll, v)
-	vs.young.add(&v.inYoung, v)
+	var next atomic.Pointer[moment]
+	next.Store(&moment{vs.next, vs.freed})
+	vs.lists.add(v, &next)
+	if vs.at == vs.next && !vs.broken {
+		vs.present.Store(next.Load())
+	}
 	for vs.at.commit < v.at.commit {
 		vs.applied.Wait()
 	}
@@ -73,7 +95,9 @@ func (vs *views) beginApply(commit, seq uint64) (needed bool) {
 	defer vs.mu.Unlock()
 	invariant.Check(commit == vs.at.commit+1, "commits are applied in order")
 	vs.next = position{commit, seq}
-	return vs.young.count > 0
+	vs.begun.Store(commit)
+	vs.present.Store(nil)
+	return vs.lists.oldest(young) != nil
 }
 
 // endApply returns the floor: the journal block of the oldest moment that a young view has or may get.
@@ -100,6 +124,7 @@ func (vs *views) swept(totals superblock.Totals, freed int64) {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
 	vs.totals = totals
+	vs.present.Store(nil)
 	vs.freed += freed
 }
 
@@ -120,11 +145,12 @@ func (vs *views) failure() error {
 // trim forgets the history that no young view needs, and returns the floor.
 func (vs *views) trim() (floor uint64) {
 	oldest := vs.at
-	if v := vs.young.oldest(); v != nil && v.at.commit < oldest.commit {
+	if v := vs.lists.oldest(young); v != nil && v.at.commit < oldest.commit {
 		oldest = v.at
 	}
 	vs.history.dropUpTo(oldest.commit)
-	return oldest.seq
+	vs.floor = oldest.seq
+	return vs.floor
 }
 
 // overgrown returns the oldest young view if the young ones cost too much with these
@@ -132,7 +158,7 @@ func (vs *views) trim() (floor uint64) {
 func (vs *views) overgrown(more []superseded, everyone bool) *View {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	v := vs.young.oldest()
+	v := vs.lists.oldest(young)
 	if v == nil || v.at.commit > vs.at.commit || !everyone && vs.history.fits(more) && vs.freed-v.freedBefore <= vs.maxKept {
 		return nil
 	}
@@ -146,12 +172,14 @@ func (vs *views) keep(entries []superseded) {
 	vs.history.add(entries)
 }
 
+// noneSince says that no commit has begun after v's moment. What the live index said before is then true of v.
+func (vs *views) noneSince(v *View) bool { return vs.begun.Load() == v.at.commit }
+
 // lookUp returns what key was at v's moment, if it has changed since. If v is no
 // longer young, the history says nothing about it.
 func (vs *views) lookUp(v *View, key []byte) (was superseded, changed, young bool) {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	if v.inYoung.view == nil {
+	defer vs.mu.RUnlock(vs.mu.RLock())
+	if v.frozen.Load() != nil {
 		return was, false, false
 	}
 	was, changed = vs.history.firstAfter(v.at.commit, key)
@@ -160,34 +188,33 @@ func (vs *views) lookUp(v *View, key []byte) (was superseded, changed, young boo
 
 // changed is lookUp for all keys of a range, in no order.
 func (vs *views) changed(v *View, r Range) (entries []superseded, young bool) {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	return vs.history.firstsAfter(v.at.commit, r), v.inYoung.view != nil
+	defer vs.mu.RUnlock(vs.mu.RLock())
+	return vs.history.firstsAfter(v.at.commit, r), v.frozen.Load() == nil
 }
 
 // remove takes v off the young list and, if it has ended, off the other. It returns the floor.
 func (vs *views) remove(v *View, ended bool) (floor uint64, floorMoved bool) {
+	vs.lists.remove(v, ended)
+	if vs.noneSince(v) {
+		return 0, false
+	}
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	before := vs.trim()
-	vs.young.remove(&v.inYoung)
-	if ended {
-		vs.all.remove(&v.inAll)
-	}
+	before := vs.floor
 	floor = vs.trim()
 	return floor, floor != before
 }
 
 // stalled returns the oldest view that is open and has not moved on since a time.
-func (vs *views) stalled(since time.Duration) *View {
-	vs.mu.Lock()
-	defer vs.mu.Unlock()
-	for link := vs.all.first; link != nil; link = link.next {
-		if v := link.view; v.ended.Load() == nil && time.Duration(v.moved.Load()) <= since {
-			return v
+func (vs *views) stalled(since time.Duration) (oldest *View) {
+	for lists := range vs.lists.inUse() {
+		for link := lists.of[all].first; link != nil; link = link.next {
+			if v := link.view; v.ended.Load() == nil && v.stillSince(since) && v.olderThan(oldest) {
+				oldest = v
+			}
 		}
 	}
-	return nil
+	return oldest
 }
 
 func (vs *views) countExpiry() {
@@ -209,11 +236,11 @@ type ViewStats struct {
 func (vs *views) stats() (superblock.Totals, ViewStats) {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	stats := ViewStats{Open: vs.all.count, Expired: vs.expired}
-	if v := vs.all.oldest(); v != nil {
+	stats := ViewStats{Open: vs.lists.count(), Expired: vs.expired}
+	if v := vs.lists.oldest(all); v != nil {
 		stats.OldestAge = meter.Now() - v.opened
 	}
-	if v := vs.young.oldest(); v != nil {
+	if v := vs.lists.oldest(young); v != nil {
 		stats.YoungKeptBytes = (vs.freed - v.freedBefore) * blockdev.BlockSize
 	}
 	return vs.totals, stats

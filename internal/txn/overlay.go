@@ -2,65 +2,76 @@ package txn
 
 import (
 	"bytes"
-	"slices"
-	"sort"
+
+	"github.com/tidwall/btree"
 
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/store"
 	"github.com/untorn-kv/untorn/journal"
 )
 
-// An overlay is what some writes come to: the ranges that they delete of a view, and
-// then the last word on each key that they put or delete.
+// An overlay is what some writes come to, in key order. The zero value has none.
 type overlay struct {
-	deleted store.RangeSet
-	entries []store.Entry
+	// puts has the keys whose last write is a put. It is nil until there is one.
+	puts *btree.BTreeG[put]
+	// hidden has keys that what lies under the overlay must not show: those that were deleted, and the gaps
+	// that cursors have found between such keys. With the gaps, no cursor passes the same deleted keys twice.
+	hidden store.RangeSet
+	// applied counts the writes.
+	applied int
 }
 
-// newOverlay takes writes in their order.
-func newOverlay(writes []*commit.Write) *overlay {
-	o := &overlay{}
-	for _, w := range slices.Backward(writes) {
-		if w.Kind == journal.DeleteRange {
-			o.deleted.Add(w.Keys())
-		} else if !o.deleted.Has(w.Key) {
-			o.entries = append(o.entries, store.Entry{Key: w.Key, Value: w.Value, Gone: w.Kind != journal.Put})
+type put struct{ key, value []byte }
+
+func byKey(a, b put) bool { return bytes.Compare(a.key, b.key) < 0 }
+
+// apply adds a write, whose bytes must not change.
+func (o *overlay) apply(w *commit.Write) {
+	o.applied++
+	if w.Kind == journal.Put {
+		if o.puts == nil {
+			o.puts = btree.NewBTreeGOptions(byKey, btree.Options{NoLocks: true, Degree: 8})
 		}
+		o.puts.Set(put{w.Key, w.Value})
+		return
 	}
-	// Of each key's entries the latest comes first, and stays.
-	slices.SortStableFunc(o.entries, func(a, b store.Entry) int { return bytes.Compare(a.Key, b.Key) })
-	o.entries = slices.CompactFunc(o.entries, func(a, b store.Entry) bool { return bytes.Equal(a.Key, b.Key) })
-	return o
+	keys := w.Keys()
+	o.hidden.Add(keys)
+	for p, found := o.first(keys, false); found; p, found = o.first(keys, false) {
+		o.puts.Delete(p)
+	}
 }
 
-// page is the view's page with the overlay on top. It reads nothing of a deleted range
-// that the scan has reached.
-func (o *overlay) page(view *store.View, keys store.Range, reverse bool, limit int) (p store.Page, err error) {
-	if deleted, found := o.deleted.Leading(keys, reverse); found {
-		p.Covers, p.Rest = keys.Split(deleted, reverse)
-	} else {
-		p, err = view.Page(keys, reverse, limit)
-		if err != nil {
-			return p, err
-		}
-		p.Entries = slices.DeleteFunc(p.Entries, func(e store.Entry) bool { return o.deleted.Has(e.Key) })
+// catchUp applies those of a growing list of writes that are new.
+func (o *overlay) catchUp(writes []commit.Write) {
+	for o.applied < len(writes) {
+		o.apply(&writes[o.applied])
 	}
-	p.Correct(o.takeWithin(p.Covers), reverse)
-	return p, nil
 }
 
-// takeWithin returns the entries of a range. The scan may keep their keys.
-func (o *overlay) takeWithin(keys store.Range) []store.Entry {
-	from := func(bound []byte) int {
-		return sort.Search(len(o.entries), func(i int) bool { return bytes.Compare(o.entries[i].Key, bound) >= 0 })
+// clone returns an overlay that later writes to o leave as it is. The two share their memory until then.
+func (o *overlay) clone() *overlay {
+	c := &overlay{hidden: o.hidden.Clone(), applied: o.applied}
+	if o.puts != nil {
+		c.puts = o.puts.Copy()
 	}
-	start, end := from(keys.Start), len(o.entries)
-	if keys.End != nil {
-		end = max(start, from(keys.End))
+	return c
+}
+
+// first returns the first put that a scan of some keys would come to.
+func (o *overlay) first(keys store.Range, reverse bool) (first put, found bool) {
+	take := func(p put) (goOn bool) {
+		first, found = p, keys.Has(p.key)
+		return reverse && bytes.Equal(p.key, keys.End)
 	}
-	entries := slices.Clone(o.entries[start:end])
-	for i := range entries {
-		entries[i].Key = bytes.Clone(entries[i].Key)
+	switch {
+	case o.puts == nil:
+	case !reverse:
+		o.puts.Ascend(put{key: keys.Start}, take)
+	case keys.End == nil:
+		o.puts.Reverse(take)
+	default:
+		o.puts.Descend(put{key: keys.End}, take)
 	}
-	return entries
+	return first, found
 }

@@ -1,9 +1,7 @@
 package txn
 
 import (
-	"bytes"
 	"slices"
-	"sort"
 
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/store"
@@ -29,9 +27,6 @@ type ownWrites struct {
 	latest  map[string]int
 	ranges  []int
 	deleted store.RangeSet
-	// For scans, the first sorted writes are also in runs, each in key order and over twice as long as the next.
-	sorted int
-	runs   [][]int
 }
 
 func (o *ownWrites) add(w commit.Write) {
@@ -39,9 +34,8 @@ func (o *ownWrites) add(w commit.Write) {
 	o.recordBytes += w.RecordBytes()
 }
 
-// reset gives up the memory too if a scan may still be reading it.
-func (o *ownWrites) reset(shared bool) {
-	if shared || cap(o.writes) > maxIdleWrites || cap(o.arena) > maxIdleBytes {
+func (o *ownWrites) reset() {
+	if cap(o.writes) > maxIdleWrites || cap(o.arena) > maxIdleBytes {
 		*o = ownWrites{}
 		return
 	}
@@ -86,55 +80,4 @@ func (o *ownWrites) index() {
 			o.latest[string(w.Key)] = o.indexed
 		}
 	}
-}
-
-// sort adds to the runs what is indexed.
-func (o *ownWrites) sort() {
-	var run []int
-	for ; o.sorted < o.indexed; o.sorted++ {
-		if o.writes[o.sorted].Kind != journal.DeleteRange {
-			run = append(run, o.sorted)
-		}
-	}
-	if len(run) == 0 {
-		return
-	}
-	n := len(o.runs)
-	for ; n > 0 && len(o.runs[n-1]) <= 2*len(run); n-- {
-		run = append(o.runs[n-1], run...)
-	}
-	slices.SortFunc(run, func(a, b int) int { return bytes.Compare(o.writes[a].Key, o.writes[b].Key) })
-	o.runs = append(o.runs[:n], run)
-}
-
-// touching returns, in order, the writes that change some key of a range.
-func (o *ownWrites) touching(keys store.Range) (writes []*commit.Write) {
-	if len(o.writes)-o.indexed > fewWrites {
-		o.index()
-	}
-	o.sort()
-	var places []int
-	for _, run := range o.runs {
-		from := sort.Search(len(run), func(i int) bool { return bytes.Compare(o.writes[run[i]].Key, keys.Start) >= 0 })
-		for ; from < len(run) && keys.Has(o.writes[run[from]].Key); from++ {
-			places = append(places, run[from])
-		}
-	}
-	if o.deleted.Overlaps(keys) {
-		for _, i := range o.ranges {
-			if o.writes[i].Touches(keys) {
-				places = append(places, i)
-			}
-		}
-	}
-	slices.Sort(places)
-	for _, i := range places {
-		writes = append(writes, &o.writes[i])
-	}
-	for i := o.indexed; i < len(o.writes); i++ {
-		if o.writes[i].Touches(keys) {
-			writes = append(writes, &o.writes[i])
-		}
-	}
-	return writes
 }

@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/internal/commit"
 	"github.com/untorn-kv/untorn/internal/fault"
@@ -10,21 +11,24 @@ import (
 	"github.com/untorn-kv/untorn/journal"
 )
 
-// A Run is one call of a transaction's function. It is valid only during that call.
+// A Run is one call of a transaction's function, and is valid only during that call. A transaction
+// from [Runner.Begin] is one run, which lasts until it is ended.
 type Run struct {
 	*Runner
-	ctx context.Context
-	// number tells a scan that is still open from one of a later run.
-	number uint64
+	ctx    context.Context
+	manual bool
+	// number tells a loop that is still open from one of a later run.
+	number atomic.Uint64
 	reads  commit.Reads
 	own    ownWrites
 	// refusal is the first write that was refused, which fails the transaction.
 	refusal error
 
-	// view is nil until the first read. scanned has the view of each scan that is open.
+	// view is nil until the first read, and overlay until a cursor needs it. reading has the view of each loop or cursor that is open.
 	view         *store.View
-	scanned      []*store.View
-	scans        int
+	overlay      *overlay
+	reading      []*store.View
+	cursors      []*cursor
 	stopWatching func() bool
 }
 
@@ -59,7 +63,7 @@ func (r *Run) begin() error {
 		ok, await := r.Intake.Begin(&r.reads, view.Commit())
 		if ok {
 			old := r.view
-			r.view = view
+			r.view, r.overlay = view, nil
 			r.endIfUnused(old)
 			return nil
 		}
@@ -74,19 +78,29 @@ func (r *Run) begin() error {
 }
 
 func (r *Run) endIfUnused(view *store.View) {
-	if view != nil && view != r.view && !slices.Contains(r.scanned, view) {
+	if view != nil && view != r.view && !slices.Contains(r.reading, view) {
 		view.End(fault.ErrEnded)
 	}
 }
 
+func (r *Run) doneReading(view *store.View) {
+	r.reading = without(r.reading, view)
+	r.endIfUnused(view)
+}
+
+// endViews closes the cursors that are still open, and ends all that the run has read from.
 func (r *Run) endViews() {
-	for _, view := range r.scanned {
+	for len(r.cursors) > 0 {
+		r.cursors[len(r.cursors)-1].Close()
+	}
+	for _, view := range r.reading {
 		view.End(fault.ErrEnded)
 	}
 	if r.view != nil {
 		r.view.End(fault.ErrEnded)
 	}
-	r.view, r.scanned = nil, nil
+	r.view, r.overlay, r.reading = nil, nil, nil
+	r.number.Add(1)
 }
 
 // ready comes before each read.
@@ -108,7 +122,7 @@ func (r *Run) last(key []byte) (*commit.Write, error) {
 		}
 		switch admitted, behind := r.Intake.ReadKey(&r.reads, key); {
 		case admitted != nil:
-			return &admitted.Write, nil
+			return &admitted.Write, r.awaitSeen()
 		case !behind:
 			return nil, nil
 		}
@@ -124,11 +138,16 @@ func (r *Run) Get(key, buf []byte) ([]byte, error) {
 		return nil, err
 	case w == nil:
 		return r.view.Get(key, buf)
-	case w.Kind != journal.Put:
-		return nil, fault.ErrNotFound
 	default:
-		return append(buf[:0], w.Value...), nil
+		return valueOf(w, buf)
 	}
+}
+
+func valueOf(w *commit.Write, buf []byte) ([]byte, error) {
+	if w.Kind != journal.Put {
+		return nil, fault.ErrNotFound
+	}
+	return append(buf[:0], w.Value...), nil
 }
 
 // Size returns the length of key's value.
@@ -145,46 +164,4 @@ func (r *Run) Size(key []byte) (int64, error) {
 	default:
 		return int64(len(w.Value)), nil
 	}
-}
-
-// Read begins a scan of a range, which must not change. The scan sees the run's own
-// writes so far. All of the range counts as read until the scan says how far it got.
-func (r *Run) Read(keys store.Range) (store.Reading, error) {
-	r.reads.Working()
-	defer r.reads.Idle()
-	if err := r.ready(); err != nil {
-		return store.Reading{}, err
-	}
-	n, behind := r.Intake.NoteRange(&r.reads, keys)
-	if behind {
-		if err := r.begin(); err != nil {
-			return store.Reading{}, err
-		}
-	}
-	view, number := r.view, r.number
-	r.scanned = append(r.scanned, view)
-	r.scans++
-	over := newOverlay(append(r.reads.Pending(keys), r.own.touching(keys)...))
-	return store.Reading{
-		View: view,
-		Pager: func(keys store.Range, reverse bool, limit int) (store.Page, error) {
-			if r.number != number {
-				return store.Page{}, fault.ErrEnded
-			}
-			if err := r.ctx.Err(); err != nil {
-				return store.Page{}, err
-			}
-			r.reads.Working()
-			defer r.reads.Idle()
-			return over.page(view, keys, reverse, limit)
-		},
-		Done: func(passed store.Range) {
-			r.scans--
-			if i := slices.Index(r.scanned, view); r.number == number && i >= 0 {
-				r.Intake.Narrow(&r.reads, n, passed)
-				r.scanned = slices.Delete(r.scanned, i, i+1)
-				r.endIfUnused(view)
-			}
-		},
-	}, nil
 }

@@ -66,27 +66,26 @@ var runPool = sync.Pool{New: func() any { return new(Run) }}
 func (rn *Runner) Update(ctx context.Context, fn func(*Run) error) error {
 	run := runPool.Get().(*Run)
 	run.Runner, run.ctx = rn, ctx
-	err := run.toTheEnd(fn)
-	if err == nil {
-		rn.committed.Add(1)
-	}
-	return err
+	return run.toTheEnd(func() (id uint64, err error) { return run.untilAdmitted(fn) })
 }
 
-// toTheEnd releases r, and waits for all that the transaction wrote or read. It does
+// toTheEnd calls admit, which returns the ID of the commit, if there is one. It then releases r, and waits for all that the transaction wrote or read. It does
 // so after a panic too, whose value may also rest on what was read.
-func (r *Run) toTheEnd(fn func(*Run) error) (err error) {
-	var id uint64
+func (r *Run) toTheEnd(admit func() (id uint64, err error)) (err error) {
+	id, returned := uint64(0), false
 	defer func() {
-		ctx, intake, dependsOn := r.ctx, r.Intake, max(id, r.reads.DependsOn)
+		ctx, runner, dependsOn := r.ctx, r.Runner, max(id, r.reads.DependsOn)
 		r.release()
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			err = ctx.Err() // This alone rests on nothing that was read.
-		} else if lost := intake.Wait(dependsOn); lost != nil {
+		} else if lost := runner.Intake.Wait(dependsOn); lost != nil {
 			err = lost
+		} else if returned && err == nil {
+			runner.committed.Add(1)
 		}
 	}()
-	id, err = r.untilAdmitted(fn)
+	id, err = admit()
+	returned = true
 	return err
 }
 
@@ -105,12 +104,8 @@ func (r *Run) untilAdmitted(fn func(*Run) error) (id uint64, err error) {
 		if !lost {
 			longest = max(longest, meter.Now()-start)
 		}
-		id, err := r.Intake.SubmitIf(r.ctx, r.own.writes, &r.reads)
-		if errors.Is(err, commit.ErrHeld) {
-			id, err = r.submitInTurn(Lease<<lostTurns + 4*longest)
-			has = true
-		}
-		if !errors.Is(err, commit.ErrConflict) {
+		id, tookTurn, err := r.submit(Lease<<lostTurns + 4*longest)
+		if !errors.Is(err, fault.ErrConflict) {
 			return id, err
 		}
 
@@ -125,7 +120,7 @@ func (r *Run) untilAdmitted(fn func(*Run) error) (id uint64, err error) {
 			return 0, fmt.Errorf("%w: %d times its function kept other writers waiting, and one of them then changed what it had read; "+
 				"inside a transaction, write through the Tx and not through the engine", fault.ErrStalled, lostTurns)
 		}
-		if !has && runs >= optimisticRuns {
+		if !has && !tookTurn && runs >= optimisticRuns {
 			if _, err := r.takeTurn(Lease<<lostTurns + 4*longest); err != nil {
 				return 0, err
 			}
@@ -138,27 +133,37 @@ func (r *Run) call(fn func(*Run) error) error {
 	r.reads.Idle()
 	err := fn(r)
 	r.reads.Working()
+	if refusal := r.endReading(); err == nil {
+		return refusal
+	}
+	return FuncError{err}
+}
+
+// endReading ends the views, and says why the run's writes may not be submitted, if they may not.
+func (r *Run) endReading() error {
 	r.endViews()
-	switch {
-	case err != nil:
-		return FuncError{err}
-	case r.refusal != nil:
+	if r.refusal != nil {
 		return r.refusal
 	}
 	return r.ctx.Err()
 }
 
-// submitInTurn is for writes that would change what the holder of the turn has read.
-// After a conflict the run still has the turn.
-func (r *Run) submitInTurn(lease time.Duration) (id uint64, err error) {
+// submit has the run's writes admitted. If they would change what the holder of the turn has read,
+// it first waits for the turn. After a conflict the run then still has it.
+func (r *Run) submit(lease time.Duration) (id uint64, tookTurn bool, err error) {
+	id, err = r.Intake.SubmitIf(r.ctx, r.own.writes, &r.reads)
+	if !errors.Is(err, commit.ErrHeld) {
+		return id, false, err
+	}
 	valid, err := r.takeTurn(lease)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	if !valid {
-		return 0, commit.ErrConflict
+		return 0, true, fault.ErrConflict
 	}
-	return r.Intake.SubmitIf(r.ctx, r.own.writes, &r.reads)
+	id, err = r.Intake.SubmitIf(r.ctx, r.own.writes, &r.reads)
+	return id, true, err
 }
 
 // takeTurn keeps the turn until the run is admitted or released, or its context ends.
@@ -175,19 +180,18 @@ func (r *Run) takeTurn(lease time.Duration) (valid bool, err error) {
 func (r *Run) reset() {
 	r.Intake.Reset(&r.reads, false)
 	r.reads.DependsOn = 0
-	r.own.reset(r.scans > 0)
-	r.number++
+	r.own.reset()
 }
 
 // release ends the transaction, and keeps r's memory for another if nothing can still refer to it.
 func (r *Run) release() {
 	r.endViews()
 	r.Intake.Reset(&r.reads, true)
-	r.number++
-	if r.scans > 0 || r.stopWatching != nil && !r.stopWatching() {
+	if r.stopWatching != nil && !r.stopWatching() {
 		return
 	}
-	r.own.reset(false)
+	r.own.reset()
+	r.manual = false
 	r.Runner, r.ctx, r.refusal, r.stopWatching, r.reads.DependsOn = nil, nil, nil, nil, 0
 	runPool.Put(r)
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"iter"
 	"path/filepath"
 
 	"github.com/untorn-kv/untorn"
@@ -113,41 +112,42 @@ func (u *untornDB) List(after []byte, limit int, visit Visit) error {
 	return nil
 }
 
-// Walk, Join and Count are built on Scan.
-
 func (u *untornDB) Walk(start []byte, visit Visit) error {
-	return u.Scan(Range{Start: start}, false, 0, visit)
-}
-
-func (u *untornDB) Join(left, right Range, use func(left, right Cursor)) (err error) {
-	snapshot, err := u.Snapshot()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, snapshot.Close()) }()
-	var cursors [2]Cursor
-	for i, r := range [2]Range{left, right} {
-		next, stop := iter.Pull2(snapshot.Scan(untorn.ScanOptions{Start: r.Start, End: r.End}))
-		defer stop()
-		cursors[i] = func() (key, value []byte) {
-			item, failure, _ := next()
-			if failure != nil {
-				err = failure
-				return nil, nil
-			}
-			return item.Key, item.Value
+	c := u.Cursor(untorn.ScanOptions{})
+	for ok := c.Seek(start); ok; ok = c.Next() {
+		value, err := c.Value()
+		if err != nil || !visit(c.Key(), value) {
+			return errors.Join(err, c.Close())
 		}
 	}
-	use(cursors[0], cursors[1])
-	return err
+	return c.Close()
 }
 
-func (u *untornDB) Count(r Range) (n int64, err error) {
-	err = u.Scan(r, false, 0, func(_, _ []byte) bool {
-		n++
-		return true
+func (u *untornDB) Join(left, right Range, use func(left, right Cursor)) error {
+	return u.View(func(snapshot *untorn.Snapshot) (err error) {
+		var cursors [2]Cursor
+		for i, r := range [2]Range{left, right} {
+			c := snapshot.Cursor(untorn.ScanOptions{Start: r.Start, End: r.End})
+			defer func() { err = errors.Join(err, c.Close()) }()
+			cursors[i] = func() (key, value []byte) {
+				if !c.Next() {
+					return nil, nil
+				}
+				value, failure := c.Value()
+				if failure != nil {
+					err = failure
+					return nil, nil
+				}
+				return c.Key(), value
+			}
+		}
+		use(cursors[0], cursors[1])
+		return err
 	})
-	return n, err
+}
+
+func (u *untornDB) Count(r Range) (int64, error) {
+	return u.Engine.Count(untorn.ScanOptions{Start: r.Start, End: r.End})
 }
 
 func (u *untornDB) Modify(key, buf []byte, change func(old []byte) []byte) error {

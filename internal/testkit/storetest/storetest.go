@@ -4,6 +4,7 @@
 package storetest
 
 import (
+	"bytes"
 	"log/slog"
 	"testing"
 
@@ -161,15 +162,13 @@ func (r *Rig) place(c *store.Commit, writes []commit.Write) []blockdev.Request {
 // Pointer returns where a key's value lies now, or nil.
 func (r *Rig) Pointer(key []byte) []byte {
 	r.tb.Helper()
-	view, err := r.Store.View(false)
-	Must(r.tb, err)
-	defer view.End(nil)
-	page, err := view.Page(store.Only(key), false, 1)
-	Must(r.tb, err)
-	if len(page.Entries) == 0 {
+	c := r.Store.Cursor(store.CursorOptions{})
+	defer c.Close()
+	if !c.Seek(store.Only(key), false) {
+		Must(r.tb, c.Err())
 		return nil
 	}
-	return page.Entries[0].Pointer
+	return bytes.Clone(c.Pointer())
 }
 
 // Offset returns where on the disk the bytes of a pointer start.

@@ -1,0 +1,90 @@
+package index
+
+import "bytes"
+
+// Item is a key and its location.
+type Item struct{ Key, Loc []byte }
+
+// Page receives the results of a scan. They are valid until its next use.
+type Page struct {
+	Items []Item
+	// Counted is the result of a scan that only counts.
+	Counted int
+	// Edge parts the keys that the scan has passed from those that are left, if any are.
+	Edge []byte
+
+	arena []byte
+	// spareEdge keeps the last Edge intact, since the query may still refer to it.
+	spareEdge []byte
+}
+
+func (p *Page) reset() { p.Items, p.Counted, p.arena = p.Items[:0], 0, p.arena[:0] }
+
+func (p *Page) setEdge(edge []byte) {
+	if p.spareEdge == nil {
+		p.spareEdge = make([]byte, 0, 2*len(edge)) // An empty edge must not be nil, which is no bound.
+	}
+	p.Edge, p.spareEdge = append(p.spareEdge[:0], edge...), p.Edge
+}
+
+func (p *Page) add(key, loc []byte) {
+	start := len(p.arena)
+	p.arena = append(append(p.arena, key...), loc...)
+	mid, end := start+len(key), len(p.arena)
+	p.Items = append(p.Items, Item{p.arena[start:mid:mid], p.arena[mid:end:end]})
+}
+
+// take adds up to limit of the cursor's next keys before end, which may be nil. It says whether it stopped
+// for lack of room, and the cursor then has the first key that was left out.
+func (p *Page) take(c *cursor, end []byte, limit int) (full bool) {
+	for limit += len(p.Items); ; {
+		if end == nil {
+			p.takeShort(c, limit)
+		}
+		switch {
+		case !c.next() || end != nil && bytes.Compare(c.key, end) >= 0:
+			return false
+		case len(p.Items) == limit || len(p.arena) >= pageBytes:
+			return true
+		}
+		p.add(c.key, c.loc)
+	}
+}
+
+// takeShort is take's loop for the usual entries: short ones of the base, while the page has the memory for them.
+// It copies a fixed number of bytes for each, which takes a few instructions and no call.
+func (p *Page) takeShort(c *cursor, limit int) {
+	const short = 32
+	run, off, key := c.run, c.off, &c.inBase
+	stop := min(c.stop, len(run)-3-2*short)
+	arena, used := p.arena[:min(cap(p.arena), pageBytes)], len(p.arena)
+	items, n := p.Items[:min(cap(p.Items), limit)], len(p.Items)
+	for ; off < stop && n < len(items) && used+2*short <= len(arena); n++ {
+		entry := (*[3 + 2*short]byte)(run[off:])
+		shared, suffix, loc := int(entry[0]), int(entry[1]), int(entry[2])
+		size := shared + suffix
+		if size > short || loc > short {
+			break
+		}
+		out := arena[used : used+2*short]
+		*(*[short]byte)(out) = [short]byte(key.b[:])
+		*(*[short]byte)(out[shared:]) = [short]byte(entry[3:])
+		*(*[short]byte)(out[size:]) = [short]byte(entry[3+suffix:])
+		*(*[short]byte)(key.b[shared:]) = [short]byte(entry[3:])
+		items[n] = Item{out[:size:size], out[size : size+loc : size+loc]}
+		key.n, used, off = size, used+size+loc, off+3+suffix+loc
+	}
+	c.off, p.arena, p.Items = off, p.arena[:used], items[:n]
+}
+
+// takeLast adds l's keys from start up to end. If they are too many for a page, it adds only
+// the last ones. It returns where those start, in start's storage.
+func (p *Page) takeLast(c *cursor, l *leaf, start, end []byte) []byte {
+	items, used := len(p.Items), len(p.arena)
+	for c.seek(l, start); p.take(c, endWithin(l, end), pageBytes); {
+		start = append(start[:0], c.key...)
+		p.Items, p.arena = p.Items[:items], p.arena[:used]
+		p.add(c.key, c.loc)
+	}
+	return start
+}

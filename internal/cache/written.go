@@ -1,0 +1,46 @@
+package cache
+
+import (
+	"sync"
+
+	"github.com/untorn-kv/untorn/datazone"
+)
+
+// Values that were just written are the likeliest to be read, but a program that only writes should
+// not pay for copying them. So each read earns the right to copy some written bytes.
+const (
+	creditPerRead = 64 << 10
+	maxCredit     = 256 << 20
+)
+
+type credit struct {
+	mu    sync.Mutex
+	bytes int64
+	// reads counts those that have earned their part.
+	reads uint64
+}
+
+// WantsWritten says whether to offer the cache the values of a commit, which have this many bytes.
+func (c *Cache) WantsWritten(bytes int64) bool {
+	hits, misses := c.lookups()
+	credit := &c.credit
+	credit.mu.Lock()
+	defer credit.mu.Unlock()
+	if reads := hits + misses; reads > credit.reads {
+		credit.bytes = min(credit.bytes+int64(min(reads-credit.reads, maxCredit))*creditPerRead, maxCredit)
+		credit.reads = reads
+	}
+	if credit.bytes < bytes {
+		return false
+	}
+	credit.bytes -= bytes
+	return true
+}
+
+// AdmitWritten offers the cache a value that was just written, with its blocks as for [Cache.Admit].
+// A full cache takes it only in place of a value that it has. replaced is nil if the key was new.
+func (c *Cache) AdmitWritten(p *datazone.Pointer, blocks []byte, replaced *Name) {
+	if !c.log.full.Load() || replaced != nil && c.has(*replaced) {
+		c.add(p, blocks)
+	}
+}

@@ -1,0 +1,99 @@
+package untorn
+
+import (
+	"bytes"
+	"iter"
+
+	"github.com/untorn-kv/untorn/internal/meter"
+	"github.com/untorn-kv/untorn/internal/store"
+)
+
+// A Reader reads keys and values. [Engine], [Snapshot] and [Tx] all implement it, so a function that only
+// reads can serve all three. The methods are described on Engine.
+type Reader interface {
+	Get(key []byte) ([]byte, error)
+	GetInto(key, buf []byte) ([]byte, error)
+	GetMany(keys [][]byte) iter.Seq2[Item, error]
+	Stat(key []byte) (Entry, error)
+	Count(opts ScanOptions) (int64, error)
+	List(opts ListOptions) iter.Seq2[Entry, error]
+	Scan(opts ScanOptions) iter.Seq2[Item, error]
+	Cursor(opts ScanOptions) *Cursor
+}
+
+var _, _, _ Reader = (*Engine)(nil), (*Snapshot)(nil), (*Tx)(nil)
+
+func (e *Engine) get(src source, key, buf []byte) ([]byte, error) {
+	if err := checkKey(key); err != nil {
+		return nil, pathError("get", e.path, err)
+	}
+	start := meter.Now()
+	value, err := src.Get(key, buf)
+	e.getLatency.Since(start)
+	return value, e.keyError("get", key, err)
+}
+
+func (e *Engine) stat(src source, key []byte) (Entry, error) {
+	if err := checkKey(key); err != nil {
+		return Entry{}, pathError("stat", e.path, err)
+	}
+	size, err := src.Size(key)
+	if err != nil {
+		return Entry{}, e.keyError("stat", key, err)
+	}
+	return Entry{Key: bytes.Clone(key), Size: size}, nil
+}
+
+// GetMany yields one item for each key, in the order given, all as they were when the loop began. It reads
+// the values that are not cached in parallel, which is much quicker than one Get after another.
+//
+// Each item comes with the error that Get would return for its key, such as [ErrNotFound], and the
+// loop can go on past it. An item's Key is the slice that was given. The keys must not change during the loop.
+func (e *Engine) GetMany(keys [][]byte) iter.Seq2[Item, error] {
+	return e.getMany(present{e.store}, keys)
+}
+
+func (e *Engine) getMany(src source, keys [][]byte) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		valid := make([][]byte, len(keys))
+		for i, key := range keys {
+			if checkKey(key) == nil {
+				valid[i] = key
+			}
+		}
+		done := 0
+		defer func() { e.manyGets.Add(uint64(done)) }()
+		next := func(value []byte, err error) bool {
+			key := keys[done]
+			if err = e.keyError("get", key, err); valid[done] == nil {
+				err = pathError("get", e.path, checkKey(key))
+			}
+			done++
+			return yield(Item{Key: key, Value: value}, err)
+		}
+		for err := src.getMany(valid, next); err != nil && done < len(keys) && next(nil, err); {
+		}
+	}
+}
+
+// Count returns the number of keys that a [Engine.Scan] with the same options would yield. It reads no
+// value, and counts whole leaves of the index at once. Damaged index in the range is an error that wraps [ErrCorrupt].
+func (e *Engine) Count(opts ScanOptions) (int64, error) { return e.count(present{e.store}, opts) }
+
+func (e *Engine) count(src source, opts ScanOptions) (n int64, err error) {
+	keys, err := opts.keys()
+	if err != nil {
+		return 0, pathError("count", e.path, err)
+	}
+	it, err := src.iterate(keys, forCount, store.CursorOptions{Limit: opts.Limit})
+	if err != nil {
+		return 0, pathError("count", e.path, err)
+	}
+	defer it.Close()
+	if opts.Limit > 0 {
+		n, err = store.CountBySteps(it, keys, opts.Reverse, opts.Limit)
+	} else {
+		n, err = it.Count(keys)
+	}
+	return n, pathError("count", e.path, err)
+}
