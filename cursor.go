@@ -25,6 +25,8 @@ type Cursor struct {
 	it    store.Iterator
 	keys  store.Range
 	bound []byte
+	// prefix is that of a [Namespace]. Key leaves it out, and Seek adds it.
+	prefix string
 
 	state   cursorState
 	reverse bool
@@ -70,7 +72,7 @@ func (c *Cursor) Last() bool { return c.start(c.keys, true) }
 
 // Seek moves to the first key at or after key. If there is none, Prev then moves to the last key.
 func (c *Cursor) Seek(key []byte) bool {
-	c.bound = append(c.bound[:0], key...) // The copy keeps the caller's key off the heap.
+	c.bound = append(append(c.bound[:0], c.prefix...), key...) // The copy keeps the caller's key off the heap.
 	return c.start(c.keys.Within(store.Range{Start: c.bound}), false)
 }
 
@@ -130,7 +132,7 @@ func (c *Cursor) Key() []byte {
 	if c.state != atKey {
 		return nil
 	}
-	return c.it.Key()
+	return c.it.Key()[len(c.prefix):]
 }
 
 // Value reads the value of the key that the cursor is at. The bytes are valid for as long as those of [Cursor.Key].
