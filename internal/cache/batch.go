@@ -25,15 +25,14 @@ func (c *Cache) GetAll(lookups []Lookup, use Use) (misses int) {
 	for len(lookups) > 0 {
 		some := lookups[:min(lanes, len(lookups))]
 		lookups = lookups[len(some):]
-		var found [lanes][]byte
+		var found [lanes]parts
 		c.locate(some, &found)
 		for i := range some {
 			l := &some[i]
 			switch {
 			case l.Done:
 				continue
-			case len(found[i]) == len(l.Value) && copyRacily(l.Value, found[i]) > 0 && datazone.Hash(l.Value) == l.Pointer.Hash,
-				c.read(&l.Pointer, l.Value, use):
+			case found[i].copyTo(l.Value) && datazone.Hash(l.Value) == l.Pointer.Hash, c.read(&l.Pointer, l.Value, use):
 				l.Done = true
 				hits++
 			default:
@@ -49,33 +48,61 @@ func (c *Cache) GetAll(lookups []Lookup, use Use) (misses int) {
 	return misses
 }
 
-// locate finds the first entry of each lookup, and has the processor fetch it. It leaves out an entry that is due to be renewed.
-func (c *Cache) locate(lookups []Lookup, found *[lanes][]byte) {
-	var keys [lanes]uint64
+// parts are where the cache has the start of a value, and what goes on in the next block.
+type parts [2][]byte
+
+// copyTo says whether the parts are enough to fill dst.
+//
+//go:norace
+func (p *parts) copyTo(dst []byte) bool {
+	if len(p[0])+len(p[1]) != len(dst) {
+		return false
+	}
+	if n := copy(dst, p[0]); n < len(dst) {
+		copy(dst[n:], p[1])
+	}
+	return true
+}
+
+// locate finds the first entries of each lookup, and has the processor fetch them. It leaves out
+// one that is due to be renewed. Its guess at a value's second block is wrong if the value is scattered.
+func (c *Cache) locate(lookups []Lookup, found *[lanes]parts) {
+	var keys [2 * lanes]uint64
+	count := 0
 	for i := range lookups {
-		switch l := &lookups[i]; {
-		case l.Done:
-		case l.Pointer.Shared():
-			keys[i] = blockKey(l.Pointer.Address() / blockBytes)
+		switch p := &lookups[i].Pointer; {
+		case lookups[i].Done:
+		case !p.Shared():
+			keys[count], count = NameOf(p).valueKey(0), count+1
 		default:
-			keys[i] = NameOf(&l.Pointer).valueKey(0)
+			keys[count], count = blockKey(p.Address()/blockBytes), count+1
+			if p.Address()%blockBytes+p.Size > blockBytes {
+				keys[count], count = keys[count-1]+1, count+1
+			}
 		}
 	}
-	c.log.table.Load().warm(keys[:len(lookups)])
-	aging := c.renewBefore()
+	c.log.table.Load().warm(keys[:count])
+	young := c.renewBefore()
+	find := func(key uint64, skip, size int) []byte {
+		if entry, position := c.log.find(key); position >= young && len(entry) >= skip+size {
+			return entry[skip:][:size]
+		}
+		return nil
+	}
 	for i := range lookups {
 		l := &lookups[i]
 		if l.Done {
 			continue
 		}
-		entry, position := c.log.find(keys[i])
-		if l.Pointer.Shared() && len(entry) >= blockBytes {
-			entry = entry[l.Pointer.Address()%blockBytes : blockBytes]
-		} else if l.Pointer.Shared() {
-			entry, position = c.log.find(NameOf(&l.Pointer).valueKey(0))
+		if address := uint64(l.Pointer.Address()); l.Pointer.Shared() {
+			key, skip := blockKey(int64(address/blockBytes)), int(address%blockBytes)
+			found[i][0] = find(key, skip, min(len(l.Value), blockBytes-skip))
+			if rest := len(l.Value) - (blockBytes - skip); rest > 0 && found[i][0] != nil {
+				found[i][1] = find(key+1, 0, min(rest, blockBytes))
+			}
 		}
-		if position >= aging {
-			found[i] = entry[:min(len(entry), len(l.Value), c.pieceBytes)]
+		if found[i][0] == nil {
+			found[i][0] = find(NameOf(&l.Pointer).valueKey(0), 0, min(len(l.Value), c.pieceBytes))
 		}
 	}
 	warm(found[:len(lookups)])
@@ -95,12 +122,14 @@ func (t *table) warm(keys []uint64) (x uint64) {
 //
 //go:noinline
 //go:norace
-func warm(entries [][]byte) (x byte) {
-	for _, entry := range entries {
-		if n := min(len(entry), maxWarmedSize); n > 0 {
-			x += entry[n-1]
-			for i := 0; i < n; i += cacheLine {
-				x += entry[i]
+func warm(found []parts) (x byte) {
+	for i := range found {
+		for _, entry := range &found[i] {
+			if n := min(len(entry), maxWarmedSize); n > 0 {
+				x += entry[n-1]
+				for i := 0; i < n; i += cacheLine {
+					x += entry[i]
+				}
 			}
 		}
 	}
