@@ -31,6 +31,13 @@ func ShortenMoverList(tb testing.TB, bytes int64) {
 	tb.Cleanup(func() { compact.ListBytes = usual })
 }
 
+// FlattenSooner has scans ask for a flat index after a few thousand keys, for the length of a test.
+func FlattenSooner(tb testing.TB) {
+	usual := store.MinMergedKeys
+	store.MinMergedKeys = 4000
+	tb.Cleanup(func() { store.MinMergedKeys = usual })
+}
+
 // ShortenLease makes an idle transaction lose its turn this soon, for the length of a test.
 func ShortenLease(tb testing.TB, lease time.Duration) {
 	usual := txn.Lease

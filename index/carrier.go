@@ -111,6 +111,7 @@ func chunksOf(runs []*run) (chunks []*leaf) {
 
 // preload reads what a step's action will, many blobs at once. It fails if one of
 // them cannot be read just now, so that the action can wait rather than give that up.
+// A checkpoint that only serves scans does not give up a damaged one either.
 func (m *carrier) preload(s *step) error {
 	if m.t.absentLeaves.Load() == 0 {
 		return nil
@@ -124,13 +125,13 @@ func (m *carrier) preload(s *step) error {
 		switch {
 		case err == nil:
 			leaves, at = append(leaves, l), l.hi
-		case errors.Is(err, ErrDamaged):
+		case errors.Is(err, ErrDamaged) && !m.flattening:
 			at = page.stub.hi
 		default:
 			return err
 		}
 	}
-	if err := m.preloadLeaves(leaves); !errors.Is(err, ErrDamaged) {
+	if err := m.preloadLeaves(leaves); !errors.Is(err, ErrDamaged) || m.flattening {
 		return err
 	}
 	return nil

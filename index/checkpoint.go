@@ -12,7 +12,8 @@ const maxDrainedEntries = 4096
 // Unless the index is flat, the checkpoint borrows the tree: it is the tree's writer
 // until Finish, and all writes meanwhile are buffered.
 type Checkpoint struct {
-	x *Tiered
+	x          *Tiered
+	flattening bool
 	// layers are the frozen buffer and the runs. Their stack is nil if the index was flat.
 	layers layers
 	pinned pinned
@@ -45,7 +46,7 @@ func (t *Tree) snapshotToSave() *Snapshot {
 
 // Checkpoint freezes the index for saving. No group may be open.
 func (x *Tiered) Checkpoint() *Checkpoint {
-	c, s := &Checkpoint{x: x}, x.now.Load()
+	c, s := &Checkpoint{x: x, flattening: x.flatten.Swap(false)}, x.now.Load()
 	x.urged.Store(false)
 	if s.plain() {
 		c.tree = x.base.snapshotToSave()

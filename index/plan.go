@@ -69,6 +69,9 @@ func (m *carrier) plan() (steps []*step) {
 		} else if s.action == shelve {
 			s.action, s.optional = firstChoice(s)
 		}
+		if m.flattening && s.action != dissolve {
+			s.action, s.optional = dissolve, s.action == shelve
+		}
 	}
 	m.x.credit = spend(steps, m.x.credit)
 	return steps

@@ -58,8 +58,9 @@ type Tiered struct {
 	// aside, if set, is what readers use while a long group is open.
 	aside atomic.Pointer[aside]
 	// urged says that scans are waiting for a checkpoint to clear deleted keys away.
-	urged        atomic.Bool
-	rewriteBytes atomic.Int64
+	// flatten says that they want it to push all of the tiers.
+	urged, flatten atomic.Bool
+	rewriteBytes   atomic.Int64
 
 	// owners guards the counts of who uses each part of a stack.
 	owners  sync.Mutex
@@ -192,6 +193,13 @@ func (x *Tiered) Bound() Bound {
 	}
 	return Bound{x.base.Bound().totals, above}
 }
+
+// Bytes returns about what the index takes when it is saved.
+func (x *Tiered) Bytes() int64 { return x.base.bytes.Load() + x.now.Load().shelf.weight.bytes }
+
+// FlattenNext has the next checkpoint push all of the tiers into the tree. That checkpoint leaves
+// a partition as it is if it has to hurry, or if it cannot read all of the partition.
+func (x *Tiered) FlattenNext() { x.flatten.Store(true) }
 
 // Flat says that the tree alone has every key, with nothing in the tiers above it.
 func (x *Tiered) Flat() bool { return x.now.Load().plain() }

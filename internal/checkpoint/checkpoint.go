@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/commit"
@@ -61,14 +62,23 @@ func New(h *health.Health, dev blockdev.Device, s *store.Store, j Journal) *Chec
 // Start makes checkpoints whenever they are due, until Stop.
 func (c *Checkpointer) Start() {
 	c.running.Go(func() {
-		for {
+		flattenWanted := c.store.FlattenWanted()
+		var rested <-chan time.Time
+		for err := error(nil); err == nil; {
 			select {
 			case <-c.stop:
 				return
 			case <-c.journal.CheckpointWanted():
-			}
-			if Due(c.journal.Backlog()) && c.save(nil, c.closing) != nil {
-				return
+				if Due(c.journal.Backlog()) {
+					err = c.save(nil, c.closing)
+				}
+			case <-flattenWanted:
+				if start := meter.Now(); !c.closing() && c.store.FlattenNext() {
+					err = c.save(nil, func() bool { return c.closing() || c.late() })
+					flattenWanted, rested = nil, time.After(restAfterFlattening*(meter.Now()-start))
+				}
+			case <-rested:
+				flattenWanted, rested = c.store.FlattenWanted(), nil
 			}
 		}
 	})

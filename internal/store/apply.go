@@ -98,6 +98,9 @@ func (s *Store) applyInTurn(c *Commit) (broken bool, err error) {
 		c.Note = note.Append(c.Note[:0])
 	}
 	s.noteWritten(c)
+	if len(s.state.records) > 0 {
+		s.merges.noteWrite()
+	}
 	return false, nil
 }
 

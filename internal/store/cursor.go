@@ -238,11 +238,16 @@ func (c *Cursor) readPage(b *batch) (err error) {
 	return nil
 }
 
-func (c *Cursor) read(q index.Query, p *page) error {
+func (c *Cursor) read(q index.Query, p *page) (err error) {
 	if c.view == nil {
-		return c.s.readPage(q, p)
+		err = c.s.readPage(q, p)
+	} else {
+		err = c.view.readPage(q, p)
 	}
-	return c.view.readPage(q, p)
+	if err == nil && (c.view == nil || c.view.frozen.Load() == nil) {
+		c.s.noteMerged(len(p.Items) + p.Counted)
+	}
+	return err
 }
 
 // Count implements [Iterator].

@@ -43,6 +43,7 @@ func rewriteBytes(sb *superblock.Superblock) int64 {
 func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*Store, error) {
 	s := &Store{
 		health: opts.Health, log: opts.Log, turn: make(chan struct{}, 1), last: lastCheckpoint{sb: sb},
+		merges: merges{wanted: make(chan struct{}, 1)},
 		loader: NewLoader(&datazone.Reader{Dev: dev, Zone: ZoneOf(&sb), Mishaps: &datazone.Mishaps{}, Budget: &datazone.ReadBudget{}}, &sb),
 	}
 	s.version.Store(int64(sb.Version()))

@@ -47,6 +47,7 @@ type Store struct {
 	cache  *cache.Cache
 	space  *space.Manager
 	views  views
+	merges merges
 	// aheadBytes is what the cursors have read ahead, and maxAheadBytes its bound.
 	aheadBytes, maxAheadBytes atomic.Int64
 	// version is the format of the last checkpoint.
