@@ -132,7 +132,8 @@ func (c *Cursor) Key() []byte {
 	if c.state != atKey {
 		return nil
 	}
-	return c.it.Key()[len(c.prefix):]
+	key := c.it.Key() // It is nil once a transaction has ended.
+	return key[min(len(key), len(c.prefix)):]
 }
 
 // Value reads the value of the key that the cursor is at. The bytes are valid for as long as those of [Cursor.Key].

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 	"testing"
 
@@ -31,23 +30,14 @@ func wantError(tb testing.TB, err, kind error, words ...string) {
 	}
 }
 
-func wantValue(tb testing.TB, e reader, key, want []byte) {
+func wantValue(tb testing.TB, e untorn.Reader, key, want []byte) {
 	tb.Helper()
 	if got, err := e.Get(key); err != nil || !bytes.Equal(got, want) {
 		tb.Fatalf("Get(%.40q) = %d bytes %.20q, %v; want %d bytes %.20q", key, len(got), got, err, len(want), want)
 	}
 }
 
-// A reader is an engine, a snapshot or a transaction.
-type reader interface {
-	Get(key []byte) ([]byte, error)
-	GetInto(key, buf []byte) ([]byte, error)
-	Stat(key []byte) (untorn.Entry, error)
-	List(opts untorn.ListOptions) iter.Seq2[untorn.Entry, error]
-	Scan(opts untorn.ScanOptions) iter.Seq2[untorn.Item, error]
-}
-
-func list(tb testing.TB, e reader, opts untorn.ListOptions) (entries []untorn.Entry) {
+func list(tb testing.TB, e untorn.Reader, opts untorn.ListOptions) (entries []untorn.Entry) {
 	tb.Helper()
 	for entry, err := range e.List(opts) {
 		must(tb, err)

@@ -2,10 +2,10 @@ package untorn_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/untorn-kv/untorn"
 )
@@ -18,10 +18,16 @@ type modelSnapshot struct {
 }
 
 // read makes one random read, which must agree with m.want.
-func (m *model) read(r reader) {
-	switch m.rng.IntN(5) {
+func (m *model) read(r untorn.Reader) {
+	switch m.rng.IntN(8) {
 	case 0:
 		m.list(r)
+	case 5:
+		m.count(r)
+	case 6:
+		m.getMany(r)
+	case 7:
+		m.cursor(r, nil)
 	case 1:
 		m.scan(r)
 	case 2:
@@ -36,14 +42,10 @@ func (m *model) read(r reader) {
 	}
 }
 
-func (m *model) scan(r reader) {
-	opts := untorn.ScanOptions{Prefix: m.key()[:m.rng.IntN(2)], Reverse: m.rng.IntN(2) == 0, Limit: m.rng.IntN(3) * m.rng.IntN(30)}
-	if m.rng.IntN(2) == 0 {
-		opts.Start, opts.End = m.bounds()
-	}
-	want := slices.DeleteFunc(slices.Sorted(maps.Keys(m.want)), func(key string) bool {
-		return !strings.HasPrefix(key, string(opts.Prefix)) || key < string(opts.Start) || opts.End != nil && key >= string(opts.End)
-	})
+func (m *model) scan(r untorn.Reader) {
+	opts := m.scanOptions()
+	opts.KeysOnly = m.rng.IntN(5) == 0
+	want := m.keysIn(opts)
 	if opts.Reverse {
 		slices.Reverse(want)
 	}
@@ -53,7 +55,7 @@ func (m *model) scan(r reader) {
 	var got []string
 	for item, err := range r.Scan(opts) {
 		must(m.t, err)
-		if item.Value == nil || !bytes.Equal(item.Value, m.want[string(item.Key)]) {
+		if (item.Value == nil) != opts.KeysOnly || !opts.KeysOnly && !bytes.Equal(item.Value, m.want[string(item.Key)]) {
 			m.t.Fatalf("Scan(%+v) has %d wrong bytes under %.20q", opts, len(item.Value), item.Key)
 		}
 		got = append(got, string(item.Key))
@@ -106,7 +108,11 @@ func (m *model) update() {
 	if m.rng.IntN(5) == 0 {
 		verdict = errors.New("changed its mind")
 	}
-	err := m.e.Update(m.t.Context(), func(tx *untorn.Tx) error {
+	update := m.e.Update
+	if m.rng.IntN(3) == 0 {
+		update = m.beginAndEnd
+	}
+	err := update(m.t.Context(), func(tx *untorn.Tx) error {
 		m.want = maps.Clone(before)
 		for range m.rng.IntN(30) {
 			m.txStep(tx)
@@ -122,8 +128,31 @@ func (m *model) update() {
 	must(m.t, m.e.Sync())
 }
 
+// beginAndEnd is Update by way of Begin.
+func (m *model) beginAndEnd(ctx context.Context, fn func(*untorn.Tx) error) error {
+	tx, err := m.e.Begin(ctx)
+	must(m.t, err)
+	if err := fn(tx); err != nil {
+		must(m.t, tx.Rollback())
+		return err
+	}
+	return tx.Commit()
+}
+
 func (m *model) txStep(tx *untorn.Tx) {
-	switch key, n := m.key(), m.rng.IntN(40); {
+	switch n := m.rng.IntN(40); {
+	case n < 21:
+		m.txWrite(tx, m.key(), n)
+	case n < 24:
+		m.txCursor(tx)
+	default:
+		m.read(tx)
+	}
+}
+
+// txWrite makes the kind of write that a number up to 21 chooses.
+func (m *model) txWrite(tx *untorn.Tx, key []byte, n int) {
+	switch {
 	case n < 16:
 		value := m.value()
 		m.want[string(key)] = bytes.Clone(value)
@@ -133,11 +162,9 @@ func (m *model) txStep(tx *untorn.Tx) {
 	case n < 20:
 		delete(m.want, string(key))
 		must(m.t, tx.Delete(key))
-	case n < 21:
+	default:
 		start, end := m.bounds()
 		m.deleteRange(start, end)
 		must(m.t, tx.DeleteRange(start, end))
-	default:
-		m.read(tx)
 	}
 }

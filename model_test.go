@@ -58,6 +58,8 @@ type model struct {
 	want map[string][]byte
 	// snapshots are open, each with what it should show.
 	snapshots []modelSnapshot
+	// scattered asks for many long keys, and small values.
+	scattered bool
 }
 
 // key is short and from a small alphabet, so that keys collide and nest.
@@ -65,6 +67,9 @@ func (m *model) key() []byte {
 	var key []byte
 	for range 1 + m.rng.IntN(4) {
 		key = append(key, "ab/\x00\xff"[m.rng.IntN(5)])
+	}
+	if m.scattered {
+		return append(append(key, byte(m.rng.IntN(16))*17), bytes.Repeat([]byte{0xff}, 150)...)
 	}
 	if m.rng.IntN(8) == 0 {
 		key = append(key, bytes.Repeat([]byte{'x'}, m.rng.IntN(3)*2046)...)
@@ -74,6 +79,9 @@ func (m *model) key() []byte {
 
 func (m *model) value() []byte {
 	sizes := []int{0, 1, 100, 300, 2100, 4095, 4096, 4097, 9000, 40000}
+	if m.scattered {
+		sizes = sizes[:4]
+	}
 	return enginetest.Value(m.rng.Uint64(), sizes[m.rng.IntN(len(sizes))])
 }
 
@@ -189,7 +197,7 @@ func (m *model) batch() {
 	must(m.t, m.e.Apply(&b))
 }
 
-func (m *model) get(r reader, key []byte) {
+func (m *model) get(r untorn.Reader, key []byte) {
 	got, err := r.Get(key)
 	want, found := m.want[string(key)]
 	if found && (err != nil || got == nil || !bytes.Equal(got, want)) || !found && !errors.Is(err, untorn.ErrNotFound) {
@@ -198,7 +206,7 @@ func (m *model) get(r reader, key []byte) {
 	clear(got) // It is the caller's.
 }
 
-func (m *model) list(r reader) {
+func (m *model) list(r untorn.Reader) {
 	opts := untorn.ListOptions{Reverse: m.rng.IntN(2) == 0, Limit: m.rng.IntN(3) * m.rng.IntN(100)}
 	opts.Prefix = m.key()[:m.rng.IntN(2)]
 	opts.Delimiter = []byte([]string{"", "", "/", "a/"}[m.rng.IntN(4)])

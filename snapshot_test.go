@@ -20,7 +20,7 @@ func snapshotOf(t *testing.T, e *untorn.Engine) *untorn.Snapshot {
 }
 
 // wantRound checks that a scan gives exactly what putNumbered stored. It calls meanwhile after each item.
-func wantRound(t *testing.T, r reader, keys, size, round int, meanwhile func(n int)) {
+func wantRound(t *testing.T, r untorn.Reader, keys, size, round int, meanwhile func(n int)) {
 	t.Helper()
 	n := 0
 	for item, err := range r.Scan(untorn.ScanOptions{}) {

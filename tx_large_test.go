@@ -32,7 +32,7 @@ func reachableBytes() int64 {
 func TestLargeValuesLeaveMemoryOnceTheyAreScannedOrCommitted(t *testing.T) {
 	const keys, size, most = 48, 1 << 20, 16 << 20
 	e := roomyEngine(t)
-	wantBounded := func(what string, r reader, before int64) {
+	wantBounded := func(what string, r untorn.Reader, before int64) {
 		n := 0
 		for _, err := range r.Scan(untorn.ScanOptions{Prefix: []byte("key/")}) {
 			must(t, err)
@@ -93,7 +93,7 @@ func TestALargeTransactionReadsItsOwnWrites(t *testing.T) {
 	}
 }
 
-func wantScan(t *testing.T, r reader, model map[int]int, from, to int, reverse bool) {
+func wantScan(t *testing.T, r untorn.Reader, model map[int]int, from, to int, reverse bool) {
 	t.Helper()
 	var got, want []string
 	for item, err := range r.Scan(untorn.ScanOptions{Start: numbered(from), End: numbered(to), Reverse: reverse}) {

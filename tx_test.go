@@ -41,7 +41,7 @@ func holdWrites(t *testing.T, disk *simdisk.Disk) (release func(simdisk.Fault)) 
 	return release
 }
 
-func number(r reader, key []byte) (int, error) {
+func number(r untorn.Reader, key []byte) (int, error) {
 	value, err := r.Get(key)
 	if errors.Is(err, untorn.ErrNotFound) {
 		return 0, nil
@@ -414,7 +414,7 @@ func firstError[T any](results iter.Seq2[T, error]) error {
 	return nil
 }
 
-func wantEveryReadToFail(t *testing.T, r reader, want error) {
+func wantEveryReadToFail(t *testing.T, r untorn.Reader, want error) {
 	t.Helper()
 	for _, err := range []error{
 		second(r.Get(hot)), second(r.GetInto(hot, nil)), second(r.Stat(hot)),

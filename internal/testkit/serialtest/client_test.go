@@ -12,11 +12,6 @@ import (
 	"github.com/untorn-kv/untorn"
 )
 
-type reader interface {
-	Get(key []byte) ([]byte, error)
-	Scan(opts untorn.ScanOptions) iter.Seq2[untorn.Item, error]
-}
-
 func key(n int) []byte { return []byte{byte('a' + n)} }
 
 // encode pads some values, so that both shared and whole blocks are freed and reused.
@@ -38,6 +33,8 @@ func (c *client) call() error {
 	o := op{start: c.now()}
 	var err error
 	switch n := c.rand.IntN(12); {
+	case n < 2:
+		err = c.beginAndCommit(&o)
 	case n < 7:
 		err = c.update(&o)
 	case n < 10:
@@ -64,6 +61,35 @@ func (c *client) call() error {
 	return nil
 }
 
+// steps makes a transaction's reads and writes.
+func (c *client) steps(o *op, tx *untorn.Tx) (err error) {
+	for n := 1 + c.rand.IntN(5); n > 0 && err == nil; n-- {
+		if c.rand.IntN(5) < 3 {
+			err = c.read(o, tx)
+		} else {
+			err = c.write(o, tx.Put, tx.DeleteRange)
+		}
+	}
+	return err
+}
+
+// beginAndCommit records what a transaction that meets a conflict has read, since all of that was durable.
+func (c *client) beginAndCommit(o *op) error {
+	tx, err := c.e.Begin(context.Background())
+	if err != nil {
+		return err
+	}
+	if err := c.steps(o, tx); err != nil {
+		o.steps = nil
+		return errors.Join(err, tx.Rollback())
+	}
+	if err = tx.Commit(); errors.Is(err, untorn.ErrConflict) {
+		o.steps = readsBeforeWrites(o.steps)
+		return nil
+	}
+	return err
+}
+
 func (c *client) update(o *op) error {
 	var thrownAway [][]step
 	err := c.e.Update(context.Background(), func(tx *untorn.Tx) (err error) {
@@ -71,14 +97,7 @@ func (c *client) update(o *op) error {
 			thrownAway = append(thrownAway, readsBeforeWrites(o.steps))
 		}
 		o.steps = nil
-		for n := 1 + c.rand.IntN(5); n > 0 && err == nil; n-- {
-			if c.rand.IntN(5) < 3 {
-				err = c.read(o, tx)
-			} else {
-				err = c.write(o, tx.Put, tx.DeleteRange)
-			}
-		}
-		if err == nil && c.rand.IntN(8) == 0 {
+		if err = c.steps(o, tx); err == nil && c.rand.IntN(8) == 0 {
 			return errChangedMind
 		}
 		return err
@@ -119,7 +138,7 @@ func (c *client) write(o *op, put, deleteRange func(a, b []byte) error) error {
 	return put(key(s.from), encode(s.values[s.from]))
 }
 
-func (c *client) read(o *op, r reader) error {
+func (c *client) read(o *op, r untorn.Reader) error {
 	runtime.Gosched() // Let others come between the steps.
 	if c.rand.IntN(3) == 0 {
 		return c.scan(o, r)
@@ -137,12 +156,16 @@ func (c *client) read(o *op, r reader) error {
 }
 
 // scan may stop early, and has then read only up to its last key.
-func (c *client) scan(o *op, r reader) error {
+func (c *client) scan(o *op, r untorn.Reader) error {
 	s := step{from: c.rand.IntN(keys)}
 	s.to = min(keys, s.from+1+c.rand.IntN(keys))
 	opts := untorn.ScanOptions{Start: key(s.from), End: key(s.to), Reverse: c.rand.IntN(2) == 0, Limit: c.rand.IntN(4)}
 	found := 0
-	for item, err := range r.Scan(opts) {
+	items := r.Scan(opts)
+	if c.rand.IntN(2) == 0 {
+		items = byCursor(r, opts)
+	}
+	for item, err := range items {
 		if err != nil {
 			return fmt.Errorf("scan: %w", err)
 		}
@@ -157,4 +180,24 @@ func (c *client) scan(o *op, r reader) error {
 	}
 	o.steps = append(o.steps, s)
 	return nil
+}
+
+// byCursor is Scan by way of a cursor, which stops at the limit, as a caller would.
+func byCursor(r untorn.Reader, opts untorn.ScanOptions) iter.Seq2[untorn.Item, error] {
+	return func(yield func(untorn.Item, error) bool) {
+		c := r.Cursor(opts)
+		move := c.Next
+		if opts.Reverse {
+			move = c.Prev
+		}
+		for found := 0; (opts.Limit == 0 || found < opts.Limit) && move(); found++ {
+			if value, err := c.Value(); !yield(untorn.Item{Key: c.Key(), Value: value}, err) {
+				_ = c.Close() // The loop has its error.
+				return
+			}
+		}
+		if err := c.Close(); err != nil {
+			yield(untorn.Item{}, err)
+		}
+	}
 }
