@@ -6,7 +6,8 @@ import (
 	"github.com/untorn-kv/untorn/internal/store"
 )
 
-// A Cursor moves over keys in byte order, in either direction. It is for one goroutine at a time.
+// A Cursor iterates over keys in byte order, forward or backward. Get one from [Engine.Cursor],
+// [Snapshot.Cursor], [Tx.Cursor] or [Namespace.Cursor]. It is not safe for concurrent use.
 //
 //	c := db.Cursor(untorn.ScanOptions{Prefix: []byte("user/")})
 //	defer c.Close()
@@ -16,9 +17,12 @@ import (
 //	}
 //	return c.Err()
 //
-// Each move says whether the cursor is now at a key. If it is not, there are no more keys that way, or
-// [Cursor.Err] says what went wrong. A move allocates nothing. A cursor reads a value only when it is asked for, and
-// reads ahead once its caller has been asking for one value after another.
+// First, Last, Seek, Next and Prev report whether the cursor is now at a key. False means either
+// that there are no more keys in that direction or that the move failed, so check [Cursor.Err]
+// after the loop.
+//
+// Moving does not allocate. Values are read on demand by [Cursor.Value], and the cursor starts to
+// read ahead once you have asked for several values in a row.
 type Cursor struct {
 	engine *Engine
 	// it is nil if the cursor could not be opened, or has been closed.
@@ -45,9 +49,11 @@ const (
 	closed
 )
 
-// Cursor returns a cursor over the keys that opts.Prefix, opts.Start and opts.End select. The other options have no
-// effect on it. The cursor has a [Snapshot] of its own, so it sees no later write, and must be closed.
-// If it cannot be opened, it finds no key, and [Cursor.Err] says why.
+// Cursor returns a cursor over the keys that opts.Prefix, opts.Start and opts.End select. The other
+// options are ignored. The cursor reads from its own [Snapshot], so it does not see later writes,
+// and you must close it to release that snapshot.
+//
+// If the cursor cannot be opened, every move returns false and [Cursor.Err] returns the cause.
 func (e *Engine) Cursor(opts ScanOptions) *Cursor { return e.cursor(present{e.store}, opts) }
 
 func (e *Engine) cursor(src source, opts ScanOptions) *Cursor {
@@ -64,22 +70,25 @@ func (e *Engine) cursor(src source, opts ScanOptions) *Cursor {
 	return c
 }
 
-// First moves to the first key.
+// First moves to the first key in the cursor's range, and reports whether there is one.
 func (c *Cursor) First() bool { return c.start(c.keys, false) }
 
-// Last moves to the last key.
+// Last moves to the last key in the cursor's range, and reports whether there is one.
 func (c *Cursor) Last() bool { return c.start(c.keys, true) }
 
-// Seek moves to the first key at or after key. If there is none, Prev then moves to the last key.
+// Seek moves to the first key in the cursor's range that is greater than or equal to key, and
+// reports whether there is one. If there is none, a following Prev moves to the last key.
 func (c *Cursor) Seek(key []byte) bool {
 	c.bound = append(append(c.bound[:0], c.prefix...), key...) // The copy keeps the caller's key off the heap.
 	return c.start(c.keys.Within(store.Range{Start: c.bound}), false)
 }
 
-// Next moves to the next key. On a new cursor, or one that has moved off the front, that is the first key.
+// Next moves to the next key, and reports whether there is one. If the cursor is new, or Prev has
+// moved it before the first key, Next moves to the first key.
 func (c *Cursor) Next() bool { return c.move(false) }
 
-// Prev moves to the previous key. On a new cursor, or one that has moved off the end, that is the last key.
+// Prev moves to the previous key, and reports whether there is one. If the cursor is new, or has
+// moved past the last key, Prev moves to the last key.
 func (c *Cursor) Prev() bool { return c.move(true) }
 
 func (c *Cursor) start(keys store.Range, reverse bool) bool {
@@ -126,8 +135,8 @@ func (c *Cursor) arrive(atItem bool) bool {
 	return false
 }
 
-// Key returns the key that the cursor is at, or nil if it is at none. The bytes are valid until the
-// cursor moves or is closed, and must not be changed.
+// Key returns the current key, or nil if the cursor is not at a key. The slice is valid only until
+// the cursor moves or is closed. Do not modify it, and copy it if you need to keep it.
 func (c *Cursor) Key() []byte {
 	if c.state != atKey {
 		return nil
@@ -136,9 +145,12 @@ func (c *Cursor) Key() []byte {
 	return key[min(len(key), len(c.prefix)):]
 }
 
-// Value reads the value of the key that the cursor is at. The bytes are valid for as long as those of [Cursor.Key].
-// A damaged value is an error that wraps [ErrCorrupt], and the cursor can move on. If the cursor is at no key, or
-// its own transaction has deleted the key since, the error is [ErrNotFound], or that of [Cursor.Err].
+// Value reads the value of the current key. The slice is valid only until the cursor moves or is
+// closed. Do not modify it, and copy it if you need to keep it.
+//
+// If the value is damaged, the error wraps [ErrCorrupt], and the cursor can still move on. If the
+// cursor is not at a key, Value returns the error from [Cursor.Err], or [ErrNotFound] if there is
+// none. It also returns ErrNotFound if the cursor's own transaction has deleted the current key.
 func (c *Cursor) Value() ([]byte, error) {
 	if c.state == closed {
 		return nil, pathError("cursor", c.engine.path, ErrEnded)
@@ -153,12 +165,15 @@ func (c *Cursor) Value() ([]byte, error) {
 	return value, nil
 }
 
-// Err says why the last move failed, or returns nil if it found a key or only ran out of keys. After damaged
-// index, which is an error that wraps [ErrCorrupt], another move in the same direction goes on past the damage.
+// Err returns the error that made the last move fail. It returns nil if the move found a key or
+// simply reached the end of the range.
+//
+// If the move ran into a damaged part of the index, the error wraps [ErrCorrupt], and another move
+// in the same direction continues past the damage.
 func (c *Cursor) Err() error { return c.err }
 
-// Close releases the cursor, and returns [Cursor.Err], so that a loop's last check can be its Close. It may
-// be called again. Later moves fail with [ErrEnded].
+// Close releases the cursor and returns [Cursor.Err], so one call can both end a loop and check it.
+// It is safe to call Close more than once. Moves after Close fail with [ErrEnded].
 func (c *Cursor) Close() error {
 	if c.it != nil {
 		c.it.Close()

@@ -7,21 +7,25 @@ import (
 	"github.com/untorn-kv/untorn/internal/store"
 )
 
-// An Entry is one result of [Engine.List].
+// An Entry describes a key without its value. [Engine.List] and [Engine.Stat] return entries.
 type Entry struct {
 	Key []byte
-	// Size is the length of the key's value.
+	// Size is the length of the key's value in bytes.
 	Size int64
-	// IsPrefix says that the entry stands for all keys under Key, which ends in the delimiter.
+	// IsPrefix is true if the entry stands for a group of keys, like a directory. Key is then their
+	// common prefix, which ends with ListOptions.Delimiter.
 	IsPrefix bool
 }
 
-// List yields keys in byte order. It is no snapshot, and holds no lock while the
-// loop's body runs, which may therefore write. It yields every key that stays
-// untouched exactly once; one that changes meanwhile, at most once.
+// List iterates over keys and the sizes of their values, in byte order, without reading the values.
+// It holds no lock while the loop's body runs, so the body may write.
 //
-// Where the index is damaged it yields an error that wraps [ErrCorrupt], and goes
-// on past the damage if the loop does. Any other error is the last thing yielded.
+// List is not a point-in-time view: use [Snapshot.List] for that. A key that does not change during
+// the loop appears exactly once. A key that is written or deleted during the loop appears at most
+// once.
+//
+// A damaged part of the index yields an error that wraps [ErrCorrupt], and the loop may continue
+// past the damage. Any other error ends the listing.
 func (e *Engine) List(opts ListOptions) iter.Seq2[Entry, error] {
 	return e.list(present{e.store}, opts)
 }

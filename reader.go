@@ -8,8 +8,9 @@ import (
 	"github.com/untorn-kv/untorn/internal/store"
 )
 
-// A Reader reads keys and values. [Engine], [Snapshot] and [Tx] all implement it, so a function that only
-// reads can serve all three. The methods are described on Engine.
+// A Reader reads keys and values. [Engine], [Snapshot], [Tx] and [Namespace] all implement it, so a
+// function that only reads can take a Reader and work with any of them. The methods are documented
+// on Engine.
 type Reader interface {
 	Get(key []byte) ([]byte, error)
 	GetInto(key, buf []byte) ([]byte, error)
@@ -44,11 +45,13 @@ func (e *Engine) stat(src source, key []byte) (Entry, error) {
 	return Entry{Key: bytes.Clone(key), Size: size}, nil
 }
 
-// GetMany yields one item for each key, in the order given, all as they were when the loop began. It reads
-// the values that are not cached in parallel, which is much quicker than one Get after another.
+// GetMany looks up several keys in one snapshot, which is taken when the loop starts. It yields one
+// item for each key, in the order given. Values that are not cached are read in parallel, which is
+// much faster than calling Get for each key.
 //
-// Each item comes with the error that Get would return for its key, such as [ErrNotFound], and the
-// loop can go on past it. An item's Key is the slice that was given. The keys must not change during the loop.
+// Each item comes with the error that [Engine.Get] would return for its key, such as [ErrNotFound],
+// and the loop may continue after an error. An item's Key is the slice that you passed in, not a
+// copy. Do not modify the keys until the loop has ended.
 func (e *Engine) GetMany(keys [][]byte) iter.Seq2[Item, error] {
 	return e.getMany(present{e.store}, keys)
 }
@@ -76,8 +79,9 @@ func (e *Engine) getMany(src source, keys [][]byte) iter.Seq2[Item, error] {
 	}
 }
 
-// Count returns the number of keys that a [Engine.Scan] with the same options would yield. It reads no
-// value, and counts whole leaves of the index at once. Damaged index in the range is an error that wraps [ErrCorrupt].
+// Count returns the number of keys that [Engine.Scan] would yield with the same options. It is much
+// faster than a scan, because it reads no values and, unless opts.Limit is set, counts whole leaves
+// of the index at once. If part of the index in the range is damaged, the error wraps [ErrCorrupt].
 func (e *Engine) Count(opts ScanOptions) (int64, error) { return e.count(present{e.store}, opts) }
 
 func (e *Engine) count(src source, opts ScanOptions) (n int64, err error) {

@@ -7,17 +7,19 @@ import (
 	"github.com/untorn-kv/untorn/internal/store"
 )
 
-// ScanOptions selects the keys of a scan, a count or a cursor. The zero value is every key.
+// ScanOptions selects the keys for [Engine.Scan], [Engine.Count] and [Engine.Cursor]. The zero
+// value selects every key.
 type ScanOptions struct {
-	// Prefix keeps only the keys that start with it, and Start and End those in
-	// [Start, End) in byte order, whichever way the scan runs. Nil is no bound. An
-	// empty End that is not nil is [ErrEmptyKey], as it is for a range delete.
+	// Prefix selects the keys that start with it. Start and End select the range [Start, End) in
+	// byte order, and keep that meaning in a reverse scan. If several are set, a key must satisfy
+	// all of them. Nil means no bound. An End that is empty but not nil is refused with
+	// [ErrEmptyKey], as it is by [Engine.DeleteRange].
 	Prefix, Start, End []byte
-	// Limit is the most keys to yield. Zero means no limit.
+	// Limit is the maximum number of keys to return. Zero means no limit.
 	Limit int
 	// Reverse scans in descending byte order.
 	Reverse bool
-	// KeysOnly reads no value, and leaves each Item's Value nil.
+	// KeysOnly skips reading the values, and leaves each Item's Value nil.
 	KeysOnly bool
 }
 
@@ -39,19 +41,24 @@ func checkLimit(limit int) error {
 	return nil
 }
 
-// An Item is a key and its value. Its slices are the caller's to keep. Small items that come together share
-// an allocation, so clone the few that you keep for long out of many.
+// An Item is a key and its value. The caller owns both slices and may keep them. Small items from
+// the same loop share an allocation, so if you keep a few items out of many for a long time, clone
+// them to let the rest be garbage collected.
 type Item struct{ Key, Value []byte }
 
-// Scan yields keys with their values in byte order, all as they were when the loop
-// began. Where values are not cached it reads a few MiB ahead, in parallel, and stops doing so when the loop ends.
-// The loop's body may write. A [Cursor] is quicker still, since it allocates nothing.
+// Scan iterates over keys and their values in byte order. It reads from a snapshot that is taken
+// when the loop starts, so the loop's body may write, and the scan does not see those writes.
+// Values that are not cached are read in parallel, a few MiB ahead, until the loop ends. A [Cursor]
+// is faster, because it does not allocate.
 //
-// A damaged value comes as an item with its key and an error that wraps [ErrCorrupt],
-// and one that cannot be read with the device's error. Damaged index comes as such an
-// error with no key. The scan goes on past these if the loop does. Any other error is
-// the last thing yielded: it is [ErrExpired] if the loop stood still for two seconds
-// while writers needed the space of values that it had yet to read.
+// The loop may continue after these errors, which affect only part of the range:
+//
+//   - A damaged value yields its key and an error that wraps [ErrCorrupt].
+//   - A value that cannot be read yields its key and the device's error.
+//   - A damaged part of the index yields a nil key and an error that wraps [ErrCorrupt].
+//
+// Any other error ends the scan. The error is [ErrExpired] if the loop made no progress for two
+// seconds while writers needed the disk space of old values that the scan had not yet read.
 func (e *Engine) Scan(opts ScanOptions) iter.Seq2[Item, error] { return e.scan(present{e.store}, opts) }
 
 func (e *Engine) scan(src source, opts ScanOptions) iter.Seq2[Item, error] {
