@@ -214,3 +214,18 @@ func TestTakingTheFirstKeyAgainAndAgainPassesNoKeyTwice(t *testing.T) {
 		t.Errorf("%d keys are left", left)
 	}
 }
+
+func TestCountInASnapshotSeesNoLaterWriteInAnyPage(t *testing.T) {
+	const keys = 14_000
+	e := enginetest.Open(t, enginetest.Path(t), untorn.Options{})
+	putNumbered(t, e, keys, 8, 0)
+	must(t, e.View(func(s *untorn.Snapshot) error {
+		for n := 0; n < keys; n += 1000 {
+			must(t, e.Delete(numbered(n)))
+		}
+		if n, err := s.Count(untorn.ScanOptions{}); n != keys || err != nil {
+			t.Errorf("Count = %d, %v, want %d", n, err, keys)
+		}
+		return nil
+	}))
+}

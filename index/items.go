@@ -14,17 +14,20 @@ type Page struct {
 	Edge []byte
 
 	arena []byte
-	// spareEdge keeps the last Edge intact, since the query may still refer to it.
-	spareEdge []byte
+	// resume holds the copy of Edge that [Query.After] makes.
+	resume []byte
 }
 
 func (p *Page) reset() { p.Items, p.Counted, p.arena = p.Items[:0], 0, p.arena[:0] }
 
-func (p *Page) setEdge(edge []byte) {
-	if p.spareEdge == nil {
-		p.spareEdge = make([]byte, 0, 2*len(edge)) // An empty edge must not be nil, which is no bound.
+func (p *Page) setEdge(edge []byte) { p.Edge = copyBound(p.Edge, edge) }
+
+// copyBound copies a bound into buf's storage. The result is never nil, which would be no bound.
+func copyBound(buf, bound []byte) []byte {
+	if buf == nil {
+		buf = make([]byte, 0, 2*len(bound))
 	}
-	p.Edge, p.spareEdge = append(p.spareEdge[:0], edge...), p.Edge
+	return append(buf[:0], bound...)
 }
 
 func (p *Page) add(key, loc []byte) {

@@ -26,12 +26,12 @@ type Query struct {
 }
 
 // After returns what is left of q once p has been read, if Scan said that more may follow.
-// The result is valid until the Scan after the next one that uses p.
+// The result is valid until the next After with p, however often it is scanned into p.
 func (q Query) After(p *Page) Query {
-	if q.Reverse {
-		q.End = p.Edge
+	if p.resume = copyBound(p.resume, p.Edge); q.Reverse {
+		q.End = p.resume
 	} else {
-		q.Start = p.Edge
+		q.Start = p.resume
 	}
 	return q
 }
