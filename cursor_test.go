@@ -1,6 +1,7 @@
 package untorn_test
 
 import (
+	"bytes"
 	"errors"
 	"testing"
 
@@ -228,4 +229,27 @@ func TestCountInASnapshotSeesNoLaterWriteInAnyPage(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+func TestSnapshotMayEndBetweenAMoveAndItsValue(t *testing.T) {
+	const keys = 16
+	e := enginetest.Open(t, enginetest.Path(t), untorn.Options{CacheBytes: -1})
+	putNumbered(t, e, keys, 16<<10, 0)
+	for last := range keys {
+		s, err := e.Snapshot()
+		must(t, err)
+		c := s.Cursor(untorn.ScanOptions{})
+		for n := 0; c.Next() && n < last; n++ {
+			_, err := c.Value()
+			must(t, err)
+		}
+		must(t, s.Close())
+		if _, err := c.Value(); err != nil { // The cursor may have read the value already.
+			wantError(t, err, untorn.ErrEnded)
+		}
+		if key := c.Key(); !bytes.Equal(key, numbered(last)) || c.Next() {
+			t.Errorf("the cursor was at %q after %d steps, or moved on", key, last)
+		}
+		wantError(t, c.Close(), untorn.ErrEnded)
+	}
 }

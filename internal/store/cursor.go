@@ -313,7 +313,7 @@ func (c *Cursor) Value() ([]byte, error) {
 	if err != nil && c.view.Err() != nil {
 		c.err = c.view.Err()
 	}
-	if b.cold && c.streak >= firstValues && len(c.ahead.batches) == 0 {
+	if err == nil && b.cold && c.streak >= firstValues && len(c.ahead.batches) == 0 {
 		c.cutPage(b, b.from+len(b.lookups)) // Reading ahead is quicker than one window after another.
 	}
 	return value, err
