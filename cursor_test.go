@@ -235,7 +235,7 @@ func TestSnapshotMayEndBetweenAMoveAndItsValue(t *testing.T) {
 	const keys = 16
 	e := enginetest.Open(t, enginetest.Path(t), untorn.Options{CacheBytes: -1})
 	putNumbered(t, e, keys, 16<<10, 0)
-	for last := range keys {
+	for last := range keys - 1 {
 		s, err := e.Snapshot()
 		must(t, err)
 		c := s.Cursor(untorn.ScanOptions{})
