@@ -1,8 +1,10 @@
 package objects
 
 import (
+	"container/list"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/untorn-kv/untorn"
 )
@@ -15,6 +17,9 @@ type cursor struct {
 	ahead []*fetch
 	// The caller has read from runStart to runEnd without a jump.
 	runStart, runEnd int64
+	// While the cursor is parked between calls, ahead and these two fields belong to chunkMemory.
+	parked      *list.Element
+	parkedSince time.Time
 }
 
 // A fetch is the read of one chunk, which holds the object's bytes from start to end.
@@ -46,6 +51,10 @@ func (c *cursor) read(offset, end int64) ([]byte, error) {
 		next = c.ahead[len(c.ahead)-1].end
 	}
 	for next < limit && len(c.ahead) < window {
+		granted := chunkMemory.acquire(len(c.ahead))
+		if !granted {
+			break
+		}
 		f := c.object.fetch(next)
 		c.ahead = append(c.ahead, f)
 		next = f.end
@@ -62,10 +71,7 @@ func (c *cursor) read(offset, end int64) ([]byte, error) {
 
 // drop forgets the first n chunks. It waits for them, so that reads never pile up behind a caller that jumps about.
 func (c *cursor) drop(n int) {
-	for _, f := range c.ahead[:n] {
-		<-f.done
-		buffers.Put(f.buffer)
-	}
+	chunkMemory.release(c.ahead[:n])
 	c.ahead = slices.Delete(c.ahead, 0, n)
 }
 

@@ -8,10 +8,10 @@ import (
 	"github.com/untorn-kv/untorn"
 )
 
-// Test for these with [errors.Is]: they come wrapped with the name that they are about.
+// These errors are wrapped with the name of the object, so test for them with [errors.Is].
 var (
-	// ErrNotFound means that there is no such object or upload. It matches
-	// [fs.ErrNotExist] and [untorn.ErrNotFound] too.
+	// ErrNotFound means that the object or upload does not exist. It also matches
+	// [fs.ErrNotExist] and [untorn.ErrNotFound].
 	ErrNotFound error = notFound{}
 	// ErrCondition means that IfAbsent or IfMatch did not hold, so nothing was changed.
 	ErrCondition = errors.New("the condition does not hold")
@@ -65,5 +65,12 @@ func checkInfo(info Info) error {
 	if size > MaxMetadataSize {
 		return tooLarge("the metadata", size, MaxMetadataSize)
 	}
-	return checkName(info.Name)
+	return errors.Join(checkName(info.Name), checkChecksum(info.Checksum))
+}
+
+func checkChecksum(checksum string) error {
+	if len(checksum) > MaxChecksumSize {
+		return tooLarge("the checksum", len(checksum), MaxChecksumSize)
+	}
+	return nil
 }

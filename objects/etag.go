@@ -19,7 +19,7 @@ type hasher struct {
 	running hash.Hash
 }
 
-// add takes any piece but the last.
+// add takes the next piece.
 func (h *hasher) add(piece []byte) {
 	switch {
 	case h.running != nil:
@@ -31,7 +31,7 @@ func (h *hasher) add(piece []byte) {
 	h.running.Write(piece)
 }
 
-// sum takes the last piece, and returns the hash of all.
+// sum takes the last piece, which may be empty, and returns the hash of all.
 func (h *hasher) sum(last []byte) string {
 	var sum [sumSize]byte
 	switch {

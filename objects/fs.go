@@ -9,11 +9,12 @@ import (
 	"time"
 )
 
-// FS returns the store as a file system to read, in which slashes in names make folders.
-// Its files are [Object] values, so [net/http.FileServerFS] serves ranges of them.
+// FS returns the store as a read-only file system, in which the slashes in names separate folders.
+// Its files are [Object] values, so [net/http.FileServerFS] can serve ranges of them.
 //
-// It leaves out the objects whose names [fs.ValidPath] refuses, such as "/a" and "a//b". But
-// one named "a/" makes a folder of "a", as in S3. An object "a" hides a folder "a" from listings.
+// The file system leaves out objects whose names are not valid paths by [fs.ValidPath], such as
+// "/a" and "a//b". As in S3, an object named "a/" creates the folder "a". If an object "a" and
+// a folder "a" both exist, a listing shows only the object.
 func (s *Store) FS() fs.FS { return fileSystem{s} }
 
 type fileSystem struct{ store *Store }

@@ -97,6 +97,9 @@ func audit(tb testing.TB, s *Store) {
 		ok(tb, err)
 		h := must(s.readHead(s.engine, info.Name))
 		needed[string(s.keys.key(kindHead, info.Name))] = true
+		if value, err := s.engine.Get(s.keys.key(kindSummary, info.Name)); err == nil {
+			needed[string(s.keys.key(kindSummary, info.Name))] = bytes.Equal(value, h.entry(nil).summary)
+		}
 		for _, seg := range h.segments {
 			needed[string(s.keys.key(kindLink, info.Name))] = true
 			needChunks(h.blob, seg)
@@ -116,7 +119,7 @@ func audit(tb testing.TB, s *Store) {
 	for entry, err := range s.engine.List(untorn.ListOptions{Prefix: []byte(s.keys)}) {
 		ok(tb, err)
 		if !needed[string(entry.Key)] {
-			tb.Fatalf("the key %q has leaked", entry.Key)
+			tb.Fatalf("the key %q has leaked, or is a stale summary", entry.Key)
 		}
 		delete(needed, string(entry.Key))
 	}

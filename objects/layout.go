@@ -9,8 +9,9 @@ import (
 // same version. Each key is the store's prefix, a zero byte, one of the kinds below, and a suffix:
 //
 //	kind  suffix               value
-//	v     the version, "1"     none
+//	v     the version, "2"     the store's clock: see clock.go
 //	h     name                 a head: the object's description, then its bytes or where they are
+//	s     name                 a summary: the description alone, for an object whose head is long
 //	l     name                 a link: the blob of an object that has one
 //	c     blob segment index   a chunk of an object's bytes
 //	w     blob segment         none: marks a segment that is being written
@@ -23,10 +24,16 @@ import (
 // changes, and one range delete frees a segment or a blob. An index has 8 bytes and a
 // number 2, both big-endian.
 //
-// Every commit keeps this true: each chunk belongs to a head, a part or a mark.
+// Every commit keeps this true: each chunk belongs to a head, a part or a mark, and a
+// summary describes the head of the same name.
+//
+// Version 1 has no summaries, no clock and none of the optional fields of record.go. Its keys
+// are all valid in version 2, so the upgrade changes only the version. A release that knows
+// only version 1 must not write afterwards, because it would leave stale summaries behind.
 const (
 	kindVersion = 'v'
 	kindHead    = 'h'
+	kindSummary = 's'
 	kindLink    = 'l'
 	kindChunk   = 'c'
 	kindWriting = 'w'
@@ -34,16 +41,18 @@ const (
 	kindUpload  = 'u'
 	kindPart    = 'p'
 
-	layoutVersion = "1"
+	layoutVersion, firstVersion = "2", "1"
 
 	blobIDSize    = 16
 	segmentIDSize = 8
 )
 
-// These two are the writer's choice, and a reader takes what it finds.
+// These are the writer's choice, and a reader takes what it finds.
 const (
-	// inlineSize is the most bytes to keep in a head. A listing reads whole heads.
+	// inlineSize is the most bytes to keep in a head.
 	inlineSize = 64 << 10
+	// summaryGain is how many bytes shorter than its head a summary must be to be worth storing.
+	summaryGain = 256
 	// chunkSize is the length of each chunk but the last of a segment.
 	chunkSize = 256 << 10
 )
@@ -81,8 +90,6 @@ func (l layout) under(kind byte, stem string) (start, end []byte) {
 
 func randomID(size int) string {
 	id := make([]byte, size)
-	if _, err := rand.Read(id); err != nil {
-		panic(err) // As crypto/rand itself does from Go 1.24.
-	}
+	rand.Read(id)
 	return string(id)
 }

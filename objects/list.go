@@ -8,25 +8,27 @@ import (
 	"github.com/untorn-kv/untorn"
 )
 
-// ListOptions selects what [Store.List] yields. The zero value is every object.
+// ListOptions selects what [Store.List] yields. The zero value selects every object.
 type ListOptions struct {
-	// Prefix keeps only the names that start with it.
+	// Prefix selects only the names that begin with it.
 	Prefix string
-	// After starts the listing just past this name. Pass the last entry's Name to get the next page.
+	// After starts the listing just after this name. To get the next page, pass the Name of the last entry.
 	After string
-	// Delimiter folds all names that contain it after Prefix into one entry for each
-	// distinct part up to and including it, as folders fold files.
+	// Delimiter groups names as folders group files. All names that have the same text between
+	// Prefix and the next Delimiter become one entry, whose IsPrefix is true.
 	Delimiter string
-	// Limit is the most entries to yield. Zero means no limit.
+	// Limit is the greatest number of entries to yield. Zero means no limit.
 	Limit int
 }
 
-// List yields objects in the byte order of their names. It is no snapshot, and the loop's
-// body may write. It yields every object that stays untouched exactly once, and one that
-// changes meanwhile at most once. Each costs one read, and several are made at a time.
+// List yields objects in the byte order of their names. It reads their descriptions, several at
+// a time, and not their contents.
 //
-// An object that cannot be read comes as an entry with its name and an error. The listing
-// goes on past that, and past damaged index, if the loop does.
+// A listing is not a point-in-time view, and the loop's body may write to the store. An object
+// that does not change during the listing is yielded exactly once, and any other at most once.
+//
+// If an object cannot be read, List yields its name with an error. The loop may continue past
+// such an error, and past an error for a damaged part of the index.
 func (s *Store) List(opts ListOptions) iter.Seq2[Info, error] {
 	return func(yield func(Info, error) bool) {
 		if opts.Limit < 0 {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -18,7 +19,7 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A state is all that a user can see of a store: the hash of each object under its name, and
+// A state is all that a user can see of a store: the hash and content type of each object under its name, and
 // of each part under its upload's name and its number. An upload itself has the number 0.
 type state map[string]string
 
@@ -30,7 +31,11 @@ func stateOf(t *testing.T, s *Store) state {
 	seen := state{}
 	for info, err := range s.List(ListOptions{}) {
 		ok(t, err)
-		seen[info.Name] = hashOf(must(get(s, info.Name)))
+		data := must(get(s, info.Name))
+		if info.Size != int64(len(data)) {
+			t.Fatalf("%q is listed with %d bytes, and has %d", info.Name, info.Size, len(data))
+		}
+		seen[info.Name] = hashOf(data) + info.ContentType
 	}
 	for u, err := range s.Uploads() {
 		ok(t, err)
@@ -64,7 +69,7 @@ func (m *model) data() []byte {
 func (m *model) step() {
 	name := m.name()
 	old, found := m.state[name]
-	switch m.random.IntN(12) {
+	switch m.random.IntN(14) {
 	case 0, 1, 2:
 		data := m.data()
 		put(m.t, m.store, name, data)
@@ -89,7 +94,17 @@ func (m *model) step() {
 		if len(m.open) == 3 {
 			m.closeAll()
 		} else if found {
-			m.open[must(m.store.Open(name))] = old
+			m.open[must(m.store.Open(name))] = strings.TrimRight(old, "+")
+		}
+	case 8:
+		if found {
+			must(m.store.Edit(name, func(info *Info) error { info.ContentType += "+"; return nil }))
+			m.state[name] += "+"
+		}
+	case 9:
+		if found {
+			ok(m.t, m.store.DeleteIf(name, func(Info) error { return nil }))
+			delete(m.state, name)
 		}
 	default:
 		m.stepUpload(name)

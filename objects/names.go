@@ -3,19 +3,21 @@ package objects
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/untorn-kv/untorn"
 )
 
-// An entry is what a name stands for: an encoded head, and its blob if it has one. The zero value is no object.
+// An entry is what a name stands for: an encoded head, with its summary and its blob if it has
+// them. The zero value is no object.
 type entry struct {
-	head []byte
-	blob string
+	head, summary []byte
+	blob          string
 }
 
-// Delete removes an object, and returns nil once that is durable. A missing object is no
-// error. Its space comes back at once, or when the last [Object] that reads it is closed.
-// It works on a full volume.
+// Delete removes an object, and returns nil once the removal is durable. Deleting a missing
+// object is not an error. The object's space is freed at once, or when the last [Object] that
+// reads it is closed. Delete works on a full volume.
 func (s *Store) Delete(name string) error {
 	err := checkName(name)
 	if err == nil {
@@ -24,8 +26,54 @@ func (s *Store) Delete(name string) error {
 	return opError("delete object", name, err)
 }
 
-// Rename gives an object another name, in one commit, and replaces any object of that
-// name. It rewrites only the object's head, which holds the bytes of one up to 64 KiB.
+// DeleteIf is like [Store.Delete], but first calls check with the object's description. If check
+// returns an error, the object is kept and DeleteIf returns that error, wrapped. The object cannot
+// change between the check and the removal. If it is missing, DeleteIf returns [ErrNotFound].
+//
+// check may be called more than once, and must not write to the store.
+func (s *Store) DeleteIf(name string, check func(Info) error) error {
+	err := s.replace(context.Background(), name, func(tx *untorn.Tx) (entry, error) {
+		info, err := s.stat(tx, name)
+		if err != nil {
+			return entry{}, err
+		}
+		return entry{}, check(info)
+	})
+	return opError("delete object", name, err)
+}
+
+// Edit changes an object's description in one commit, and keeps its contents. It calls change,
+// which may set ContentType, Metadata, ModTime and Checksum, and returns the new description.
+// Changes to the other fields are ignored. If change returns an error, nothing is stored and
+// Edit returns that error, wrapped. If the object is missing, Edit returns [ErrNotFound].
+//
+// change may be called more than once, and must not write to the store.
+func (s *Store) Edit(name string, change func(*Info) error) (Info, error) {
+	var h head
+	err := s.transact(context.Background(), name, func(tx *untorn.Tx) (err error) {
+		h, err = s.readHead(tx, name)
+		if err != nil {
+			return err
+		}
+		edited := h.info
+		if err := change(&edited); err != nil {
+			return err
+		}
+		h.info.ContentType, h.info.Metadata = edited.ContentType, maps.Clone(edited.Metadata)
+		h.info.ModTime, h.info.Checksum = edited.ModTime.UTC(), edited.Checksum
+		if err := checkInfo(h.info); err != nil {
+			return err
+		}
+		return s.set(tx, name, h.entry(nil), false)
+	})
+	if err != nil {
+		return Info{}, opError("edit object", name, err)
+	}
+	return h.info, nil
+}
+
+// Rename gives an object another name in one commit, and replaces any object that has that
+// name. It does not copy the contents, unless they are 64 KiB or less.
 func (s *Store) Rename(from, to string) error {
 	return opError("rename object", from, s.rename(from, to))
 }
@@ -39,26 +87,19 @@ func (s *Store) rename(from, to string) error {
 		return orNotFound(err)
 	}
 	return s.replace(context.Background(), to, func(tx *untorn.Tx) (entry, error) {
-		value, err := tx.Get(s.keys.key(kindHead, from))
-		if err != nil {
-			return entry{}, orNotFound(err)
-		}
-		h, err := decodeHead(from, value)
+		h, err := s.readHead(tx, from)
 		if err != nil {
 			return entry{}, err
 		}
-		return entry{head: value, blob: h.blob}, s.set(tx, from, entry{}, h.blob != "")
+		return h.entry(nil), s.set(tx, from, entry{}, h.blob != "")
 	})
 }
 
 // replace is how a name changes, but for putPlain. In one transaction it runs prepare, gives the
 // name the entry that prepare returns, and marks the name's old blob as garbage. It then frees that blob.
 func (s *Store) replace(ctx context.Context, name string, prepare func(*untorn.Tx) (entry, error)) error {
-	key := nameKey{s.engine, s.keys, name}
-	changing.enterTransaction(key)
-	defer changing.leave(key, changers{transactions: 1})
 	var mark []byte
-	err := s.engine.Update(ctx, func(tx *untorn.Tx) error {
+	err := s.transact(ctx, name, func(tx *untorn.Tx) error {
 		mark = nil
 		next, err := prepare(tx)
 		if err != nil {
@@ -82,20 +123,31 @@ func (s *Store) replace(ctx context.Context, name string, prepare func(*untorn.T
 	return err
 }
 
-// set writes or deletes a name's head and link. linked says that it has a link now.
-func (s *Store) set(tx *untorn.Tx, name string, next entry, linked bool) (err error) {
-	if next.blob != "" {
-		err = tx.Put(s.keys.key(kindLink, name), []byte(next.blob))
-	} else if linked {
-		err = tx.Delete(s.keys.key(kindLink, name))
+// transact runs a transaction that changes a name, while no plain put does.
+func (s *Store) transact(ctx context.Context, name string, fn func(*untorn.Tx) error) error {
+	key := nameKey{s.engine, s.keys, name}
+	changing.enterTransaction(key)
+	defer changing.leave(key, changers{transactions: 1})
+	return s.engine.Update(ctx, fn)
+}
+
+// set writes or deletes a name's head, summary and link. linked says that it has a link now.
+func (s *Store) set(tx *untorn.Tx, name string, next entry, linked bool) error {
+	putOrDelete := func(kind byte, value []byte) error {
+		if len(value) == 0 {
+			return tx.Delete(s.keys.key(kind, name))
+		}
+		return tx.Put(s.keys.key(kind, name), value)
 	}
-	if err != nil {
+	if linked || next.blob != "" {
+		if err := putOrDelete(kindLink, []byte(next.blob)); err != nil {
+			return err
+		}
+	}
+	if err := putOrDelete(kindSummary, next.summary); err != nil {
 		return err
 	}
-	if next.head == nil {
-		return tx.Delete(s.keys.key(kindHead, name))
-	}
-	return tx.Put(s.keys.key(kindHead, name), next.head)
+	return putOrDelete(kindHead, next.head)
 }
 
 // blobOf returns a name's blob, if it has one. It asks the link and not the head, so that

@@ -1,21 +1,25 @@
 package objects
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn"
 )
 
-// An Object reads an object as it was when it was opened, whatever becomes of its name.
-// Until it is closed it keeps that object's space taken, and no other. It never expires.
+// An Object reads an object as it was when it was opened, even if the object is then replaced,
+// renamed or deleted. Until it is closed it keeps that one object's space in use. It never expires.
 //
-// It is an [io.ReadSeekCloser], an [io.ReaderAt], an [io.WriterTo] and an [fs.File]. Read,
-// Seek and WriteTo share a position, and are for one goroutine at a time. The rest is safe
-// for concurrent use. Damage is [untorn.ErrCorrupt], and never wrong bytes.
+// An Object is an [io.ReadSeekCloser], an [io.ReaderAt], an [io.WriterTo] and an [fs.File]. Read,
+// Seek and WriteTo share a position, so only one goroutine at a time may call them. The other
+// methods are safe for concurrent use. Damaged contents give [untorn.ErrCorrupt], never wrong bytes.
 type Object struct {
 	store *Store
 	head
@@ -27,8 +31,8 @@ type Object struct {
 	closed atomic.Bool
 }
 
-// Open opens an object for reading, or returns [ErrNotFound]. It costs one read, which
-// is all that an object of up to 64 KiB needs. Close it when it has been read.
+// Open opens an object for reading, or returns [ErrNotFound]. It costs one read, which also fetches
+// the contents if they are 64 KiB or less. The caller must close the Object.
 func (s *Store) Open(name string) (*Object, error) {
 	o, err := s.open(name)
 	return o, opError("open object", name, err)
@@ -81,10 +85,31 @@ func (o *Object) letGo() {
 // Info describes the object as it was when it was opened.
 func (o *Object) Info() Info { return o.info }
 
-// Stat is Info for package fs. The result's Sys method returns the [Info].
+// Parts returns the parts that the object was uploaded in, without their ModTime and ETag. It returns
+// nil for an object that was stored with [Store.Put], and for an empty object.
+func (o *Object) Parts() []Part {
+	if o.parts != nil || !strings.Contains(o.info.ETag, "-") {
+		return slices.Clone(o.parts)
+	}
+	var parts []Part // A head of version 1 lists only the segments, one for each part that is not empty.
+	for i, seg := range o.segments {
+		parts = append(parts, Part{Number: i + 1, Size: seg.size})
+	}
+	return parts
+}
+
+// UploadID returns the ID of the [Upload] that made the object. It is empty if [Object.Parts] is nil.
+func (o *Object) UploadID() string {
+	if !strings.Contains(o.info.ETag, "-") {
+		return ""
+	}
+	return hex.EncodeToString([]byte(o.blob))
+}
+
+// Stat implements [fs.File]. The result's Sys method returns the [Info].
 func (o *Object) Stat() (fs.FileInfo, error) { return fileInfo{o.info}, nil }
 
-// Read implements [io.Reader]. It reads ahead as far as it has been read in order, up to 4 MiB.
+// Read implements [io.Reader]. Sequential reads make it read ahead, by up to 4 MiB.
 func (o *Object) Read(p []byte) (int, error) {
 	n, err := o.ReadAt(p, o.position)
 	o.position += int64(n)
@@ -94,69 +119,84 @@ func (o *Object) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// ReadAt implements [io.ReaderAt]. A short read costs the one or two chunks of 256 KiB that it touches.
+// ReadAt implements [io.ReaderAt]. Objects are stored in chunks of 256 KiB, and a short read fetches
+// only the chunks that it touches.
 func (o *Object) ReadAt(p []byte, offset int64) (int, error) {
-	var n int
-	err := o.visit(offset, int64(len(p)), func(piece []byte) error {
-		n += copy(p[n:], piece)
-		return nil
-	})
-	if err == nil && n < len(p) {
-		err = io.EOF
-	}
-	return n, err
-}
-
-// WriteTo implements [io.WriterTo]: it writes all from the position on.
-func (o *Object) WriteTo(w io.Writer) (int64, error) {
-	start := o.position
-	err := o.visit(start, o.info.Size, func(piece []byte) error {
-		n, err := w.Write(piece)
-		o.position += int64(n)
-		if err == nil && n < len(piece) {
-			return io.ErrShortWrite
-		}
-		return err
-	})
-	return o.position - start, err
-}
-
-// visit passes use the object's bytes from offset on, in pieces, and no more than length of them.
-func (o *Object) visit(offset, length int64, use func(piece []byte) error) error {
 	switch {
 	case o.closed.Load():
-		return o.fail("read", fs.ErrClosed)
+		return 0, o.fail("read", fs.ErrClosed)
 	case offset < 0:
-		return o.fail("read", fmt.Errorf("the offset %d is negative: %w", offset, fs.ErrInvalid))
-	case offset >= o.info.Size || length == 0:
-		return nil
+		return 0, o.fail("read", fmt.Errorf("the offset %d is negative: %w", offset, fs.ErrInvalid))
 	}
-	end := offset + min(length, o.info.Size-offset)
-	if o.blob == "" {
-		return use(o.inline[offset:end])
+	var n int
+	switch inside := p[:min(int64(len(p)), max(o.info.Size-offset, 0))]; {
+	case len(inside) == 0:
+	case o.blob == "":
+		n = copy(inside, o.inline[offset:])
+	default:
+		var err error
+		n, err = o.readChunks(inside, offset)
+		if err != nil {
+			return n, o.fail("read", err)
+		}
 	}
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// readChunks fills p, which must not reach past the object's end.
+func (o *Object) readChunks(p []byte, offset int64) (n int, err error) {
 	c := o.idle.Swap(nil)
 	if c == nil {
 		c = &cursor{object: o}
 	}
-	for offset < end {
-		piece, err := c.read(offset, end)
-		if err != nil && o.closed.Load() {
+	chunkMemory.resume(c)
+	for n < len(p) && err == nil {
+		var piece []byte
+		piece, err = c.read(offset+int64(n), offset+int64(len(p)))
+		n += copy(p[n:], piece)
+	}
+	if err != nil || offset+int64(n) == o.info.Size {
+		c.drop(len(c.ahead))
+	}
+	chunkMemory.park(c)
+	o.keep(c)
+	if o.closed.Load() {
+		o.keep(nil)
+		if err != nil {
 			err = fs.ErrClosed // Close may have freed the chunk.
 		}
-		if err != nil {
-			return o.fail("read", err)
-		}
-		if err := use(piece); err != nil {
-			return err
-		}
-		offset += int64(len(piece))
 	}
-	o.idle.Store(c)
-	return nil
+	return n, err
 }
 
-// Seek implements [io.Seeker]. It reads nothing.
+// keep makes c the idle cursor, and frees the memory of the one that it replaces.
+func (o *Object) keep(c *cursor) {
+	if old := o.idle.Swap(c); old != nil {
+		chunkMemory.resume(old)
+		old.drop(len(old.ahead))
+	}
+}
+
+// copySize is the memory that WriteTo holds while its writer blocks. A chunk's memory can be taken back meanwhile.
+const copySize = 64 << 10
+
+var copyBuffers = sync.Pool{New: func() any { return new([copySize]byte) }}
+
+// WriteTo implements [io.WriterTo]: it writes the contents from the current position to the end.
+func (o *Object) WriteTo(w io.Writer) (int64, error) {
+	buffer := copyBuffers.Get().(*[copySize]byte)
+	defer copyBuffers.Put(buffer)
+	start := o.position
+	// The wrappers hide WriteTo and ReadFrom, which would make CopyBuffer call back here or ignore the buffer.
+	n, err := io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{o}, buffer[:])
+	o.position = start + n
+	return n, err
+}
+
+// Seek implements [io.Seeker]. It does no I/O.
 func (o *Object) Seek(offset int64, whence int) (int64, error) {
 	if o.closed.Load() {
 		return 0, o.fail("seek in", fs.ErrClosed)
@@ -177,17 +217,14 @@ func (o *Object) Seek(offset int64, whence int) (int64, error) {
 	return offset, nil
 }
 
-// Close frees the object's space if it has been replaced or deleted, and nobody else has it
-// open. Later calls, of Close too, give [fs.ErrClosed].
+// Close releases the object. If the object has been replaced or deleted and nobody else has it
+// open, Close frees its space. After Close, reads, Seek and Close return [fs.ErrClosed].
 func (o *Object) Close() error {
 	wasClosed := o.closed.Swap(true)
 	if wasClosed {
 		return o.fail("close", fs.ErrClosed)
 	}
-	c := o.idle.Swap(nil)
-	if c != nil {
-		c.drop(len(c.ahead))
-	}
+	o.keep(nil)
 	if o.blob != "" {
 		o.letGo()
 	}

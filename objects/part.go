@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,10 +19,13 @@ type Part struct {
 	Size    int64
 	ModTime time.Time
 	ETag    string
+	// Checksum is the caller's own checksum of the part, or empty. See [ChecksumReader].
+	Checksum string
 }
 
-// PutPart stores all that r holds as the part of this number, from 1 to [MaxParts], in
-// place of any earlier one. A part has any size, and is whole or absent, as an object is.
+// PutPart reads r to its end and stores the contents as the part with this number, which is from
+// 1 to [MaxParts]. It replaces any earlier part with that number. A part may have any size. Like
+// an object, a part is stored either whole or not at all.
 func (u *Upload) PutPart(ctx context.Context, number int, r io.Reader) (Part, error) {
 	part, err := u.putPart(ctx, number, r)
 	if err != nil {
@@ -48,8 +52,12 @@ func (u *Upload) putPart(ctx context.Context, number int, r io.Reader) (Part, er
 	if err != nil {
 		return Part{}, err
 	}
+	checksum, err := checksumOf(r)
+	if err != nil {
+		return Part{}, err
+	}
 	w.name()
-	part := Part{Number: number, Size: w.segment.size, ModTime: time.Now().UTC(), ETag: etagOf(sum)}
+	part := Part{Number: number, Size: w.segment.size, ModTime: time.Now().UTC(), ETag: etagOf(sum), Checksum: checksum}
 	key := s.keys.part(u.blob, number)
 	return part, s.engine.Update(ctx, func(tx *untorn.Tx) error {
 		if err := u.checkOpen(tx); err != nil {
@@ -58,7 +66,8 @@ func (u *Upload) putPart(ctx context.Context, number int, r io.Reader) (Part, er
 		if err := u.freeEarlier(tx, key); err != nil {
 			return err
 		}
-		return errors.Join(w.finish(tx), tx.Put(key, storedPart{Part: part, sum: sum, segment: w.segment}.encode()))
+		stored := storedPart{Part: part, sum: sum, segment: w.segment, arrived: s.clock.now()}
+		return errors.Join(w.finish(tx), tx.Put(key, stored.encode()), tx.Put(s.versionKey(), s.clock.encode()))
 	})
 }
 
@@ -83,7 +92,7 @@ func (u *Upload) freePart(tx *untorn.Tx, p storedPart) error {
 	return tx.DeleteRange(u.store.keys.under(kindChunk, u.blob+p.segment.id))
 }
 
-// Parts returns the parts that have arrived whole, in the order of their numbers.
+// Parts returns the parts that have been stored, in the order of their numbers.
 func (u *Upload) Parts() ([]Part, error) {
 	var stored []storedPart
 	err := u.store.engine.Update(context.Background(), func(tx *untorn.Tx) (err error) {
@@ -93,11 +102,15 @@ func (u *Upload) Parts() ([]Part, error) {
 	if err != nil {
 		return nil, opError("list parts of", u.name, err)
 	}
+	return describeParts(stored), nil
+}
+
+func describeParts(stored []storedPart) []Part {
 	parts := make([]Part, len(stored))
 	for i, p := range stored {
 		parts[i] = p.Part
 	}
-	return parts, nil
+	return parts
 }
 
 func (u *Upload) readParts(tx *untorn.Tx) (parts []storedPart, err error) {
@@ -117,19 +130,24 @@ func (u *Upload) readParts(tx *untorn.Tx) (parts []storedPart, err error) {
 	return parts, nil
 }
 
-// CompleteOptions configures [Upload.Complete]. The zero value takes every part, and sets no condition.
+// CompleteOptions configures [Upload.Complete]. The zero value uses every part, and sets no condition.
 type CompleteOptions struct {
-	// Parts, unless it is nil, names the parts to take, by rising Number. An ETag that is not
-	// empty must be the part's. The parts that it leaves out are freed.
+	// Parts, unless it is nil, lists the parts to use, in ascending order of Number. If an entry's
+	// ETag is not empty, it must match the stored part. Parts that are not listed are freed.
 	Parts []Part
-	// ModTime, IfAbsent and IfMatch are as in [PutOptions].
+	// Check, if it is set, is called with the parts that will make up the object. It returns the
+	// object's Checksum, or an error that stops the completion. Check may be called more than
+	// once, and must not write to the store.
+	Check func(parts []Part) (checksum string, err error)
+	// ModTime, IfAbsent and IfMatch have the same meaning as in [PutOptions].
 	ModTime  time.Time
 	IfAbsent bool
 	IfMatch  string
 }
 
-// Complete makes an object of the parts, in the order of their numbers, and ends the upload.
-// That is one commit, and moves no data. After [ErrPart] or [ErrCondition] the upload is as it was.
+// Complete joins the parts into an object, in the order of their numbers, and ends the upload.
+// It takes one commit and copies no data. After [ErrPart], [ErrCondition] or an error from
+// opts.Check, the upload is unchanged and Complete can be called again.
 func (u *Upload) Complete(ctx context.Context, opts CompleteOptions) (Info, error) {
 	var h head
 	err := u.store.replace(ctx, u.name, func(tx *untorn.Tx) (entry, error) {
@@ -150,7 +168,13 @@ func (u *Upload) Complete(ctx context.Context, opts CompleteOptions) (Info, erro
 			}
 		}
 		h = u.join(taken, opts.ModTime)
-		return entry{head: h.append(nil), blob: h.blob}, u.end(tx)
+		if opts.Check != nil {
+			h.info.Checksum, err = opts.Check(describeParts(taken))
+			if err := cmp.Or(err, checkChecksum(h.info.Checksum)); err != nil {
+				return entry{}, err
+			}
+		}
+		return h.entry(nil), u.end(tx)
 	})
 	if err != nil {
 		return Info{}, opError("complete upload of", u.name, err)
@@ -190,6 +214,7 @@ func (u *Upload) join(parts []storedPart, modTime time.Time) head {
 		modTime = time.Now()
 	}
 	h := head{info: Info{Name: u.name, ModTime: modTime.UTC(), ContentType: u.opts.ContentType, Metadata: maps.Clone(u.opts.Metadata)}}
+	h.parts = describeParts(parts)
 	var sums []byte
 	for _, p := range parts {
 		sums = append(sums, p.sum...)

@@ -7,10 +7,10 @@ import (
 	"github.com/untorn-kv/untorn"
 )
 
-// putPlain stores a head that has no blob with one plain put, which takes far less of the
+// putPlain stores a head that has no blob with one plain batch, which takes far less of the
 // processor than a transaction. That is right only if the name has no blob to free, and gets
 // none before the put lands. It returns false, having done nothing, unless it is sure of both.
-func (s *Store) putPlain(ctx context.Context, name string, head []byte) (done bool, err error) {
+func (s *Store) putPlain(ctx context.Context, name string, next entry) (done bool, err error) {
 	key := nameKey{s.engine, s.keys, name}
 	entered := changing.enterPlain(key)
 	if !entered {
@@ -24,8 +24,19 @@ func (s *Store) putPlain(ctx context.Context, name string, head []byte) (done bo
 	if err := ctx.Err(); err != nil {
 		return true, err
 	}
-	return true, s.engine.Put(s.keys.key(kindHead, name), head)
+	batch := batches.Get().(*untorn.Batch)
+	defer batches.Put(batch)
+	batch.Reset()
+	batch.Put(s.keys.key(kindHead, name), next.head)
+	if next.summary != nil {
+		batch.Put(s.keys.key(kindSummary, name), next.summary)
+	} else {
+		batch.Delete(s.keys.key(kindSummary, name))
+	}
+	return true, s.engine.Apply(batch)
 }
+
+var batches = sync.Pool{New: func() any { return new(untorn.Batch) }}
 
 // changing keeps plain puts and transactions on one name apart. Like holds, it is shared by all Stores.
 var changing = newNameTable()

@@ -6,38 +6,60 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/untorn-kv/untorn"
 )
 
-// PutOptions configures [Store.Put]. The zero value stores the bytes alone, over any object of that name.
+// PutOptions configures [Store.Put]. The zero value stores only the contents, and replaces any object of that name.
 type PutOptions struct {
 	ContentType string
-	// Metadata is kept with the object. Its keys and values are any bytes.
+	// Metadata is stored with the object. Its keys and values may contain any bytes.
 	Metadata map[string]string
-	// ModTime is the object's time. Zero means when the last byte was read.
+	// ModTime is the object's modification time. Zero means the time at which the last byte was read.
 	ModTime time.Time
-	// MD5 makes the ETag the MD5 of the contents, as S3's clients expect. That holds a put to
-	// a few hundred MB a second. Without it the ETag is their XXH3-128.
+	// MD5 makes the ETag the MD5 of the contents, as S3 clients expect. MD5 limits a put to
+	// a few hundred MB a second. By default the ETag is the much faster XXH3-128.
 	MD5 bool
 
-	// IfAbsent stores the object only if there is none of that name.
+	// IfAbsent stores the object only if no object has that name.
 	IfAbsent bool
-	// IfMatch, unless it is empty, stores the object only over one that has this ETag.
+	// IfMatch, unless it is empty, stores the object only if it replaces an object with this ETag.
 	IfMatch string
+}
+
+// recordSlack is room for a usual description, in both a head and its summary.
+const recordSlack = 512
+
+// A ChecksumReader is a reader that has its own checksum of what it has read, such as a SHA-256.
+// [Store.Put] and [Upload.PutPart] call Checksum when the reader has returned [io.EOF], and store
+// the result with the contents. The store does not interpret or verify the result.
+type ChecksumReader interface {
+	io.Reader
+	Checksum() string
+}
+
+func checksumOf(r io.Reader) (string, error) {
+	summed, ok := r.(ChecksumReader)
+	if !ok {
+		return "", nil
+	}
+	checksum := summed.Checksum()
+	return checksum, checkChecksum(checksum)
 }
 
 // records holds memory for a head, which a put keeps for as long as its commit takes.
 var records = sync.Pool{New: func() any { return new([]byte) }}
 
-// Put stores all that r holds under name, and returns nil once that is durable. Until then
-// the name has its old object, so the volume needs room for both. If r fails, ctx ends or the
-// volume fills, the old object stays and the space comes back. ctx does not interrupt a call of r.Read.
+// Put reads r to its end, stores the contents under name, and returns nil once the object is
+// durable. Until then readers see the old object, so the volume needs room for both. If r fails,
+// ctx is cancelled or the volume fills up, the old object stays and the new one's space is freed.
+// Cancelling ctx does not interrupt a call of r.Read.
 //
-// A condition is decided in the commit that makes the object appear. If it does not hold,
-// the error is [ErrCondition]. An object of up to 256 KiB takes one commit.
+// IfAbsent and IfMatch are checked in the same commit that makes the object visible. If they
+// do not hold, Put returns [ErrCondition]. An object of up to 256 KiB takes one commit.
 func (s *Store) Put(ctx context.Context, name string, r io.Reader, opts PutOptions) (Info, error) {
 	info, err := s.put(ctx, name, r, opts)
 	if err != nil {
@@ -65,6 +87,10 @@ func (s *Store) put(ctx context.Context, name string, r io.Reader, opts PutOptio
 		return Info{}, err
 	}
 	h.info.Size, h.info.ETag = w.segment.size, etagOf(sum)
+	h.info.Checksum, err = checksumOf(r)
+	if err != nil {
+		return Info{}, err
+	}
 	if opts.ModTime.IsZero() {
 		h.info.ModTime = time.Now().UTC()
 	}
@@ -76,12 +102,13 @@ func (s *Store) put(ctx context.Context, name string, r io.Reader, opts PutOptio
 	}
 	record := records.Get().(*[]byte)
 	defer records.Put(record)
-	*record = h.append((*record)[:0])
+	*record = slices.Grow((*record)[:0], len(h.inline)+recordSlack)
+	next := h.entry(*record)
 	if h.blob == "" {
 		w.close() // Thousands of small puts may wait for a commit, and should not each keep a chunk's memory.
 	}
 	if h.blob == "" && cond == (condition{}) {
-		done, err := s.putPlain(ctx, name, *record)
+		done, err := s.putPlain(ctx, name, next)
 		if done {
 			return h.info, err
 		}
@@ -90,7 +117,7 @@ func (s *Store) put(ctx context.Context, name string, r io.Reader, opts PutOptio
 		if err := s.check(tx, name, cond); err != nil {
 			return entry{}, err
 		}
-		return entry{head: *record, blob: h.blob}, w.finish(tx)
+		return next, w.finish(tx)
 	})
 }
 
@@ -111,12 +138,12 @@ func (s *Store) check(src source, name string, cond condition) error {
 		}
 		return err
 	case cond.etag != "":
-		h, err := s.readHead(src, name)
+		info, err := s.stat(src, name)
 		if errors.Is(err, ErrNotFound) {
 			return fmt.Errorf("%w: there is no such object", ErrCondition)
 		}
-		if err == nil && h.info.ETag != cond.etag {
-			return fmt.Errorf("%w: the object's ETag is %s, not %.64q", ErrCondition, h.info.ETag, cond.etag)
+		if err == nil && info.ETag != cond.etag {
+			return fmt.Errorf("%w: the object's ETag is %s, not %.64q", ErrCondition, info.ETag, cond.etag)
 		}
 		return err
 	}

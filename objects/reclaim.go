@@ -68,16 +68,17 @@ func (s *Store) free(mark []byte) error {
 	})
 }
 
-// Sweep gives back the space of puts that were killed, of objects that were deleted while
-// a process that is now gone had them open, and of uploads in parts that have been idle for too long.
+// Sweep frees the space of puts that were killed, of objects that were deleted while a process
+// that later crashed had them open, and of uploads that have been idle for longer than their MaxIdle.
 //
-// Few programs need to call it: [New] does, and so do writes, at most once a minute. Those
-// go on if it fails. Sweep does all that it can, and returns what went wrong.
+// Few programs need to call Sweep. [New] calls it, and so do writes, at most once a minute; both
+// ignore its errors. Sweep continues after an error, and returns all the errors that it met.
 func (s *Store) Sweep(ctx context.Context) error {
 	if s.engine.Stats().ReadOnly {
 		return nil
 	}
 	var errs []error
+	var uploads bool
 	for _, kind := range []byte{kindWriting, kindGarbage, kindUpload} {
 		for entry, err := range s.engine.List(untorn.ListOptions{Prefix: s.keys.key(kind, "")}) {
 			switch {
@@ -85,12 +86,17 @@ func (s *Store) Sweep(ctx context.Context) error {
 				return ctx.Err()
 			case err != nil:
 			case kind == kindUpload:
+				uploads = true
 				err = s.expire(ctx, s.keys.suffix(entry.Key))
 			default:
 				err = s.free(entry.Key)
 			}
 			errs = append(errs, err)
 		}
+	}
+	if uploads {
+		// If the clock cannot be saved, as on a full volume, uploads are only kept for longer.
+		_ = s.engine.Put(s.versionKey(), s.clock.encode())
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("sweep objects: %w", err)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/untorn-kv/untorn"
@@ -15,14 +16,17 @@ import (
 // bytes. A time is Unix seconds as a signed varint, then nanoseconds.
 //
 //	description  time, content type, count of metadata, and each key and value in key order
-//	head         description, ETag, count of segments, and then
+//	hashes       a text: the ETag, and then a space and the checksum if there is one
+//	head         description, hashes, count of segments, and then
 //	               with no segments: the object's bytes, to the end
-//	               with some: blob, and each segment
+//	               with some: blob, each segment, and [count of parts, then number, size and checksum of each]
+//	summary      description, hashes, size
 //	segment      its 8 bytes of name, size, size of its chunks
-//	upload       description, object's name, nanoseconds that it may be idle, 1 for MD5 or 0
-//	part         time, 16 bytes of hash, segment
+//	upload       description, object's name, nanoseconds that it may be idle, 1 for MD5 or 0, [clock]
+//	part         time, 16 bytes of hash, segment, [clock, checksum]
 //
-// A head lists no empty segment.
+// Fields in brackets are missing from the records of version 1. A head lists no empty segment,
+// and lists parts only if the object came in parts.
 
 // A head is all that is known of an object without reading a chunk.
 type head struct {
@@ -30,6 +34,7 @@ type head struct {
 	inline   []byte
 	blob     string
 	segments []segment
+	parts    []Part
 }
 
 // A segment is a run of an object's bytes, in chunks of one size but for the last.
@@ -43,11 +48,47 @@ type storedPart struct {
 	Part
 	sum     string
 	segment segment
+	// arrived is the store's clock when the part was stored.
+	arrived time.Duration
+}
+
+// appendInfo writes the fields that a head and its summary begin with.
+func appendInfo(b []byte, info Info) []byte {
+	b = appendDescription(b, info.ModTime, info.ContentType, info.Metadata)
+	if info.Checksum == "" {
+		return appendText(b, info.ETag)
+	}
+	return appendText(b, info.ETag+" "+info.Checksum)
+}
+
+func (d *decoder) info(name string) Info {
+	info := Info{Name: name}
+	info.ModTime, info.ContentType, info.Metadata = d.description()
+	info.ETag, info.Checksum, _ = strings.Cut(d.text(), " ")
+	return info
+}
+
+// entry encodes the head into buffer, with its summary if the head is long.
+func (h *head) entry(buffer []byte) entry {
+	buffer = appendNumber(appendInfo(buffer[:0], h.info), h.info.Size)
+	summarySize := len(buffer)
+	buffer = h.append(buffer)
+	e := entry{head: buffer[summarySize:], blob: h.blob}
+	if len(e.head) > summarySize+summaryGain {
+		e.summary = buffer[:summarySize]
+	}
+	return e
+}
+
+func decodeSummary(name string, value []byte) (Info, error) {
+	d := decoder{rest: value}
+	info := d.info(name)
+	info.Size = d.number(math.MaxInt64)
+	return info, d.finish("summary")
 }
 
 func (h *head) append(b []byte) []byte {
-	b = appendDescription(b, h.info.ModTime, h.info.ContentType, h.info.Metadata)
-	b = appendText(b, h.info.ETag)
+	b = appendInfo(b, h.info)
 	b = appendNumber(b, int64(len(h.segments)))
 	if len(h.segments) == 0 {
 		return append(b, h.inline...)
@@ -56,14 +97,18 @@ func (h *head) append(b []byte) []byte {
 	for _, seg := range h.segments {
 		b = seg.append(b)
 	}
+	if len(h.parts) > 0 {
+		b = appendNumber(b, int64(len(h.parts)))
+	}
+	for _, p := range h.parts {
+		b = appendText(appendNumber(appendNumber(b, int64(p.Number)), p.Size), p.Checksum)
+	}
 	return b
 }
 
 func decodeHead(name string, value []byte) (head, error) {
 	d := decoder{rest: value}
-	h := head{info: Info{Name: name}}
-	h.info.ModTime, h.info.ContentType, h.info.Metadata = d.description()
-	h.info.ETag = d.text()
+	h := head{info: d.info(name)}
 	count := d.number(MaxParts)
 	if count == 0 {
 		h.inline = d.take(int64(len(d.rest)))
@@ -76,6 +121,14 @@ func decodeHead(name string, value []byte) (head, error) {
 		d.need(seg.size > 0 && seg.size <= math.MaxInt64-h.info.Size)
 		h.segments = append(h.segments, seg)
 		h.info.Size += seg.size
+	}
+	if len(d.rest) > 0 {
+		left := h.info.Size
+		for range d.number(MaxParts) {
+			p := Part{Number: int(d.number(MaxParts)), Size: d.number(left), Checksum: d.text()}
+			h.parts, left = append(h.parts, p), left-p.Size
+		}
+		d.need(left == 0)
 	}
 	if err := d.finish("head"); err != nil {
 		return head{}, err
@@ -90,10 +143,11 @@ func (seg segment) append(b []byte) []byte {
 func (u *Upload) encode() []byte {
 	b := appendDescription(nil, u.started, u.opts.ContentType, u.opts.Metadata)
 	b = appendNumber(appendText(b, u.name), int64(u.opts.MaxIdle))
+	var md5 int64
 	if u.opts.MD5 {
-		return appendNumber(b, 1)
+		md5 = 1
 	}
-	return appendNumber(b, 0)
+	return appendNumber(appendNumber(b, md5), int64(u.began))
 }
 
 func (s *Store) decodeUpload(blob string, value []byte) (*Upload, error) {
@@ -103,6 +157,9 @@ func (s *Store) decodeUpload(blob string, value []byte) (*Upload, error) {
 	u.name = d.text()
 	u.opts.MaxIdle = time.Duration(d.number(math.MaxInt64))
 	u.opts.MD5 = d.number(1) == 1
+	if len(d.rest) > 0 {
+		u.began = time.Duration(d.number(math.MaxInt64))
+	}
 	if err := d.finish("upload"); err != nil {
 		return nil, err
 	}
@@ -110,7 +167,8 @@ func (s *Store) decodeUpload(blob string, value []byte) (*Upload, error) {
 }
 
 func (p storedPart) encode() []byte {
-	return p.segment.append(append(appendTime(nil, p.ModTime), p.sum...))
+	b := p.segment.append(append(appendTime(nil, p.ModTime), p.sum...))
+	return appendText(appendNumber(b, int64(p.arrived)), p.Checksum)
 }
 
 func decodePart(key, value []byte) (storedPart, error) {
@@ -120,6 +178,10 @@ func decodePart(key, value []byte) (storedPart, error) {
 	p.ModTime = d.time()
 	p.sum = string(d.take(sumSize))
 	p.segment = d.segment()
+	if len(d.rest) > 0 {
+		p.arrived = time.Duration(d.number(math.MaxInt64))
+		p.Checksum = d.text()
+	}
 	p.Size, p.ETag = p.segment.size, etagOf(p.sum)
 	return p, d.finish("part")
 }

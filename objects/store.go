@@ -1,4 +1,4 @@
-// Package objects keeps named objects of any size in an untorn volume.
+// Package objects stores named objects of any size in an untorn volume, beside any other keys.
 //
 //	store, err := objects.New(db, []byte("files"))
 //	...
@@ -6,12 +6,13 @@
 //	...
 //	http.Handle("/", http.FileServerFS(store.FS()))
 //
-// An object streams in and out in a few MiB of memory, and appears whole or not at all.
-// When a call that writes returns nil, its change survives a power cut. The space of an
-// upload that fails, is cancelled or is killed comes back by itself.
+// Objects are streamed in and out, so an object of any size needs only a few MiB of memory.
+// Readers see either the whole new object or the old one. When a call that writes returns nil,
+// its change survives a power cut. If an upload fails, is cancelled or is killed, its space is
+// freed automatically.
 //
-// Errors of the engine, such as [untorn.ErrFull], come wrapped. The stored layout is in
-// docs/objects.md.
+// Errors of the engine, such as [untorn.ErrFull], are wrapped: test for them with [errors.Is].
+// docs/objects.md is the manual, and also describes the stored layout.
 package objects
 
 import (
@@ -23,23 +24,26 @@ import (
 	"github.com/untorn-kv/untorn"
 )
 
-// Limits. Input past the first three is refused with [untorn.ErrTooLarge].
+// A prefix, name, metadata or checksum that is past its limit is refused with [untorn.ErrTooLarge].
 const (
-	// MaxPrefixSize is the most bytes in the prefix of a store.
+	// MaxPrefixSize is the greatest length of a store's prefix, in bytes.
 	MaxPrefixSize = 1024
-	// MaxNameSize is the most bytes in a name. A name has at least one, and any bytes will do.
+	// MaxNameSize is the greatest length of a name, in bytes. A name must not be empty, and may contain any bytes.
 	MaxNameSize = 2048
-	// MaxMetadataSize is the most bytes in an object's content type and in the keys and values of its metadata, together.
+	// MaxMetadataSize is the limit on an object's content type plus the keys and values of its metadata, in bytes.
 	MaxMetadataSize = 16 << 10
-	// MaxParts is the highest number of a part.
+	// MaxChecksumSize is the greatest length of the checksum that a [ChecksumReader] gives, in bytes.
+	MaxChecksumSize = 128
+	// MaxParts is the highest number that a part of an upload may have.
 	MaxParts = 10_000
 )
 
-// A Store is the objects under one prefix of an engine's keys. It is safe for concurrent
-// use, also beside other Stores of the same prefix, and has nothing to close.
+// A Store holds the objects under one prefix of an engine's keys. It is safe for concurrent
+// use, and several Stores may share a prefix. A Store does not need to be closed.
 type Store struct {
 	engine *untorn.Engine
 	keys   layout
+	clock  *clock
 	// nextSweep is when a write should next look for space to give back.
 	nextSweep atomic.Pointer[time.Time]
 }
@@ -48,24 +52,27 @@ type Store struct {
 type Info struct {
 	Name string
 	Size int64
-	// ModTime is when the object was stored, in UTC, unless its put gave another time.
+	// ModTime is when the object was stored, in UTC, unless [PutOptions] gave another time.
 	ModTime     time.Time
 	ContentType string
 	Metadata    map[string]string
-	// ETag is a hash of the contents in 32 hex digits, with no quotes. For an object
-	// that came in parts it is a hash of their hashes, a hyphen, and their number.
+	// ETag is a hash of the contents, as 32 hex digits without quotes. If the object was uploaded
+	// in parts, the ETag is a hash of the parts' hashes, followed by a hyphen and the number of parts.
 	ETag string
-	// IsPrefix says that this entry of a listing stands for all names under Name, which
-	// ends in the delimiter. The other fields are then zero.
+	// Checksum is the caller's own checksum of the contents, or empty. See [ChecksumReader].
+	Checksum string
+	// IsPrefix marks an entry of a listing that stands for all names that begin with Name, like
+	// a folder. Name then ends in the delimiter, and the other fields are zero.
 	IsPrefix bool
 }
 
-// New returns the store at prefix, which may be empty, and creates it if there is none.
-// The store owns the keys that begin with the prefix and a zero byte. New refuses to
-// create it over any that exist, with [untorn.ErrNotBlank], and refuses a store that
-// needs a later release with [untorn.ErrVersion].
+// New returns the store at prefix, and creates the store if it does not exist. The prefix may be empty.
 //
-// It gives back the space that an earlier process left taken, as [Store.Sweep] does.
+// The store owns all keys that begin with the prefix followed by a zero byte. If such keys
+// exist and are not a store, New returns [untorn.ErrNotBlank]. If the store was written by a
+// later release, New returns [untorn.ErrVersion].
+//
+// New also frees the space that a crash left in use, as [Store.Sweep] does.
 func New(e *untorn.Engine, prefix []byte) (*Store, error) {
 	if len(prefix) > MaxPrefixSize {
 		return nil, tooLarge("the prefix of an object store", len(prefix), MaxPrefixSize)
@@ -74,11 +81,12 @@ func New(e *untorn.Engine, prefix []byte) (*Store, error) {
 	if err := s.claim(); err != nil {
 		return nil, opError("open object store", string(prefix), err)
 	}
+	s.clock = s.sharedClock()
 	s.sweepIfDue()
 	return s, nil
 }
 
-// claim checks the version of the layout, or records it if the store is new.
+// claim checks the version of the layout, and records the present version if the store is new or older.
 func (s *Store) claim() error {
 	// The keys are looked at first, because a store that another goroutine is
 	// creating has its version before it has any other key.
@@ -93,15 +101,22 @@ func (s *Store) claim() error {
 		return err
 	case found && s.keys.suffix(version) == layoutVersion:
 		return nil
-	case found:
-		return fmt.Errorf("its layout has version %q, and this release reads %q: %w", s.keys.suffix(version), layoutVersion, untorn.ErrVersion)
-	case used:
+	case found && s.keys.suffix(version) != firstVersion:
+		return fmt.Errorf("its layout has version %q, and this release reads up to %q: %w", s.keys.suffix(version), layoutVersion, untorn.ErrVersion)
+	case used && !found:
 		return fmt.Errorf("other keys begin with this prefix and a zero byte, so choose another prefix: %w", untorn.ErrNotBlank)
 	case s.engine.Stats().ReadOnly:
 		return nil
 	}
-	return s.engine.Put(s.keys.key(kindVersion, layoutVersion), nil)
+	var batch untorn.Batch
+	if found {
+		batch.Delete(version)
+	}
+	batch.Put(s.versionKey(), nil)
+	return s.engine.Apply(&batch)
 }
+
+func (s *Store) versionKey() []byte { return s.keys.key(kindVersion, layoutVersion) }
 
 func (s *Store) firstKey(prefix []byte) (key []byte, found bool, err error) {
 	for entry, err := range s.engine.List(untorn.ListOptions{Prefix: prefix, Limit: 1}) {
@@ -110,10 +125,24 @@ func (s *Store) firstKey(prefix []byte) (key []byte, found bool, err error) {
 	return nil, false, nil
 }
 
-// Stat describes an object, or returns [ErrNotFound]. It costs one read.
+// Stat describes an object, or returns [ErrNotFound]. It costs one small read.
 func (s *Store) Stat(name string) (Info, error) {
-	h, err := s.readHead(s.engine, name)
-	return h.info, opError("stat object", name, err)
+	info, err := s.stat(s.engine, name)
+	return info, opError("stat object", name, err)
+}
+
+// stat reads the summary, or the head if the summary is missing or damaged.
+func (s *Store) stat(src source, name string) (Info, error) {
+	if err := checkName(name); err != nil {
+		return Info{}, err
+	}
+	if value, err := src.Get(s.keys.key(kindSummary, name)); err == nil {
+		if info, err := decodeSummary(name, value); err == nil {
+			return info, nil
+		}
+	}
+	h, err := s.readHead(src, name)
+	return h.info, err
 }
 
 // A source is the engine or a transaction.

@@ -15,39 +15,46 @@ import (
 
 // UploadOptions configures [Store.StartUpload].
 type UploadOptions struct {
-	// ContentType, Metadata and MD5 are as in [PutOptions].
+	// ContentType, Metadata and MD5 have the same meaning as in [PutOptions].
 	ContentType string
 	Metadata    map[string]string
 	MD5         bool
-	// MaxIdle is how long the upload is kept after its start or its latest part, by the
-	// wall clock. The next sweep after that aborts it. Zero means 24 hours.
+	// MaxIdle is how long the upload may go without a new part before [Store.Sweep] aborts it.
+	// Only time during which the store is open counts, and changes to the system's date
+	// have no effect. Zero means 24 hours.
 	MaxIdle time.Duration
 }
 
-// An Upload is an object that arrives in numbered parts, in any order and side by side. It is
-// stored, so a later process can take it up by its ID. It is safe for concurrent use.
+// An Upload is an object that is sent in numbered parts, which may arrive in any order and in
+// parallel. The upload is durable, so a later process can continue it: see [Store.Upload]. It is
+// safe for concurrent use.
 //
-// Once it is completed, aborted or swept, its methods give [ErrNotFound].
+// After the upload has been completed, aborted or swept, its methods return [ErrNotFound].
 type Upload struct {
 	store   *Store
 	blob    string
 	name    string
 	started time.Time
-	opts    UploadOptions
+	// began is the store's clock at the start.
+	began time.Duration
+	opts  UploadOptions
 }
 
-// StartUpload begins an upload in parts. The name keeps any object that it has until [Upload.Complete].
+// StartUpload begins an upload in parts. Any object of that name stays visible until [Upload.Complete].
 func (s *Store) StartUpload(name string, opts UploadOptions) (*Upload, error) {
 	opts.Metadata = maps.Clone(opts.Metadata)
 	opts.MaxIdle = cmp.Or(opts.MaxIdle, 24*time.Hour)
-	u := &Upload{store: s, blob: randomID(blobIDSize), name: name, started: time.Now().UTC(), opts: opts}
+	u := &Upload{store: s, blob: randomID(blobIDSize), name: name, started: time.Now().UTC(), began: s.clock.now(), opts: opts}
 	err := checkInfo(Info{Name: name, ContentType: opts.ContentType, Metadata: opts.Metadata})
 	if opts.MaxIdle < 0 {
 		err = fmt.Errorf("MaxIdle is %v, and must not be negative", opts.MaxIdle)
 	}
 	if err == nil {
 		s.sweepIfDue()
-		err = s.engine.Put(u.key(), u.encode())
+		var batch untorn.Batch
+		batch.Put(u.key(), u.encode())
+		batch.Put(s.versionKey(), s.clock.encode())
+		err = s.engine.Apply(&batch)
 	}
 	if err != nil {
 		return nil, opError("start upload of", name, err)
@@ -91,11 +98,14 @@ func (s *Store) Uploads() iter.Seq2[*Upload, error] {
 	}
 }
 
-// ID returns 32 hex digits that no other upload has.
+// ID returns the upload's unique identifier, which is 32 hex digits.
 func (u *Upload) ID() string { return hex.EncodeToString([]byte(u.blob)) }
 
 // Name returns the name that the object will have.
 func (u *Upload) Name() string { return u.name }
+
+// Metadata returns the metadata that the object will have. The caller must not change the map.
+func (u *Upload) Metadata() map[string]string { return u.opts.Metadata }
 
 // Started returns when the upload began, in UTC.
 func (u *Upload) Started() time.Time { return u.started }
@@ -133,14 +143,14 @@ func (u *Upload) end(tx *untorn.Tx) error {
 // expire aborts an upload if it has been idle for too long, and no part is arriving.
 func (s *Store) expire(ctx context.Context, blob string) error {
 	u, err := s.readUpload(s.engine, blob)
-	if err == nil && time.Since(u.started) > u.opts.MaxIdle && !s.held(u.key()) {
+	if err == nil && s.clock.now()-u.began > u.opts.MaxIdle && !s.held(u.key()) {
 		err = s.engine.Update(ctx, func(tx *untorn.Tx) error {
 			parts, err := u.readParts(tx)
 			if err != nil {
 				return err
 			}
 			for _, p := range parts {
-				if time.Since(p.ModTime) <= u.opts.MaxIdle {
+				if s.clock.now()-p.arrived <= u.opts.MaxIdle {
 					return nil
 				}
 			}

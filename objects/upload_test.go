@@ -73,14 +73,9 @@ func TestPartThatOutlastsItsUploadLeavesNothing(t *testing.T) {
 
 func TestIdleUploadIsSweptByALaterWrite(t *testing.T) {
 	s := newStore(t)
-	// aged makes an upload that began two hours ago, and may be idle for one.
-	aged := func() *Upload {
-		u := must(s.StartUpload("a", UploadOptions{MaxIdle: time.Hour}))
-		u.started = u.started.Add(-2 * time.Hour)
-		ok(t, s.engine.Put(u.key(), u.encode()))
-		return u
-	}
-	lively, idle, young := aged(), must(s.StartUpload("b", UploadOptions{MaxIdle: 1})), must(s.StartUpload("c", UploadOptions{}))
+	lively := must(s.StartUpload("a", UploadOptions{MaxIdle: time.Hour}))
+	s.clock.saved += 2 * time.Hour
+	idle, young := must(s.StartUpload("b", UploadOptions{MaxIdle: 1})), must(s.StartUpload("c", UploadOptions{}))
 	must(lively.PutPart(ctx, 1, strings.NewReader("just now")))
 	must(idle.PutPart(ctx, 1, interrupted(content(1, mib), func() error { return s.Sweep(ctx) })))
 
@@ -91,6 +86,25 @@ func TestIdleUploadIsSweptByALaterWrite(t *testing.T) {
 	wantError(t, err, ErrNotFound)
 	must(lively.Parts())
 	must(young.Parts())
+}
+
+func TestOnlyTimeWithTheStoreOpenCountsAsIdle(t *testing.T) {
+	disk := newDisk(t, simdisk.Conforming)
+	s := storeOn(t, disk)
+	u := must(s.StartUpload("a", UploadOptions{MaxIdle: time.Hour}))
+	u.started = u.started.AddDate(-1, 0, 0) // By the date, the store has been closed for a year.
+	ok(t, s.engine.Put(u.key(), u.encode()))
+
+	// Each process is open for 40 minutes, so the second one expires the upload.
+	for _, want := range []error{nil, ErrNotFound} {
+		disk = disk.Crash(1)
+		s = storeOn(t, disk)
+		must(s.Upload(u.ID()))
+		s.clock.saved += 40 * time.Minute
+		ok(t, must(New(s.engine, []byte("files"))).Sweep(ctx))
+		_, err := s.Upload(u.ID())
+		wantError(t, err, want)
+	}
 }
 
 func TestObjectOfTheMostPartsFitsTheSmallestVolume(t *testing.T) {

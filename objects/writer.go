@@ -50,28 +50,48 @@ func (w *writer) readFrom(ctx context.Context, r io.Reader) (sum string, err err
 	w.buffer = buffers.Get().(*[chunkSize]byte)
 	var ended bool
 	w.last, ended, err = fill(ctx, r, w.buffer)
+	unhashed := w.last
 	if err == nil && !ended {
-		err = w.stream(ctx, r)
+		unhashed, err = nil, w.stream(ctx, r)
 	}
 	if err != nil {
 		return "", err
 	}
 	w.segment.size += int64(len(w.last))
-	return w.hash.sum(w.last), w.await(0)
+	return w.hash.sum(unhashed), w.await(0)
 }
 
-// stream sends the last chunk each time that another turns out to follow it.
+// stream sends the last chunk each time that another turns out to follow it. It hashes every chunk.
 func (w *writer) stream(ctx context.Context, r io.Reader) error {
 	spare := buffers.Get().(*[chunkSize]byte)
 	defer func() { buffers.Put(spare) }()
+	// Hashing takes longer than all the rest if the hash is MD5, so it has its own goroutine. That
+	// hashes each full chunk while the chunk before is sent and the chunk after is read.
+	full, hashed := make(chan []byte, 1), make(chan struct{}, 2)
+	go func() {
+		defer close(hashed)
+		for chunk := range full {
+			w.hash.add(chunk)
+			hashed <- struct{}{}
+		}
+	}()
+	defer func() {
+		close(full)
+		for range hashed {
+			continue
+		}
+	}()
+	full <- w.last
 	for {
 		next, ended, err := fill(ctx, r, spare)
 		if err != nil || len(next) == 0 {
 			return err
 		}
+		full <- next
 		if err := w.send(w.last); err != nil {
 			return err
 		}
+		<-hashed // The buffer of the chunk that was sent is about to be filled again.
 		w.last, w.buffer, spare = next, spare, w.buffer
 		if ended {
 			return nil
@@ -104,7 +124,6 @@ func (w *writer) send(chunk []byte) error {
 			return err
 		}
 	}
-	w.hash.add(chunk)
 	w.pending = append(w.pending, w.writes.PutAsync(w.store.keys.chunk(w.blob, w.segment.id, w.sent), chunk))
 	w.sent++
 	w.segment.size += int64(len(chunk))

@@ -1,0 +1,45 @@
+package objects
+
+import (
+	"bytes"
+	"io"
+	"sync"
+	"testing"
+)
+
+func heldChunks() int {
+	chunkMemory.mu.Lock()
+	defer chunkMemory.mu.Unlock()
+	return chunkMemory.held
+}
+
+func TestPausedReadersShareOneBoundAndAllFinish(t *testing.T) {
+	s, data := newStore(t), content(1, 4*chunkSize+5)
+	put(t, s, "a", data)
+	const pause = 2*chunkSize + 1
+	before := heldChunks()
+	readers := make([]*Object, maxFetches+40)
+	for i := range readers {
+		readers[i] = must(s.Open("a"))
+		must(io.CopyN(io.Discard, readers[i], pause))
+	}
+	if held := heldChunks(); held > maxFetches || held < maxFetches/4 {
+		t.Errorf("the readers hold %d chunks, and the bound is %d", held, maxFetches)
+	}
+	var finished sync.WaitGroup
+	for i, o := range readers {
+		finished.Go(func() {
+			defer o.Close()
+			if i%2 == 0 {
+				return // Half are closed in the middle.
+			}
+			if rest, err := io.ReadAll(o); err != nil || !bytes.Equal(rest, data[pause:]) {
+				t.Errorf("reader %d went on with %d bytes and %v", i, len(rest), err)
+			}
+		})
+	}
+	finished.Wait()
+	if held := heldChunks(); held > before {
+		t.Errorf("%d chunks are still held", held-before)
+	}
+}
