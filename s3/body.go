@@ -1,115 +1,122 @@
 package s3
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/base64"
-	"encoding/hex"
 	"errors"
-	"fmt"
-	"hash"
 	"io"
-	"net/http"
-	"strings"
+	"runtime"
 
-	"github.com/johannesboyne/gofakes3"
+	"github.com/versity/versitygw/s3api/utils"
+	"github.com/versity/versitygw/s3err"
 )
 
-// maxDocument is the most bytes in a body that is not an object's. A list of 10,000 parts fits.
-const maxDocument = 4 << 20
+var errCutShort = s3err.GetAPIError(s3err.ErrIncompleteBody)
 
-var errCutShort = refusal{http.StatusBadRequest, gofakes3.ErrIncompleteBody, "The body does not have the length that the request gives."}
+// A wireBody is a request's body as it arrives, below the library's readers. Those readers take
+// a broken connection for the end of the body, and hold a line of any length in memory.
+type wireBody struct {
+	source   io.Reader
+	received int64
+	// allowed is how many more bytes may be read, until the next call of allow.
+	allowed int
+	// chunked says that the body has its own mark for its end, so the library must not meet io.EOF.
+	chunked bool
+}
 
-// checkBody makes the body end in an error unless it is what the headers say, and so what was
-// signed. Nothing is stored before a body has ended. Neither library does this.
-func (c *call) checkBody() error {
-	r := c.request
-	var body io.Reader = r.Body
-	declared := r.Header.Get("X-Amz-Content-Sha256")
-	_, key := splitPath(r.URL.Path)
-	isObject := r.Method == http.MethodPut && key != "" && !r.URL.Query().Has("versioning")
-	switch declared {
-	case "", "UNSIGNED-PAYLOAD", "STREAMING-UNSIGNED-PAYLOAD-TRAILER":
-		if declared == "" && r.Header.Get("Authorization") != "" {
-			body = &hashedBody{Reader: body, hash: sha256.New(), want: sha256.New().Sum(nil), name: "signature of an empty body"}
-		}
-	case "STREAMING-AWS4-HMAC-SHA256-PAYLOAD", "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER":
-		body = newSignedChunks(r, c.SecretKey)
-	default:
-		want, err := hex.DecodeString(declared)
-		if err != nil {
-			return notImplemented("this kind of x-amz-content-sha256")
-		}
-		body = &hashedBody{Reader: body, hash: sha256.New(), want: want, name: "x-amz-content-sha256"}
+// maxFraming is the most bytes that the library may read between two bytes of an object, or before the first.
+const maxFraming = 256 << 10
+
+func (b *wireBody) allow(n int) { b.allowed = n }
+
+func (b *wireBody) Read(p []byte) (int, error) {
+	if b.allowed <= 0 {
+		return 0, s3err.GetAPIError(s3err.ErrMaxMessageLengthExceeded)
 	}
-
-	if isObject {
-		r.Body = io.NopCloser(body)
-		return nil
+	n, err := b.source.Read(p[:min(len(p), b.allowed)])
+	b.allowed -= n
+	b.received += int64(n)
+	switch {
+	case n > 0 || err == nil:
+		return n, nil // Any error comes again from the next read.
+	case err == io.EOF && !b.chunked:
+		return 0, io.EOF
 	}
-	// The library acts on a document as soon as it has parsed it, so its end must be checked first.
-	document, err := io.ReadAll(io.LimitReader(body, maxDocument+1))
+	return 0, errCutShort
+}
+
+// A decodedBody is an object's bytes as they leave the library's readers. It ends in an error unless it has the promised size.
+type decodedBody struct {
+	source io.Reader
+	wire   *wireBody
+	// size is the promised size, or negative if there is none.
+	size, read int64
+}
+
+func (c *call) decoded(source io.Reader, size int64) io.Reader {
+	// The signature of a chunk is verified when the next chunk begins, so the last, empty chunk must arrive.
+	payload := c.header.Get(contentSHA256)
+	c.body.chunked = utils.IsStreamingPayload(payload) && !utils.IsUnsignedStreamingPayload(payload)
+	if payload == "STREAMING-AWS4-HMAC-SHA256-PAYLOAD-TRAILER" && c.request.ContentLength > signedTrailerEnd {
+		c.body.source = io.MultiReader(io.LimitReader(c.body.source, c.request.ContentLength-signedTrailerEnd), &trailerEnd{source: c.body.source})
+	}
+	return c.verifyPresignedHash(&decodedBody{source: source, wire: &c.body, size: size})
+}
+
+func (b *decodedBody) Read(p []byte) (n int, err error) {
+	defer func() {
+		// The library slices by a chunk's size without checking that the size is positive.
+		switch cause := recover().(type) {
+		case nil:
+		case runtime.Error:
+			n, err = 0, invalidArgument("The body's aws-chunked encoding is malformed. Each chunk must begin with its size in hexadecimal.")
+		default:
+			panic(cause)
+		}
+	}()
+	b.wire.allow(len(p) + maxFraming)
+	n, err = b.source.Read(p)
+	b.read += int64(n)
+	if b.size >= 0 && (b.read > b.size || errors.Is(err, io.EOF) && b.read < b.size) {
+		err = s3err.GetAPIError(s3err.ErrContentLengthMismatch)
+	}
+	return n, err
+}
+
+// signedTrailerEnd is the length of a signed trailer from the last byte of its checksum's line on.
+const signedTrailerEnd = int64(len("=\r\nx-amz-trailer-signature:\r\n\r\n") + 2*sha256.Size)
+
+// A trailerEnd drops the extra line feed that minio-go, and so mc and restic, puts after the
+// checksum in a signed trailer. The library would take it for a part of the checksum.
+type trailerEnd struct {
+	source io.Reader
+	begun  bool
+}
+
+func (t *trailerEnd) Read(p []byte) (int, error) {
+	n, err := t.source.Read(p)
+	if n > 0 && !t.begun {
+		t.begun = true
+		if p[0] == '\n' {
+			n = copy(p, p[1:n])
+		}
+	}
+	return n, err
+}
+
+// verifyPresignedHash verifies x-amz-content-sha256 in a presigned request, which the library does not.
+func (c *call) verifyPresignedHash(body io.Reader) io.Reader {
+	want := c.header.Get(contentSHA256)
+	if len(want) != 2*sha256.Size || !c.query().Has("X-Amz-Signature") {
+		return body
+	}
+	return verifying(body, want, utils.HashTypeSha256Hex)
+}
+
+// verifying returns a reader that ends in an error unless the body has the wanted hash. An empty want matches any body.
+func verifying(body io.Reader, want string, kind utils.HashType) *utils.HashReader {
+	r, err := utils.NewHashReader(body, want, kind)
 	if err != nil {
-		return err
+		panic(err) // The library has validated every algorithm that a client can name.
 	}
-	if len(document) > maxDocument {
-		return refusal{http.StatusBadRequest, "MaxMessageLengthExceeded", fmt.Sprintf("The request's body has more than %d bytes.", maxDocument)}
-	}
-	r.Body = io.NopCloser(bytes.NewReader(document))
-	if r.URL.Query().Has("delete") {
-		return filterDeletes(document)
-	}
-	return nil
-}
-
-// contents returns the bytes of an object or a part, once the library has decoded them.
-// They end in an error unless they have the size, and any checksum, that the headers give.
-func (c *call) contents(decoded io.Reader, size int64) io.Reader {
-	var body io.Reader = &sizedBody{Reader: decoded, left: size}
-	for name := range c.request.Header {
-		if !strings.HasPrefix(name, "X-Amz-Checksum-") {
-			continue
-		}
-		if sum := gofakes3.NewChecksumHash(name); sum != nil {
-			want, _ := base64.StdEncoding.DecodeString(c.request.Header.Get(name)) // One that is malformed will not match.
-			body = &hashedBody{Reader: body, hash: sum, want: want, name: strings.ToLower(name)}
-		}
-	}
-	return body
-}
-
-type hashedBody struct {
-	io.Reader
-	hash hash.Hash
-	want []byte
-	name string
-}
-
-func (b *hashedBody) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	b.hash.Write(p[:n])
-	if errors.Is(err, io.EOF) && !bytes.Equal(b.hash.Sum(nil), b.want) {
-		err = gofakes3.ErrorMessage(gofakes3.ErrBadDigest, "The body does not match its "+b.name+".")
-	}
-	return n, err
-}
-
-// A sizedBody is needed because the library takes a body in chunks that is cut short for a whole one.
-type sizedBody struct {
-	io.Reader
-	left int64
-}
-
-func (b *sizedBody) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	b.left -= int64(n)
-	if b.left < 0 || err == io.EOF && b.left > 0 {
-		err = errCutShort
-	}
-	return n, err
-}
-
-func splitPath(path string) (bucket, key string) {
-	bucket, key, _ = strings.Cut(strings.TrimPrefix(path, "/"), "/")
-	return bucket, key
+	return r
 }

@@ -1,103 +1,160 @@
 package s3
 
 import (
-	"fmt"
+	"cmp"
+	"context"
+	"errors"
 	"io"
-	"net/http"
+	"maps"
 	"net/url"
-	"strconv"
 	"strings"
+	"time"
 
-	"github.com/johannesboyne/gofakes3"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/untorn-kv/untorn/objects"
+	"github.com/versity/versitygw/backend"
+	"github.com/versity/versitygw/s3err"
+	"github.com/versity/versitygw/s3response"
 )
 
-// CopyObjectSnapshot streams the source as it was when it was opened, so an object may be copied onto itself.
-func (c *call) CopyObjectSnapshot(req gofakes3.CopyRequest) (result gofakes3.CopyObjectResult, _, _ gofakes3.VersionID, _ error) {
-	source, err := c.openSource(req.SrcBucket, req.SrcKey)
-	if err != nil {
-		return result, "", "", err
+// openSource opens the source of a copy, and checks the conditions on it. As in S3, the
+// header is decoded once, and a plus sign in it is a space.
+func (c *call) openSource(header string) (*objects.Object, error) {
+	name, _ := url.QueryUnescape(header) // The library has validated it.
+	bucket, key, _ := strings.Cut(name, "/")
+	if len(key) > maxKeySize {
+		return nil, s3err.GetKeyTooLongErr(int64(len(key)), maxKeySize)
 	}
-	defer source.Close() //nolint:errcheck // only a second Close fails
-	headers, err := req.Prepare(describe(req.SrcKey, source.Info()))
-	if err != nil {
-		return result, "", "", err
-	}
-	info, err := c.put(req.DstBucket, req.DstKey, headers, source, req.Dest)
-	return gofakes3.CopyObjectResult{ETag: quote(info.ETag), LastModified: gofakes3.NewContentTime(info.ModTime)}, "", "", err
-}
-
-// CopyObject is part of the library's interface, which calls CopyObjectSnapshot in its place.
-func (c *call) CopyObject(srcBucket, srcKey, dstBucket, dstKey string, headers map[string]string) (gofakes3.CopyObjectResult, error) {
-	return c.CopyObjectConditional(srcBucket, srcKey, dstBucket, dstKey, headers, nil)
-}
-
-// CopyObjectConditional is like CopyObject in that.
-func (c *call) CopyObjectConditional(srcBucket, srcKey, dstBucket, dstKey string, headers map[string]string, conditions *gofakes3.WriteConditions) (gofakes3.CopyObjectResult, error) {
-	result, _, _, err := c.CopyObjectSnapshot(gofakes3.CopyRequest{
-		SrcBucket: srcBucket, SrcKey: srcKey, DstBucket: dstBucket, DstKey: dstKey, Dest: conditions,
-		Prepare: func(*gofakes3.Object) (map[string]string, error) { return headers, nil },
-	})
-	return result, err
-}
-
-func (c *call) openSource(bucket, key string) (*objects.Object, error) {
 	if err := c.needBucket(bucket); err != nil {
 		return nil, err
 	}
-	return c.open(bucket, key)
+	source, err := c.store.Open(name)
+	if errors.Is(err, objects.ErrNotFound) {
+		return nil, s3err.GetAPIError(s3err.ErrNoSuchKey)
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = checkRead(c.header, copySource+"-", source.Info())
+	if errors.Is(err, errNotModified) {
+		err = s3err.GetAPIError(s3err.ErrPreconditionFailed)
+	}
+	if err != nil {
+		return nil, errors.Join(err, source.Close())
+	}
+	return source, nil
 }
 
-func isPartCopy(r *http.Request) bool {
-	return r.Method == http.MethodPut && r.Header.Get("X-Amz-Copy-Source") != "" && r.URL.Query().Has("uploadId")
-}
-
-// copyPart is UploadPartCopy, which the library lacks. Clients copy large objects with it.
-func (c *call) copyPart() error {
-	query, header := c.request.URL.Query(), c.request.Header
-	number, err := strconv.Atoi(query.Get("partNumber"))
+func (c *call) CopyObject(_ context.Context, in s3response.CopyObjectInput) (out s3response.CopyObjectOutput, _ error) {
+	source, err := c.openSource(*in.CopySource)
 	if err != nil {
-		return gofakes3.ErrInvalidPart
-	}
-	path, _ := url.PathUnescape(header.Get("X-Amz-Copy-Source")) // filterCopySource has encoded it.
-	for _, name := range []string{"If-None-Match", "If-Modified-Since"} {
-		if header.Get("X-Amz-Copy-Source-"+name) != "" {
-			return notImplemented("x-amz-copy-source-" + strings.ToLower(name) + " for a part")
-		}
-	}
-	source, err := c.openSource(splitPath(path))
-	if err != nil {
-		return err
+		return out, err
 	}
 	defer source.Close() //nolint:errcheck // only a second Close fails
-	if err := checkUnchanged(header, "X-Amz-Copy-Source-", source.Info()); err != nil {
-		return err
+	wanted := algorithm(strings.ToUpper(string(in.ChecksumAlgorithm)))
+	var info objects.Info
+	if source.Info().Name == c.name() {
+		info, err = c.copyOntoItself(source, in, wanted)
+	} else {
+		info, err = c.copyElsewhere(source, in, wanted)
 	}
-	section, err := sectionOf(source, header.Get("X-Amz-Copy-Source-Range"))
+	if err != nil {
+		return out, err
+	}
+	sum := storedChecksum(info.Checksum, "")
+	out.CopyObjectResult = &s3response.CopyObjectResult{ETag: aws.String(quote(info.ETag)), LastModified: &info.ModTime, ChecksumType: sum.kind()}
+	sum.setIn(out.CopyObjectResult)
+	return out, nil
+}
+
+// applyDirectives turns the source's description into the copy's.
+func (c *call) applyDirectives(info *objects.Info, in s3response.CopyObjectInput) error {
+	var tags *string
+	if in.TaggingDirective == types.TaggingDirectiveReplace {
+		tags = in.Tagging
+	}
+	requested, err := c.newMetadata(in.Metadata, tags)
 	if err != nil {
 		return err
 	}
-	bucket, key := splitPath(c.request.URL.Path)
-	part, err := c.putPart(bucket, key, gofakes3.UploadID(query.Get("uploadId")), number, section)
-	if err != nil {
-		return err
+	metadata, keptTags := map[string]string{}, info.Metadata[tagging]
+	if tags != nil {
+		keptTags = requested[tagging]
 	}
-	type CopyPartResult struct {
-		ETag         string
-		LastModified gofakes3.ContentTime
+	if in.MetadataDirective == types.MetadataDirectiveReplace {
+		metadata, info.ContentType = requested, *in.ContentType
+	} else {
+		maps.Copy(metadata, info.Metadata)
+		setOrDelete(metadata, redirectLocation, requested[redirectLocation]) // S3 never copies it.
 	}
-	c.send(http.StatusOK, CopyPartResult{quote(part.ETag), gofakes3.NewContentTime(part.ModTime)})
+	setOrDelete(metadata, tagging, keptTags)
+	info.Metadata = metadata
 	return nil
 }
 
-func sectionOf(o *objects.Object, bytes string) (io.Reader, error) {
-	if bytes == "" {
-		return o, nil
+func (c *call) copyElsewhere(source *objects.Object, in s3response.CopyObjectInput, wanted algorithm) (objects.Info, error) {
+	info := source.Info()
+	if err := c.applyDirectives(&info, in); err != nil {
+		return info, err
 	}
-	var first, last int64
-	_, err := fmt.Sscanf(bytes+"\n", "bytes=%d-%d\n", &first, &last)
-	if err != nil || first < 0 || first > last || last >= o.Info().Size {
-		return nil, gofakes3.ErrorMessagef(gofakes3.ErrInvalidArgument, "x-amz-copy-source-range must be bytes=first-last, within the source's %d bytes.", o.Info().Size)
+	body := &summedBody{Reader: source}
+	body.compute(checksum{algorithm: cmp.Or(wanted, storedChecksum(info.Checksum, "").algorithm, defaultAlgorithm)})
+	return c.put(body, info.ContentType, info.Metadata)
+}
+
+// copyOntoItself changes only the description. It reads the contents only to compute a new kind of checksum.
+func (c *call) copyOntoItself(source *objects.Object, in s3response.CopyObjectInput, wanted algorithm) (objects.Info, error) {
+	old := source.Info()
+	if in.MetadataDirective != types.MetadataDirectiveReplace && in.TaggingDirective != types.TaggingDirectiveReplace && wanted == "" &&
+		in.StorageClass == "" && *in.WebsiteRedirectLocation == "" {
+		return old, s3err.GetAPIError(s3err.ErrInvalidCopyDest)
 	}
-	return io.NewSectionReader(o, first, last-first+1), nil
+	var body *summedBody
+	if wanted != "" && storedChecksum(old.Checksum, wanted).kind() != types.ChecksumTypeFullObject {
+		body = &summedBody{Reader: source}
+		body.compute(checksum{algorithm: wanted})
+		if _, err := io.Copy(io.Discard, body); err != nil {
+			return old, err
+		}
+	}
+	return c.store.Edit(c.name(), func(info *objects.Info) error {
+		if info.ETag != old.ETag {
+			return errChanged
+		}
+		if err := checkWrite(c.header, *info, true); err != nil {
+			return err
+		}
+		if body != nil {
+			info.Checksum = body.Checksum()
+		}
+		info.ModTime = time.Now()
+		return c.applyDirectives(info, in)
+	})
+}
+
+var errChanged = refusal(errBusy.HTTPStatusCode, errBusy.Code, "The object was replaced while it was being copied onto itself. Try again.")
+
+func (c *call) UploadPartCopy(_ context.Context, in *awss3.UploadPartCopyInput) (out s3response.CopyPartResult, _ error) {
+	u, err := c.upload(*in.UploadId)
+	if err != nil {
+		return out, err
+	}
+	source, err := c.openSource(*in.CopySource)
+	if err != nil {
+		return out, err
+	}
+	defer source.Close() //nolint:errcheck // only a second Close fails
+	start, length, err := backend.ParseCopySourceRange(source.Info().Size, *in.CopySourceRange)
+	if err != nil {
+		return out, err
+	}
+	part, shown, err := c.putPart(u, *in.PartNumber, &summedBody{Reader: io.NewSectionReader(source, start, length)}, "")
+	if err != nil {
+		return out, err
+	}
+	out = s3response.CopyPartResult{ETag: aws.String(quote(part.ETag)), LastModified: part.ModTime}
+	shown.setIn(&out)
+	return out, nil
 }

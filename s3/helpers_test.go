@@ -71,7 +71,13 @@ func start(t *testing.T, opts s3.Options) *fixture {
 }
 
 func startOn(t *testing.T, disk *simdisk.Disk, opts s3.Options) *fixture {
-	f := &fixture{t: t, disk: disk, engine: enginetest.Open(t, disk.Path(), untorn.Options{})}
+	f := startAt(t, disk.Path(), opts)
+	f.disk = disk
+	return f
+}
+
+func startAt(t *testing.T, volume string, opts s3.Options) *fixture {
+	f := &fixture{t: t, engine: enginetest.Open(t, volume, untorn.Options{})}
 	opts.Logger = enginetest.Quiet
 	f.handler = must(s3.NewHandler(f.engine, opts))
 	server := httptest.NewServer(f.handler)
@@ -123,12 +129,36 @@ func (f *fixture) want(key string, want []byte) {
 
 // send signs a request that the client has no call for, and returns the status and body of the reply.
 func (f *fixture) send(method, path, body string, headers ...string) (int, string) {
+	return do(f.request(accessKey, method, path, body, headers...))
+}
+
+// request is signed by key, whose secret must be secretKey. An empty key leaves it unsigned.
+func (f *fixture) request(key, method, path, body string, headers ...string) *http.Request {
 	r := must(http.NewRequest(method, f.url+path, strings.NewReader(body)))
 	r.Header.Set("X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
 	for i := 0; i < len(headers); i += 2 {
 		r.Header.Set(headers[i], headers[i+1])
 	}
-	return do(signer.SignV4(*r, accessKey, secretKey, "", region))
+	if key == "" {
+		return r
+	}
+	return signer.SignV4(*r, key, secretKey, "", region)
+}
+
+// expect sends a request as the owner, and fails the test unless the reply has this status and contains this text.
+func (f *fixture) expect(status int, text, method, path, body string, headers ...string) http.Header {
+	f.t.Helper()
+	return f.expectOf(f.request(accessKey, method, path, body, headers...), status, text)
+}
+
+func (f *fixture) expectOf(r *http.Request, status int, text string) http.Header {
+	f.t.Helper()
+	response := must(http.DefaultClient.Do(r))
+	defer response.Body.Close()
+	if got := string(must(io.ReadAll(response.Body))); response.StatusCode != status || !strings.Contains(got, text) {
+		f.t.Errorf("%s %.200s: got %d, %.600s; want %d with %.100q", r.Method, r.URL.RequestURI(), response.StatusCode, got, status, text)
+	}
+	return response.Header
 }
 
 func do(r *http.Request) (int, string) {

@@ -2,186 +2,151 @@ package s3
 
 import (
 	"cmp"
-	"io"
+	"context"
+	"errors"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/johannesboyne/gofakes3"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/untorn-kv/untorn/objects"
+	"github.com/versity/versitygw/s3api/utils"
+	"github.com/versity/versitygw/s3err"
+	"github.com/versity/versitygw/s3response"
 )
 
-// failUpload is explain for a call on an upload.
-func (c *call) failUpload(err error) error { return c.explain(err, gofakes3.ErrNoSuchUpload) }
+// An upload keeps its choice of checksum in its metadata, under these names. Clients never see them.
+const (
+	checksumAlgorithm = "X-Amz-Checksum-Algorithm"
+	checksumType      = "X-Amz-Checksum-Type"
+)
 
-func (c *call) upload(bucket, key string, id gofakes3.UploadID) (*objects.Upload, error) {
-	u, err := c.store.Upload(string(id))
-	if err == nil && u.Name() != bucket+"/"+key {
+// checksumChoice returns what the client chose when it created the upload. Both may be empty.
+func checksumChoice(u *objects.Upload) (algorithm, types.ChecksumType) {
+	return algorithm(u.Metadata()[checksumAlgorithm]), types.ChecksumType(u.Metadata()[checksumType])
+}
+
+// upload returns an unfinished upload of the request's key.
+func (c *call) upload(id string) (*objects.Upload, error) {
+	u, err := c.store.Upload(id)
+	if err == nil && u.Name() != c.name() {
 		err = objects.ErrNotFound
 	}
-	return u, c.failUpload(err)
+	return u, err
 }
 
-func (c *call) CreateMultipartUpload(bucket, key string, headers map[string]string) (id gofakes3.UploadID, _ error) {
-	if err := checkNewKey(key); err != nil {
-		return "", err
+func (c *call) CreateMultipartUpload(_ context.Context, in s3response.CreateMultipartUploadInput) (s3response.InitiateMultipartUploadResult, error) {
+	out := s3response.InitiateMultipartUploadResult{Bucket: c.bucket, Key: c.key}
+	metadata, err := c.newMetadata(in.Metadata, in.Tagging)
+	if err := cmp.Or(err, checkNewKey(c.key)); err != nil {
+		return out, err
 	}
-	err := c.inBucket(bucket, func() error {
-		u, err := c.store.StartUpload(bucket+"/"+key, objects.UploadOptions{
-			ContentType: headers["Content-Type"], Metadata: keptOf(headers), MD5: true, MaxIdle: c.UploadIdle,
-		})
+	setOrDelete(metadata, checksumAlgorithm, string(in.ChecksumAlgorithm))
+	setOrDelete(metadata, checksumType, string(in.ChecksumType))
+	err = c.inBucket(func() error {
+		u, err := c.store.StartUpload(c.name(), objects.UploadOptions{ContentType: *in.ContentType, Metadata: metadata, MD5: true, MaxIdle: c.UploadIdle})
 		if err == nil {
-			id = gofakes3.UploadID(u.ID())
+			out.UploadId = u.ID()
 		}
 		return err
 	})
-	return id, c.fail(err)
+	return out, err
 }
 
-func (c *call) UploadPart(bucket, key string, id gofakes3.UploadID, number int, size int64, r io.Reader) (string, error) {
-	part, err := c.putPart(bucket, key, id, number, c.contents(r, size))
-	return quote(part.ETag), err
-}
-
-func (c *call) putPart(bucket, key string, id gofakes3.UploadID, number int, r io.Reader) (objects.Part, error) {
-	u, err := c.upload(bucket, key, id)
-	if err != nil {
-		return objects.Part{}, err
+func (c *call) UploadPart(_ context.Context, in *awss3.UploadPartInput) (*awss3.UploadPartOutput, error) {
+	if *in.ContentLength < 0 {
+		return nil, errNegativeLength
 	}
-	part, err := u.PutPart(c.request.Context(), number, r)
-	return part, c.failUpload(err)
-}
-
-func (c *call) AbortMultipartUpload(bucket, key string, id gofakes3.UploadID) error {
-	u, err := c.upload(bucket, key, id)
-	if err != nil {
-		return err
-	}
-	return c.failUpload(u.Abort())
-}
-
-func (c *call) CompleteMultipartUpload(bucket, key string, id gofakes3.UploadID, in *gofakes3.CompleteMultipartUploadRequest) (gofakes3.VersionID, string, error) {
-	return c.CompleteMultipartUploadConditional(bucket, key, id, in, nil)
-}
-
-func (c *call) CompleteMultipartUploadConditional(bucket, key string, id gofakes3.UploadID, in *gofakes3.CompleteMultipartUploadRequest, conditions *gofakes3.WriteConditions) (gofakes3.VersionID, string, error) {
-	u, err := c.upload(bucket, key, id)
-	if err != nil {
-		return "", "", err
-	}
-	opts := objects.CompleteOptions{Parts: make([]objects.Part, len(in.Parts))}
-	for i, part := range in.Parts {
-		if i > 0 && part.PartNumber <= in.Parts[i-1].PartNumber {
-			return "", "", gofakes3.ErrInvalidPartOrder
-		}
-		opts.Parts[i] = objects.Part{Number: part.PartNumber, ETag: strings.Trim(part.ETag, `"`)}
-	}
-	if err := c.checkTotalSize(u, opts.Parts); err != nil {
-		return "", "", c.failUpload(err)
-	}
-	var info objects.Info
-	err = c.inBucket(bucket, func() (err error) {
-		opts.IfAbsent, opts.IfMatch, err = c.condition(u.Name(), conditions)
-		if err == nil {
-			info, err = u.Complete(c.request.Context(), opts)
-		}
-		return err
-	})
-	return "", quote(info.ETag), c.failUpload(err)
-}
-
-func (c *call) ListParts(bucket, key string, id gofakes3.UploadID, after int, limit int64) (*gofakes3.ListMultipartUploadPartsResult, error) {
-	u, err := c.upload(bucket, key, id)
+	u, err := c.upload(*in.UploadId)
 	if err != nil {
 		return nil, err
 	}
-	parts, err := u.Parts()
+	body, declared, err := c.receive(in, in.Body, *in.ContentLength, in.ChecksumAlgorithm)
 	if err != nil {
-		return nil, c.failUpload(err)
+		return nil, err
 	}
-	result := &gofakes3.ListMultipartUploadPartsResult{
-		Bucket: bucket, Key: key, UploadID: id, PartNumberMarker: after, MaxParts: limit, StorageClass: gofakes3.StorageStandard,
+	if chosen, kind := checksumChoice(u); chosen != "" && declared != chosen && (declared != "" || kind == types.ChecksumTypeComposite) {
+		return nil, s3err.GetChecksumTypeMismatchErr(chosen, cmp.Or(declared, "null"))
 	}
-	for _, part := range parts {
-		if part.Number <= after {
-			continue
-		}
-		if int64(len(result.Parts)) == limit {
-			result.IsTruncated = true
-			break
-		}
-		result.NextPartNumberMarker = part.Number
-		result.Parts = append(result.Parts, gofakes3.ListMultipartUploadPartItem{
-			PartNumber: part.Number, Size: part.Size, ETag: quote(part.ETag), LastModified: gofakes3.NewContentTime(part.ModTime),
-		})
-	}
-	return result, nil
-}
-
-// uploadsUnder returns the unfinished uploads whose names begin with prefix, by name and then by ID.
-func (c *call) uploadsUnder(prefix string) (uploads []*objects.Upload, _ error) {
-	for u, err := range c.store.Uploads() {
-		if err != nil {
-			return nil, err
-		}
-		if strings.HasPrefix(u.Name(), prefix) {
-			uploads = append(uploads, u)
-		}
-	}
-	slices.SortStableFunc(uploads, func(a, b *objects.Upload) int { return cmp.Compare(a.Name(), b.Name()) })
-	return uploads, nil
-}
-
-func (c *call) ListMultipartUploads(bucket string, marker *gofakes3.UploadListMarker, prefix gofakes3.Prefix, limit int64) (*gofakes3.ListMultipartUploadsResult, error) {
-	uploads, err := c.uploadsUnder(bucket + "/" + prefix.Prefix)
+	part, shown, err := c.putPart(u, *in.PartNumber, body, declared)
 	if err != nil {
-		return nil, c.fail(err)
+		return nil, err
 	}
-	last := *cmp.Or(marker, &gofakes3.UploadListMarker{})
-	result := &gofakes3.ListMultipartUploadsResult{
-		Bucket: bucket, Prefix: prefix.Prefix, Delimiter: prefix.Delimiter, MaxUploads: limit,
-		KeyMarker: last.Object, UploadIDMarker: last.UploadID,
-	}
-	for _, u := range uploads {
-		// An entry that stands for many keys has no ID.
-		entry := gofakes3.UploadListMarker{Object: u.Name()[len(bucket)+1:], UploadID: gofakes3.UploadID(u.ID())}
-		if folder, _, folds := strings.Cut(entry.Object[len(prefix.Prefix):], prefix.Delimiter); folds && prefix.HasDelimiter {
-			entry = gofakes3.UploadListMarker{Object: prefix.Prefix + folder + prefix.Delimiter}
-		}
-		if entry.Object < last.Object || entry.Object == last.Object && (last.UploadID == "" || entry.UploadID <= last.UploadID) {
-			continue
-		}
-		if int64(len(result.Uploads)+len(result.CommonPrefixes)) == limit {
-			result.IsTruncated, result.NextKeyMarker, result.NextUploadIDMarker = true, last.Object, last.UploadID
-			break
-		}
-		last = entry
-		if entry.UploadID == "" {
-			result.CommonPrefixes = append(result.CommonPrefixes, gofakes3.CommonPrefix{Prefix: entry.Object})
-		} else {
-			result.Uploads = append(result.Uploads, gofakes3.ListMultipartUploadItem{
-				Key: entry.Object, UploadID: entry.UploadID, StorageClass: gofakes3.StorageStandard, Initiated: gofakes3.NewContentTime(u.Started()),
-			})
-		}
-	}
-	return result, nil
+	out := &awss3.UploadPartOutput{ETag: aws.String(quote(part.ETag))}
+	shown.setIn(out)
+	return out, nil
 }
 
-// checkTotalSize compares x-amz-mp-object-size with the parts that a completion names.
-func (c *call) checkTotalSize(u *objects.Upload, named []objects.Part) error {
-	want := c.request.Header.Get("X-Amz-Mp-Object-Size")
-	if want == "" {
-		return nil
+// putPart stores a part with the checksum that the client declared for it, if any, and with the one
+// that the whole object will need. It returns the checksum that the client expects to see.
+func (c *call) putPart(u *objects.Upload, number int32, body *summedBody, declared algorithm) (objects.Part, checksum, error) {
+	chosen, _ := checksumChoice(u)
+	if needed := cmp.Or(chosen, defaultAlgorithm); needed != declared {
+		body.compute(checksum{algorithm: needed})
+	}
+	part, err := u.PutPart(c.request.Context(), int(number), body)
+	if declared == "" && chosen == "" {
+		return part, checksum{}, err
+	}
+	return part, storedChecksum(part.Checksum, ""), err
+}
+
+func (c *call) AbortMultipartUpload(_ context.Context, in *awss3.AbortMultipartUploadInput) error {
+	u, err := c.upload(*in.UploadId)
+	if err != nil {
+		return err
+	}
+	if text := c.header.Get("X-Amz-If-Match-Initiated-Time"); text != "" {
+		if t, _ := parseDate(text); t.Unix() != u.Started().Unix() {
+			return s3err.GetPreconditionFailedErr(s3err.ConditionIfMatchInitiatedTime)
+		}
+	}
+	return u.Abort()
+}
+
+// A partPage is the parts after the number after, of which last is the highest.
+type partPage struct {
+	parts       []objects.Part
+	after, last int
+	truncated   bool
+}
+
+func pageOf(parts []objects.Part, marker string, limit int32) (page partPage, err error) {
+	page.after, err = strconv.Atoi(cmp.Or(marker, "0"))
+	if err != nil {
+		return page, s3err.GetInvalidArgMaxLimiter(string(utils.LimiterTypePartNumberMarker), marker)
+	}
+	parts = slices.DeleteFunc(parts, func(p objects.Part) bool { return p.Number <= page.after })
+	page.parts, page.truncated = parts[:min(len(parts), int(limit))], len(parts) > int(limit)
+	if len(page.parts) > 0 {
+		page.last = page.parts[len(page.parts)-1].Number
+	}
+	return page, nil
+}
+
+func (c *call) ListParts(_ context.Context, in *awss3.ListPartsInput) (out s3response.ListPartsResult, _ error) {
+	u, err := c.upload(*in.UploadId)
+	if err != nil {
+		return out, err
 	}
 	parts, err := u.Parts()
-	var total int64
-	for _, part := range parts {
-		if slices.ContainsFunc(named, func(p objects.Part) bool { return p.Number == part.Number }) {
-			total += part.Size
+	page, pageErr := pageOf(parts, *in.PartNumberMarker, *in.MaxParts)
+	if err := errors.Join(err, pageErr); err != nil {
+		return out, err
+	}
+	out = s3response.ListPartsResult{
+		Bucket: c.bucket, Key: c.key, UploadID: u.ID(), StorageClass: types.StorageClassStandard,
+		Owner: s3response.Owner{ID: c.AccessKey}, Initiator: s3response.Initiator{ID: c.AccessKey},
+		PartNumberMarker: page.after, NextPartNumberMarker: page.last, MaxParts: int(*in.MaxParts), IsTruncated: page.truncated,
+	}
+	out.ChecksumAlgorithm, out.ChecksumType = checksumChoice(u)
+	for _, part := range page.parts {
+		entry := s3response.Part{PartNumber: part.Number, Size: part.Size, ETag: quote(part.ETag), LastModified: part.ModTime}
+		if out.ChecksumAlgorithm != "" {
+			storedChecksum(part.Checksum, out.ChecksumAlgorithm).setIn(&entry)
 		}
+		out.Parts = append(out.Parts, entry)
 	}
-	if err == nil && strconv.FormatInt(total, 10) != want {
-		return gofakes3.ErrorMessagef(gofakes3.ErrInvalidArgument, "The parts have %d bytes, which is not x-amz-mp-object-size.", total)
-	}
-	return err
+	return out, nil
 }

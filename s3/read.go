@@ -2,115 +2,207 @@ package s3
 
 import (
 	"cmp"
-	"encoding/hex"
+	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
-	"strings"
-	"time"
+	"sync"
 
-	"github.com/johannesboyne/gofakes3"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/untorn-kv/untorn/objects"
+	"github.com/versity/versitygw/backend"
+	"github.com/versity/versitygw/s3err"
 )
 
-func quote(etag string) string { return `"` + etag + `"` }
-
-// hashOf returns an ETag without its count of parts, as the library wants it.
-func hashOf(etag string) []byte {
-	digits, _, _ := strings.Cut(etag, "-")
-	sum, _ := hex.DecodeString(digits) // Package objects wrote them.
-	return sum
+// A selection is the part of an object that a GET or HEAD asks for.
+type selection struct {
+	start, length int64
+	partial       bool
+	sum           checksum
+	// parts is the number of the object's parts, if the request names one of them.
+	parts *int32
 }
 
-// describe returns an object without its contents.
-func describe(key string, info objects.Info) *gofakes3.Object {
-	headers := map[string]string{}
-	for name, value := range info.Metadata {
-		if isKept(name) { // A Go program may have stored any other.
-			headers[name] = value
+// selectFrom checks the request's conditions, and applies its range or its part number.
+func (c *call) selectFrom(info objects.Info, parts []objects.Part, number *int32) (selection, error) {
+	if err := checkRead(c.header, "", info); err != nil {
+		if errors.Is(err, errNotModified) {
+			c.sendValidators(info)
+		}
+		return selection{}, err
+	}
+	whole := selection{length: info.Size, sum: storedChecksum(info.Checksum, "")}
+	switch {
+	case number != nil && int(*number) > max(len(parts), 1):
+		return selection{}, s3err.GetInvalidPartNumberRangeErr(int32(max(len(parts), 1)), *number)
+	case number != nil && parts == nil:
+		whole.partial = true
+		return whole, nil
+	case number != nil:
+		part := parts[*number-1]
+		s := selection{length: part.Size, partial: true, parts: aws.Int32(int32(len(parts)))}
+		if info.Metadata[checksumAlgorithm] != "" {
+			s.sum = storedChecksum(part.Checksum, whole.sum.algorithm)
+		}
+		for _, before := range parts[:*number-1] {
+			s.start += before.Size
+		}
+		return s, nil
+	case !rangeApplies(c.header, info):
+		return whole, nil
+	}
+	start, length, partial, err := backend.ParseObjectRange(info.Size, c.header.Get("Range"))
+	if err != nil {
+		c.writer.Header().Set("Content-Range", fmt.Sprintf("bytes */%d", info.Size))
+	}
+	if length == info.Size {
+		whole.partial = partial
+		return whole, err
+	}
+	return selection{start: start, length: length, partial: partial}, err
+}
+
+// sendValidators adds the headers that a cache needs in a reply of 304.
+func (c *call) sendValidators(info objects.Info) {
+	header := c.writer.Header()
+	header.Set("ETag", quote(info.ETag))
+	header.Set("Last-Modified", info.ModTime.Format(http.TimeFormat))
+	for _, name := range []string{cacheControl, expires} {
+		if value := info.Metadata[name]; value != "" {
+			header.Set(name, value)
 		}
 	}
-	headers["Content-Type"] = cmp.Or(info.ContentType, "application/octet-stream")
-	headers["Last-Modified"] = info.ModTime.Format(http.TimeFormat)
-	return &gofakes3.Object{Name: key, Size: info.Size, Hash: hashOf(info.ETag), Metadata: headers, Contents: http.NoBody}
 }
 
-// readable prepares the reply to a read, and checks the conditions that the library leaves out.
-func (c *call) readable(info objects.Info) error {
-	c.reply.etag = quote(info.ETag)
-	return checkUnchanged(c.request.Header, "", info)
+// describe returns the headers of a GET, which are also those of a HEAD.
+func describe(info objects.Info, s selection, mode types.ChecksumMode) *awss3.GetObjectOutput {
+	stored := func(name string) *string { return backend.GetPtrFromString(info.Metadata[name]) }
+	out := &awss3.GetObjectOutput{
+		ETag: aws.String(quote(info.ETag)), LastModified: &info.ModTime, ContentLength: &s.length, PartsCount: s.parts,
+		ContentType: aws.String(cmp.Or(info.ContentType, "application/octet-stream")), Metadata: userMetadataOf(info),
+		CacheControl: stored(cacheControl), ContentDisposition: stored(contentDisposition), ContentEncoding: stored(contentEncoding),
+		ContentLanguage: stored(contentLanguage), ExpiresString: stored(expires), WebsiteRedirectLocation: stored(redirectLocation),
+		AcceptRanges: aws.String("bytes"),
+	}
+	if tags := decodeTags(info.Metadata[tagging]); len(tags) > 0 {
+		out.TagCount = aws.Int32(int32(len(tags)))
+	}
+	if s.partial && s.length > 0 {
+		out.ContentRange = aws.String(fmt.Sprintf("bytes %d-%d/%d", s.start, s.start+s.length-1, info.Size))
+	}
+	if mode == types.ChecksumModeEnabled && s.sum.value != "" {
+		s.sum.setIn(out)
+		out.ChecksumType = storedChecksum(info.Checksum, "").kind()
+	}
+	return out
 }
 
-// checkUnchanged checks If-Match and If-Unmodified-Since, under names that begin with prefix.
-// A client that reads an object in ranges relies on them to notice that it has been replaced.
-func checkUnchanged(header http.Header, prefix string, info objects.Info) error {
-	if tags := header[prefix+"If-Match"]; tags != nil {
-		match, err := gofakes3.ParseWriteConditions(http.Header{"If-Match": tags})
+func (c *call) GetObject(_ context.Context, in *awss3.GetObjectInput) (*awss3.GetObjectOutput, error) {
+	o, err := c.store.Open(c.name())
+	if err != nil {
+		return nil, err
+	}
+	d := &download{object: o}
+	var parts []objects.Part
+	if in.PartNumber != nil {
+		parts = o.Parts()
+	}
+	s, err := c.selectFrom(o.Info(), parts, in.PartNumber)
+	if err == nil {
+		err = d.begin(s)
+	}
+	if err != nil {
+		d.close()
+		return nil, err
+	}
+	c.download = d
+	return describe(o.Info(), s, in.ChecksumMode), nil
+}
+
+func (c *call) HeadObject(_ context.Context, in *awss3.HeadObjectInput) (*awss3.HeadObjectOutput, error) {
+	info, parts, err := c.stat(in.PartNumber != nil)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.selectFrom(info, parts, in.PartNumber)
+	if err != nil {
+		return nil, err
+	}
+	get := describe(info, s, in.ChecksumMode)
+	out := &awss3.HeadObjectOutput{
+		ETag: get.ETag, LastModified: get.LastModified, ContentLength: get.ContentLength, PartsCount: get.PartsCount,
+		ContentType: get.ContentType, Metadata: get.Metadata, CacheControl: get.CacheControl, ContentDisposition: get.ContentDisposition,
+		ContentEncoding: get.ContentEncoding, ContentLanguage: get.ContentLanguage, ExpiresString: get.ExpiresString,
+		WebsiteRedirectLocation: get.WebsiteRedirectLocation, AcceptRanges: get.AcceptRanges,
+		TagCount: get.TagCount, ContentRange: get.ContentRange, ChecksumType: get.ChecksumType,
+	}
+	if get.ChecksumType != "" {
+		s.sum.setIn(out)
+	}
+	return out, nil
+}
+
+// stat describes the request's object. Its parts cost a longer read, so they come only on request.
+func (c *call) stat(withParts bool) (objects.Info, []objects.Part, error) {
+	if !withParts {
+		info, err := c.store.Stat(c.name())
+		return info, nil, err
+	}
+	o, err := c.store.Open(c.name())
+	if err != nil {
+		return objects.Info{}, nil, err
+	}
+	return o.Info(), o.Parts(), o.Close()
+}
+
+// pieceSize is all the memory that a download keeps while its client is not reading.
+const pieceSize = 64 << 10
+
+var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
+
+// A download is an object's bytes on their way to the client.
+type download struct {
+	object *objects.Object
+	buffer *[pieceSize]byte
+	// piece has been read and not sent. The bytes from next to end have not been read.
+	piece     []byte
+	next, end int64
+}
+
+// begin reads the first piece while an error can still be sent as one.
+func (d *download) begin(s selection) error {
+	d.buffer, d.next, d.end = pieces.Get().(*[pieceSize]byte), s.start, s.start+s.length
+	return d.readPiece()
+}
+
+func (d *download) readPiece() error {
+	d.piece = d.buffer[:min(pieceSize, d.end-d.next)]
+	_, err := d.object.ReadAt(d.piece, d.next)
+	d.next += int64(len(d.piece))
+	return err
+}
+
+// writeTo adds the bytes that it sends to sent. It returns only the errors of the object, and not the client's.
+func (d *download) writeTo(w io.Writer, sent *int64) error {
+	for len(d.piece) > 0 {
+		n, err := w.Write(d.piece)
+		*sent += int64(n)
 		if err != nil {
+			return nil //nolint:nilerr // the client has gone
+		}
+		if err := d.readPiece(); err != nil {
 			return err
 		}
-		return match.Check(true, gofakes3.FormatETag(hashOf(info.ETag)))
-	}
-	since, err := http.ParseTime(header.Get(prefix + "If-Unmodified-Since"))
-	if err == nil && info.ModTime.Truncate(time.Second).After(since) {
-		return gofakes3.ErrPreconditionFailed
 	}
 	return nil
 }
 
-func (c *call) HeadObject(bucket, key string) (*gofakes3.Object, error) {
-	if len(key) > gofakes3.KeySizeLimit {
-		return nil, gofakes3.ErrKeyTooLong
+func (d *download) close() {
+	_ = d.object.Close() // Only a second Close fails.
+	if d.buffer != nil {
+		pieces.Put(d.buffer)
 	}
-	info, err := c.store.Stat(bucket + "/" + key)
-	if err != nil {
-		return nil, c.fail(err)
-	}
-	return describe(key, info), c.readable(info)
-}
-
-func (c *call) open(bucket, key string) (*objects.Object, error) {
-	if len(key) > gofakes3.KeySizeLimit {
-		return nil, gofakes3.ErrKeyTooLong
-	}
-	o, err := c.store.Open(bucket + "/" + key)
-	return o, c.fail(err)
-}
-
-func (c *call) GetObject(bucket, key string, wanted *gofakes3.ObjectRangeRequest) (*gofakes3.Object, error) {
-	o, err := c.open(bucket, key)
-	if err != nil {
-		return nil, err
-	}
-	object := describe(key, o.Info())
-	if wanted != nil && wanted.FromEnd {
-		wanted.End = min(wanted.End, object.Size) // HTTP lets a suffix be longer than the whole.
-	}
-	err = c.readable(o.Info())
-	if err == nil {
-		object.Range, err = wanted.Range(object.Size)
-	}
-	if err != nil {
-		_ = o.Close() // Only a second Close fails.
-		return nil, err
-	}
-	part := cmp.Or(object.Range, &gofakes3.ObjectRange{Length: object.Size})
-	object.Contents = &download{call: c, section: io.NewSectionReader(o, part.Start, part.Length), Closer: o}
-	return object, nil
-}
-
-// A download is an object's bytes on their way to the client.
-type download struct {
-	call    *call
-	section io.Reader
-	io.Closer
-}
-
-// Read breaks the connection if the object cannot be read. The library would append its error's text to the bytes.
-func (d *download) Read(p []byte) (int, error) {
-	n, err := d.section.Read(p)
-	if err != nil && err != io.EOF {
-		_ = d.call.fail(err) // This logs it.
-		panic(http.ErrAbortHandler)
-	}
-	return n, err
 }

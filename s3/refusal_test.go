@@ -65,9 +65,9 @@ func TestBodyThatIsNotWhatWasSentChangesNothing(t *testing.T) {
 		method, path, body, code string
 		headers                  []string
 	}{
-		{"PUT", "/bucket/a", "new", "BadDigest", []string{"X-Amz-Content-Sha256", otherHash}},
+		{"PUT", "/bucket/a", "new", "XAmzContentSHA256Mismatch", []string{"X-Amz-Content-Sha256", otherHash}},
 		{"PUT", "/bucket/a", "new", "BadDigest", []string{"X-Amz-Checksum-Crc32", "AAAAAA=="}},
-		{"POST", "/bucket?delete", "<Delete><Object><Key>a</Key></Object></Delete>", "BadDigest", []string{"X-Amz-Content-Sha256", otherHash}},
+		{"POST", "/bucket?delete", "<Delete><Object><Key>a</Key></Object></Delete>", "XAmzContentSHA256Mismatch", []string{"X-Amz-Content-Sha256", otherHash}},
 		{"PUT", "/bucket/a", "3\r\nnew\r\n", "IncompleteBody", []string{"X-Amz-Content-Sha256", "STREAMING-UNSIGNED-PAYLOAD-TRAILER", "X-Amz-Decoded-Content-Length", "6"}},
 		{"PUT", "/bucket/a", "3;chunk-signature=0\r\nn", "IncompleteBody", []string{"X-Amz-Content-Sha256", "STREAMING-AWS4-HMAC-SHA256-PAYLOAD", "X-Amz-Decoded-Content-Length", "3"}},
 	} {
@@ -90,22 +90,25 @@ func TestWhatIsNotImplementedChangesNothing(t *testing.T) {
 		status       int
 		headers      []string
 	}{
-		{"DELETE", "/empty?policy", 501, nil},
+		{"DELETE", "/empty?lifecycle", 501, nil},
+		{"DELETE", "/empty?versioning", 501, nil},
+		{"DELETE", "/empty?someFutureSetting", 501, nil},
+		{"PUT", "/empty?versioning", 501, nil},
+		{"PUT", "/empty?website", 501, nil},
+		{"PUT", "/empty?object-lock", 501, nil},
 		{"PUT", "/bucket/a?retention", 501, nil},
 		{"PUT", "/bucket/a?acl", 501, nil},
-		{"POST", "/bucket", 501, nil},
-		{"GET", "/bucket/a?partNumber=1", 501, nil},
+		{"PUT", "/bucket/a?x-amz-server-side-encryption=AES256", 501, nil},
 		{"PUT", "/bucket/a", 501, []string{"X-Amz-Server-Side-Encryption", "AES256"}},
 		{"PUT", "/bucket/a", 501, []string{"X-Amz-Object-Lock-Mode", "COMPLIANCE"}},
-		{"DELETE", "/bucket/a", 501, []string{"If-Match", "other"}},
-		{"PUT", "/bucket/a?partNumber=1&uploadId=", 400, nil},
+		{"PUT", "/bucket/a?partNumber=1&uploadId=", 404, nil},
 		{"PUT", "/bucket/%01", 400, nil},
 		{"PUT", "/bucket/" + strings.Repeat("k", 1025), 400, nil},
 		{"GET", "/bucket/" + strings.Repeat("k", 5000), 400, nil},
 		{"PATCH", "/bucket/a", 405, nil},
 	} {
 		if status, body := f.send(c.method, c.path, "new", c.headers...); status != c.status {
-			t.Errorf("%.100v: got %d, %s", c, status, body)
+			t.Errorf("%s %.100s: got %d, %s", c.method, c.path, status, body)
 		}
 	}
 	f.want("a", []byte("old"))

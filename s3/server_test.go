@@ -14,28 +14,25 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 	"github.com/untorn-kv/untorn/objects"
-	"github.com/untorn-kv/untorn/s3"
 )
 
 func TestObjectsComeBackInEachWayThatAClientSendsThem(t *testing.T) {
-	for _, service := range []s3.Options{signed} {
-		f := start(t, service)
-		for i, opts := range []minio.PutObjectOptions{
-			{}, {DisableContentSha256: true}, {SendContentMd5: true}, {Checksum: minio.ChecksumCRC32C},
-			{Checksum: minio.ChecksumSHA256, DisableContentSha256: true},
-		} {
-			for _, size := range []int{0, 5, 700_000} {
-				data, key := enginetest.Value(uint64(i), size), "a b+c/é%20?&//x/"
-				opts.ContentType, opts.CacheControl = "text/x-test", "no-cache"
-				opts.UserMetadata, opts.UserTags = map[string]string{"Colour": "dark  red"}, map[string]string{"k": "v"}
-				sent := must(f.PutObject(ctx, bucket, key, bytes.NewReader(data), int64(size), opts))
-				f.want(key, data)
-				info := must(f.StatObject(ctx, bucket, key, minio.StatObjectOptions{}))
-				if etag := fmt.Sprintf("%x", md5.Sum(data)); sent.ETag != etag || info.ETag != etag || info.Size != int64(size) ||
-					info.ContentType != opts.ContentType || info.UserMetadata["Colour"] != "dark  red" || info.UserTagCount != 1 ||
-					info.Metadata.Get("Cache-Control") != "no-cache" || time.Since(info.LastModified) > time.Minute {
-					t.Fatalf("way %d, %d bytes: got %+v", i, size, info)
-				}
+	f := start(t, signed)
+	for i, opts := range []minio.PutObjectOptions{
+		{}, {DisableContentSha256: true}, {SendContentMd5: true}, {Checksum: minio.ChecksumCRC32C},
+		{Checksum: minio.ChecksumSHA256, DisableContentSha256: true},
+	} {
+		for _, size := range []int{0, 5, 700_000} {
+			data, key := enginetest.Value(uint64(i), size), "a b+c/é%20?&//x/"
+			opts.ContentType, opts.CacheControl = "text/x-test", "no-cache"
+			opts.UserMetadata, opts.UserTags = map[string]string{"Colour": "dark  red"}, map[string]string{"k": "v"}
+			sent := must(f.PutObject(ctx, bucket, key, bytes.NewReader(data), int64(size), opts))
+			f.want(key, data)
+			info := must(f.StatObject(ctx, bucket, key, minio.StatObjectOptions{}))
+			if etag := fmt.Sprintf("%x", md5.Sum(data)); sent.ETag != etag || info.ETag != etag || info.Size != int64(size) ||
+				info.ContentType != opts.ContentType || info.UserMetadata["Colour"] != "dark  red" || info.UserTagCount != 1 ||
+				info.Metadata.Get("Cache-Control") != "no-cache" || info.Metadata.Get("Content-Encoding") != "" || time.Since(info.LastModified) > time.Minute {
+				t.Fatalf("way %d, %d bytes: got %+v", i, size, info)
 			}
 		}
 	}
@@ -239,7 +236,7 @@ func TestDeletedBucketLeavesNothing(t *testing.T) {
 
 func TestBucketHasNoVersioningStatus(t *testing.T) {
 	status, body := start(t, signed).send("GET", "/bucket?versioning", "")
-	if status != http.StatusOK || body != "<VersioningConfiguration></VersioningConfiguration>" {
+	if status != http.StatusOK || !strings.Contains(body, "<VersioningConfiguration") || strings.Contains(body, "Status") {
 		t.Errorf("got %d, %s", status, body)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -65,6 +66,11 @@ func newCredentials() (accessKey, secretKey string) {
 	return rand.Text()[:20], (rand.Text() + rand.Text())[:40]
 }
 
+func writeCredentials(w io.Writer, accessKey, secretKey string) error {
+	_, err := fmt.Fprintf(w, "[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", accessKey, secretKey)
+	return err
+}
+
 // createCredentials writes a new pair under a temporary name first, so that a crash cannot leave half a file.
 func createCredentials(file string) error {
 	temporary, err := os.CreateTemp(filepath.Dir(file), filepath.Base(file)+".*") // Its mode is 0600.
@@ -73,8 +79,7 @@ func createCredentials(file string) error {
 	}
 	defer os.Remove(temporary.Name()) //nolint:errcheck // it is gone after the rename
 	accessKey, secretKey := newCredentials()
-	_, err = fmt.Fprintf(temporary, "[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", accessKey, secretKey)
-	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
+	if err := errors.Join(writeCredentials(temporary, accessKey, secretKey), temporary.Sync(), temporary.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(temporary.Name(), file); err != nil || runtime.GOOS == "windows" {

@@ -1,4 +1,4 @@
-// Untorn-s3 serves an untorn volume to S3 clients. See docs/objects.md.
+// Untorn-s3 serves an untorn volume to S3 clients. See docs/s3.md.
 package main
 
 import (
@@ -7,11 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -24,38 +23,56 @@ import (
 const (
 	accessKeyVariable = "UNTORN_S3_ACCESS_KEY"
 	secretKeyVariable = "UNTORN_S3_SECRET_KEY"
-
-	// grace is how long requests may run on after a signal to stop.
-	grace = 10 * time.Second
 )
 
-const usage = `Usage: untorn-s3 VOLUME [flags]
+// version is set by scripts/package.
+var version string
 
-Serves VOLUME, a file or a formatted block device, to S3 clients in path style. A
-missing file is created. Every request must be signed. The credentials come from
-` + accessKeyVariable + ` and ` + secretKeyVariable + `, or else from a file that the
-first start creates.
+const usage = `Usage:
+  untorn-s3 VOLUME [flags]
+  untorn-s3 keys add|change|revoke|list VOLUME ...    (see untorn-s3 keys --help)
+
+Serves VOLUME to S3 clients, and prints the server's URL when it is ready. VOLUME is
+a file, which is created if it is missing, or a formatted block device. Clients must
+use path-style URLs, as in http://host/bucket/key.
+
+Clients must sign their requests. The owner's credentials come from the variables
+` + accessKeyVariable + ` and ` + secretKeyVariable + `. If those are not set, they come
+from the file VOLUME.credentials, which the first start creates.
 
 `
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends it at once.
-	err := run(ctx, os.Args[1:], os.Stdout)
+	err := run(ctx, os.Args[1:], os.Stdin, os.Stdout)
 	if err != nil && !errors.Is(err, pflag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "untorn-s3:", err)
 		os.Exit(2)
 	}
 }
 
+func run(ctx context.Context, args []string, stdin io.Reader, stdout io.Writer) error {
+	if len(args) > 0 && args[0] == "keys" {
+		return runKeys(ctx, args[1:], stdin, stdout)
+	}
+	s, err := parse(args, stdout)
+	if err != nil {
+		return err
+	}
+	return s.serve(ctx, stdout)
+}
+
 type settings struct {
 	volume string
 	// credentials is the file that holds the credentials, if the environment does not.
-	credentials string
-	address     *net.TCPAddr
-	tls         *tls.Config
-	engine      untorn.Options
-	service     s3.Options
+	credentials                     string
+	adminSocket, metrics, accessLog string
+
+	address *net.TCPAddr
+	tls     *tls.Config
+	engine  untorn.Options
+	service s3.Options
 }
 
 // parse checks all that it can, so that a mistake leaves no new volume behind.
@@ -63,14 +80,25 @@ func parse(args []string, stdout io.Writer) (s settings, err error) {
 	flags := pflag.NewFlagSet("untorn-s3", pflag.ContinueOnError)
 	flags.Usage = func() { fmt.Fprint(stdout, usage, flags.FlagUsages()) }
 	listen := flags.String("listen", "127.0.0.1:9000", "the `address` to listen on")
-	maxSize := flags.String("max-size", "1TiB", "the `size` up to which a file grows by itself")
+	maxSize := flags.String("max-size", "1TiB", "the `size` up to which a file volume grows automatically")
 	cert := flags.String("tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
-	key := flags.String("tls-key", "", "the PEM `file` of the certificate's key")
-	assume := flags.StringSlice("assume", nil, "vouch for these `clauses` of the device: cache, atomic or cache,atomic; if untrue, a power cut can lose writes")
-	flags.StringVar(&s.credentials, "credentials", "", "the `file` that holds the credentials, which is created if it is missing (default VOLUME.credentials)")
-	flags.DurationVar(&s.service.UploadIdle, "upload-idle", 24*time.Hour, "abort a multipart upload that gets no part for this long")
+	key := flags.String("tls-key", "", "the PEM `file` with the certificate's private key")
+	assume := flags.StringSlice("assume", nil, "promise that the device has these `properties`: cache, atomic or cache,atomic; if it does not, a power cut can lose writes")
+	flags.StringVar(&s.credentials, "credentials", "", "the `file` with the owner's credentials, which is created if it is missing (default VOLUME.credentials)")
+	flags.StringVar(&s.adminSocket, "admin-socket", "", "the `path` of the socket for commands such as \"untorn backup\", or \"off\" (default VOLUME.sock)")
+	flags.StringVar(&s.metrics, "metrics", "", "serve Prometheus metrics, without authentication, on this `address`")
+	flags.StringVar(&s.accessLog, "access-log", "", "append a line of JSON for each request to this `file`, or to standard error for \"-\"")
+	flags.DurationVar(&s.service.UploadIdle, "upload-idle", 24*time.Hour, "abort a multipart upload that gets no part for this much time spent serving")
+	showVersion := flags.Bool("version", false, "print the version and exit")
 	if err := flags.Parse(args); err != nil {
 		return s, err
+	}
+	if *showVersion {
+		if built, ok := debug.ReadBuildInfo(); ok && version == "" {
+			version = built.Main.Version
+		}
+		fmt.Fprintln(stdout, "untorn-s3", version)
+		return s, pflag.ErrHelp
 	}
 	if flags.NArg() != 1 {
 		return s, errors.New("name one volume, as in: untorn-s3 objects.untorn")
@@ -112,55 +140,4 @@ func parse(args []string, stdout io.Writer) (s settings, err error) {
 		s.tls = &tls.Config{Certificates: []tls.Certificate{pair}}
 	}
 	return s, nil
-}
-
-// run serves until ctx ends. It prints the server's URL once it is ready.
-func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
-	s, err := parse(args, stdout)
-	if err != nil {
-		return err
-	}
-	listener, err := net.Listen("tcp", s.address.String())
-	if err != nil {
-		return err
-	}
-	defer listener.Close() //nolint:errcheck // the server has closed it, if it ran
-	scheme := "http"
-	if s.tls != nil {
-		scheme, listener = "https", tls.NewListener(listener, s.tls)
-	}
-
-	db, err := untorn.Open(s.volume, s.engine)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	if s.service.AccessKey == "" {
-		s.service.AccessKey, s.service.SecretKey, err = credentialsOf(s.volume, s.credentials)
-		if err != nil {
-			return err
-		}
-	}
-	handler, err := s3.NewHandler(db, s.service)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(stdout, "%s://%s\n", scheme, listener.Addr())
-	return serve(ctx, &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, IdleTimeout: 5 * time.Minute}, listener)
-}
-
-func serve(ctx context.Context, server *http.Server, listener net.Listener) error {
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
-	defer cancel()
-	if err := server.Shutdown(ctx); err != nil {
-		slog.Warn("stopping with requests unfinished", "waited", grace)
-	}
-	return server.Close()
 }

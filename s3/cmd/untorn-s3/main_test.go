@@ -20,7 +20,7 @@ func start(t *testing.T, volume string) (url string, stop func()) {
 	output, stdout := io.Pipe()
 	ended := make(chan error, 1)
 	go func() {
-		err := run(ctx, []string{volume, "--listen", "127.0.0.1:0"}, stdout)
+		err := run(ctx, []string{volume, "--listen", "127.0.0.1:0"}, nil, stdout)
 		stdout.CloseWithError(err)
 		ended <- err
 	}()
