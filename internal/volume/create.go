@@ -47,7 +47,7 @@ func Create(ctx context.Context, path string, size int64, state superblock.State
 	if err := checkOnce(path, opts); err != nil {
 		return err
 	}
-	sizes := FormatOptions{Size: size, JournalSize: firstJournalSize(size, opts.MaxSize)}
+	sizes := FormatOptions{Size: size, JournalSize: firstJournalSize(size, opts.MaxSize), Progress: opts.Progress}
 	t, err := openTarget(path, blockdev.Options{LockWait: opts.LockWait})
 	if Missing(path, err) {
 		return create(ctx, path, sizes, state, opts.LockWait)

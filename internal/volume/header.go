@@ -90,7 +90,7 @@ func Identify(dev blockdev.Device, header *superblock.Header, accept superblock.
 	case sb.State == superblock.Formatting:
 		return sb, fmt.Errorf("%w: its format was interrupted; format it again", fault.ErrNotFormatted)
 	case sb.State != superblock.Ready && sb.State != accept:
-		return sb, fmt.Errorf("%w: a restore into it was interrupted; %s", fault.ErrNotFormatted, finishRestore)
+		return sb, fmt.Errorf("%w: an import or a restore into it was interrupted; %s", fault.ErrNotFormatted, finishRestore)
 	case dev.Size() < size:
 		return sb, fmt.Errorf("%w: the volume is truncated: it has %d of its %d bytes%s",
 			fault.ErrCorrupt, dev.Size(), size, SalvageHint(fault.ErrCorrupt))
@@ -98,7 +98,7 @@ func Identify(dev blockdev.Device, header *superblock.Header, accept superblock.
 	return sb, nil
 }
 
-const finishRestore = "to finish it, run the restore again"
+const finishRestore = "to finish it, run the import or the restore again"
 
 // withoutHeader says what to do about a target that has no header and no known
 // signature. It advises a format only where that would destroy nothing.

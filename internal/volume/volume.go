@@ -48,6 +48,8 @@ type Options struct {
 	Size int64
 	// MaxSize is what a new volume may grow to. [Create] chooses the journal's size by it.
 	MaxSize int64
+	// Progress, if set, is called as [Create] writes zeros.
+	Progress func(done, total int64)
 	// LockWait is as in [blockdev.Options].
 	LockWait time.Duration
 	// Log should already name the volume. Nil means [slog.Default].
