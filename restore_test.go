@@ -3,10 +3,13 @@ package untorn_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"testing/iotest"
 
@@ -183,4 +186,21 @@ func TestRestoreSizesAVolumeByWhatTheBackupHolds(t *testing.T) {
 			t.Errorf("%+v: %d of %d bytes are free", s, free, space.Total)
 		}
 	}
+}
+
+// A new volume starts small and grows as it is filled. The second run finds it there, and still small.
+func TestRestoreThatWasKilledBeforeItsVolumeGrewRunsAgain(t *testing.T) {
+	backup, first, killed := madeUpBackup(t, 3000, untorn.MaxKeySize, 1), enginetest.Path(t), enginetest.Path(t)
+	var once sync.Once
+	must(t, untorn.Restore(t.Context(), first, bytes.NewReader(backup), untorn.RestoreOptions{
+		Logger: enginetest.Quiet,
+		Progress: func(int64, int64) {
+			once.Do(func() {
+				content, err := os.ReadFile(first)
+				must(t, errors.Join(err, os.WriteFile(killed, content, 0o600)))
+			})
+		},
+	}))
+	must(t, restoreQuietly(t.Context(), killed, bytes.NewReader(backup)))
+	wantBackupOf(t, killed, backup)
 }

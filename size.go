@@ -23,9 +23,9 @@ func SizeFor(keys, keyBytes, valueBytes int64) int64 {
 	return max(MinVolumeSize, (size+mib-1)/mib*mib)
 }
 
-// leastSizeFor returns a size that has room for a backup's values, and little else.
-func leastSizeFor(t superblock.Totals) int64 {
+// leastSizeFor returns a size that has room for these bytes of values, and little else.
+func leastSizeFor(valueBytes int64) int64 {
 	const mib = 1 << 20
-	values := min(max(t.ValueBytes, 0), superblock.MaxBlocks*blockdev.BlockSize)
+	values := min(max(valueBytes, 0), superblock.MaxBlocks*blockdev.BlockSize)
 	return max(MinVolumeSize, (values+values/8)/mib*mib)
 }

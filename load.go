@@ -1,0 +1,240 @@
+package untorn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/untorn-kv/untorn/contract"
+	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/volume"
+)
+
+// LoadOptions configures [Load].
+type LoadOptions struct {
+	// Keys, KeyBytes and ValueBytes say how much will be stored, as for [SizeFor]. They are not
+	// needed if the volume exists, or if Size or MaxSize is set.
+	Keys, KeyBytes, ValueBytes int64
+	// Size is the size in bytes of the file volume to create if the path does
+	// not exist. Zero means what the keys take, with a little room to spare.
+	Size int64
+	// MaxSize, Mode, Assume, Discard and Logger are as in [Options].
+	MaxSize int64
+	Mode    Mode
+	Assume  contract.Assumptions
+	Discard bool
+	Logger  *slog.Logger
+	// IndexBytes is as in [Options], but zero means 64 MiB, which is enough for keys that come in order.
+	IndexBytes int64
+	// CreateProgress, if set, is called as a new file is written with zeros.
+	CreateProgress func(done, total int64)
+	// Check, if set, is called once the filled volume has been closed and opened again, so
+	// all that it reads comes from the device. The load fails if Check returns an error.
+	Check func(Reader) error
+}
+
+// Load fills a volume with all of its first keys or with none, however many there are. Use it to move
+// data in from another store. It creates a missing file volume, or uses an empty one, and refuses one
+// that holds keys with [ErrNotBlank]. It then calls fill, which writes to the engine and must not close it. Load waits
+// for fill's asynchronous writes, as [Engine.Sync] does. The engine has no cache of values.
+//
+// If Load fails, it removes a volume that it created, and empties one that existed. There is one exception:
+// if it is killed, or cancelled while it fills a volume that existed, the volume stays marked as unfinished.
+// [Open] refuses such a volume with [ErrNotFormatted], and [Format] refuses it unless forced, until
+// Load has been run again. So no program starts with a part of its data.
+func Load(ctx context.Context, path string, opts LoadOptions, fill func(*Engine) error) error {
+	return pathError("load", path, load(ctx, path, opts, fill))
+}
+
+// A loader is one call of [Load].
+type loader struct {
+	LoadOptions
+	path string
+	fill func(*Engine) error
+	// engine is nil until the volume has been opened for writing.
+	engine *Engine
+}
+
+func load(ctx context.Context, path string, opts LoadOptions, fill func(*Engine) error) error {
+	l := &loader{LoadOptions: opts, path: path, fill: fill}
+	l.IndexBytes = cmp.Or(l.IndexBytes, onePassIndexBytes)
+	if err := l.options().validate(); err != nil {
+		return err
+	}
+	err := l.checkTarget(ctx)
+	switch {
+	case volume.Missing(path, err):
+		return l.intoNew(ctx)
+	case err != nil:
+		return err
+	}
+	return l.intoExisting(ctx)
+}
+
+func (l *loader) options() Options {
+	return Options{
+		Size: l.Size, MaxSize: l.MaxSize, Mode: l.Mode, Assume: l.Assume, Discard: l.Discard, Logger: l.Logger,
+		IndexBytes: l.IndexBytes, CacheBytes: -1,
+	}
+}
+
+// enough returns a size that is sure to hold all the keys.
+func (l *loader) enough() int64 { return SizeFor(l.Keys, l.KeyBytes, l.ValueBytes) }
+
+// growToFit lets the volume grow, unless the caller has chosen a size. What keys take shows only as they are stored.
+func (l *loader) growToFit() {
+	if l.Size == 0 && l.MaxSize == 0 {
+		l.MaxSize = l.enough()
+	}
+}
+
+// checkTarget refuses a volume without changing it. A writable Open would already
+// change it, and would upgrade one of an earlier format.
+func (l *loader) checkTarget(ctx context.Context) error {
+	e, err := open(l.path, Options{ReadOnly: true, Logger: slog.New(slog.DiscardHandler), IndexBytes: l.IndexBytes}, superblock.Restoring)
+	if err != nil {
+		return err
+	}
+	if e.volumeState() == superblock.Restoring {
+		l.growToFit() // The interrupted load may have created it, and not yet have grown it.
+	}
+	return cmp.Or(l.checkFits(e), e.Close(), ctx.Err())
+}
+
+// checkFits refuses a volume that is plainly too small, or that holds keys other
+// than those of an interrupted load.
+func (l *loader) checkFits(e *Engine) error {
+	if e.volumeState() == superblock.Ready {
+		for _, err := range e.List(ListOptions{Limit: 1}) {
+			if err != nil {
+				return withoutPath(err, e.path)
+			}
+			return fmt.Errorf("%w: it holds keys, and filling a volume never merges; use a new path, or an empty volume", ErrNotBlank)
+		}
+	}
+	if l.ValueBytes > max(e.Stats().Space.Total, l.MaxSize) {
+		return l.errTooSmall()
+	}
+	return nil
+}
+
+func (l *loader) errTooSmall() error {
+	return fmt.Errorf("%w: there are %d bytes of values to store, which fit a volume of %d MiB", ErrFull, l.ValueBytes, l.enough()>>20)
+}
+
+// intoNew makes a file volume, and removes it again after an error or a panic.
+func (l *loader) intoNew(ctx context.Context) (err error) {
+	l.growToFit()
+	l.Size = cmp.Or(l.Size, min(leastSizeFor(l.ValueBytes), l.MaxSize))
+	if l.ValueBytes > max(l.Size, l.MaxSize) {
+		return l.errTooSmall()
+	}
+	undo := os.Remove
+	if _, err := os.Stat(l.path); err == nil {
+		undo = func(path string) error { return os.Truncate(path, 0) } // It was there, and empty.
+	}
+	createOpts := l.options().forVolume()
+	createOpts.Progress = l.CreateProgress
+	if err := volume.Create(ctx, l.path, l.Size, superblock.Restoring, createOpts); err != nil {
+		return err
+	}
+	done := false
+	defer func() {
+		// With these two errors, the file is someone else's by now.
+		if !done && !errors.Is(err, ErrLocked) && !errors.Is(err, ErrNotBlank) {
+			err = errors.Join(err, undo(l.path))
+		}
+	}()
+	if err := l.open(); err != nil {
+		return err
+	}
+	defer l.abandon()
+	err = l.run(ctx)
+	done = err == nil
+	return err
+}
+
+func (l *loader) intoExisting(ctx context.Context) error {
+	if err := l.open(); err != nil {
+		return err
+	}
+	defer l.abandon()
+	wasReady := l.engine.volumeState() == superblock.Ready
+	defer func() {
+		// Hand back the empty volume after a refusal. Should that fail too, it stays marked as unfinished.
+		e := l.engine
+		if wasReady && ctx.Err() == nil && e.volumeState() == superblock.Restoring && e.DeleteRange(nil, nil) == nil {
+			_ = e.setVolumeState(superblock.Ready)
+		}
+	}()
+	return l.run(ctx)
+}
+
+func (l *loader) open() error {
+	e, err := open(l.path, l.options(), superblock.Restoring)
+	if err == nil {
+		l.engine = e
+	}
+	return err
+}
+
+// abandon closes the engine if run has not. What went wrong first is what matters.
+func (l *loader) abandon() { _ = l.engine.Close() }
+
+// run fills and closes the volume, which is marked as unfinished until all of it is durable and has been checked.
+func (l *loader) run(ctx context.Context) error {
+	if err := l.begin(); err != nil {
+		return err
+	}
+	err := l.fill(l.engine)
+	if err == nil {
+		err = l.engine.Sync()
+	}
+	if errors.Is(err, ErrFull) && !volume.NoRoom(err) && l.Keys > 0 {
+		return l.errTooSmall()
+	}
+	if err == nil && l.Check != nil {
+		err = l.check()
+	}
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	l.engine.grower.KeepHeadroom()
+	if err := l.engine.setVolumeState(superblock.Ready); err != nil {
+		return err
+	}
+	return l.engine.Close()
+}
+
+// begin leaves the volume empty, and marked as unfinished.
+func (l *loader) begin() error {
+	e := l.engine
+	if err := l.checkFits(e); err != nil { // Someone may have written to it since checkTarget.
+		return err
+	}
+	if e.volumeState() == superblock.Restoring { // It may hold what an interrupted load left.
+		if err := e.DeleteRange(nil, nil); err != nil {
+			return err
+		}
+	}
+	return e.setVolumeState(superblock.Restoring)
+}
+
+func (l *loader) check() error {
+	if err := l.engine.Close(); err != nil {
+		return err
+	}
+	if err := l.open(); err != nil {
+		return err
+	}
+	return l.Check(l.engine)
+}
+
+func (e *Engine) volumeState() superblock.State { return e.store.Superblock().State }
+
+func (e *Engine) setVolumeState(state superblock.State) error {
+	return e.checkpoints.Save(func(sb *superblock.Superblock) { sb.State = state })
+}
