@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,21 +21,37 @@ import (
 func newImportCommand() *cobra.Command {
 	var opts untorn.Options
 	var size int64
+	var from string
 	cmd := &cobra.Command{
-		Use:   "import PATH DIR",
-		Short: "Store every file of a folder",
+		Use:   "import PATH DIR|FILE",
+		Short: "Store every file of a folder, or a bbolt database",
 		Long: `Store each regular file under DIR, with its relative path as its key. A missing
 file volume is created large enough. Permissions, times and empty folders are not kept.
 
 Each file that is skipped is named. Links, devices and the volume itself are no
-failure; a file that is unreadable or over 16 MiB is, once the rest are stored.`,
+failure; a file that is unreadable or over 16 MiB is, once the rest are stored.
+
+With --from bbolt, copy the bbolt database FILE into a new or empty volume. Each
+bucket becomes a namespace, with its nested buckets and its sequence. FILE is only
+read, and the program that writes it must be stopped. The import checks FILE first,
+and at the end reads the volume back and compares the two. If it is killed, the
+volume does not open until the import has been run again.`,
 		Example: `  untorn import photos.untorn ~/Pictures
-  untorn import photos.untorn ~/Pictures --size 10GiB`,
+  untorn import photos.untorn ~/Pictures --size 10GiB
+  untorn import app.untorn --from bbolt app.db`,
 		Args: argCount(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return importFolder(cmd, args[0], args[1], size, opts)
+			switch strings.ToLower(from) {
+			case "folder":
+				return importFolder(cmd, args[0], args[1], size, opts)
+			case "bbolt", "bolt", "boltdb":
+				return importBolt(cmd, args[0], args[1], size, opts)
+			}
+			return fmt.Errorf("--from is %q: use folder or bbolt, as in 'untorn import PATH --from bbolt FILE'", from)
 		},
 	}
+	cmd.Flags().StringVar(&from, "from", "folder", "what to import: folder or bbolt")
+	completeFlag(cmd, "from", "folder", "bbolt")
 	sizeFlag(cmd, &size, "size", "the size of the volume, if it has to be created (default large enough)")
 	maxSizeFlag(cmd, &opts)
 	discardFlag(cmd, &opts)
@@ -111,7 +128,7 @@ func createFor(cmd *cobra.Command, path, dir string, size, maxSize int64) (*tree
 func checkFolder(dir string) error {
 	info, err := os.Stat(dir)
 	if err == nil && !info.IsDir() {
-		return fmt.Errorf("%s is not a folder; 'untorn put' stores one file", dir)
+		return fmt.Errorf("%s is not a folder; 'untorn put' stores one file, and --from bbolt imports a bbolt database", dir)
 	}
 	return err
 }

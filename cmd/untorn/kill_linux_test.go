@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
@@ -150,4 +151,28 @@ func TestFolderThatCannotBeSyncedIsNoFailure(t *testing.T) {
 	if syncDir(os.Open, filepath.Join(t.TempDir(), "missing")) == nil {
 		t.Error("a missing folder was synced")
 	}
+}
+
+func TestKilledImportFromBoltDoesNotOpenAndRunsAgain(t *testing.T) {
+	file, volume := boltWith(t, largeValues()), filepath.Join(t.TempDir(), "v")
+	// The volume is caught with a value in it. If the import ended first, it is tried again.
+	hasValue := func() bool {
+		content, _ := os.ReadFile(volume)
+		return bytes.Contains(content, bytes.Repeat([]byte("1"), 4096))
+	}
+	var stderr strings.Builder
+	for try := 0; !strings.Contains(stderr.String(), "run the import"); try++ {
+		if try == 100 {
+			t.Fatalf("the import was never caught unfinished: %s", &stderr)
+		}
+		noErr(t, os.RemoveAll(volume))
+		killWhen(t, hasValue, "import", volume, "--from", "bbolt", file)
+		if run(t.Context(), []string{"info", volume}, nil, new(strings.Builder), &stderr) == exitYes {
+			wantEqual(t, len(contentsOf(t, volume)), 4)
+		}
+	}
+	cli(t, exitFailed, "put", volume, "key", "--max-size", "1G")
+	cli(t, exitFailed, "format", volume)
+	cli(t, exitYes, "import", volume, "--from", "bbolt", file)
+	wantEqual(t, cli(t, exitYes, "get", volume, "--namespace", "a\n", "--namespace", "b", "c").stdout, largeValues()["c"])
 }

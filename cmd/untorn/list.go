@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/namespace"
 	"github.com/untorn-kv/untorn/internal/remote"
 )
 
@@ -16,7 +17,8 @@ type listFlags struct {
 	prefix, after, delimiter string
 	limit                    int
 	reverse, long, json      bool
-	format                   keyFormat
+	namespaces               bool
+	keys                     keyFlags
 }
 
 func newListCommand() *cobra.Command {
@@ -28,10 +30,16 @@ func newListCommand() *cobra.Command {
 escapes, if it has bytes that do not print, starts with a quote, or starts or ends
 with a space. Other commands read such lines with --key-format quoted.
 
+--namespace lists the keys of a namespace, such as a bucket that was imported from
+bbolt. --namespaces lists the outermost namespaces instead of keys, or together with
+--namespace the children of that one.
+
 --json prints one object a line: "key" (or "key_base64" if the key is not UTF-8),
 "size" and "is_prefix".`,
 		Example: `  untorn list data.untorn --prefix photos/ --delimiter /
-  untorn list data.untorn --after photos/cat.jpg --limit 100 --json`,
+  untorn list data.untorn --after photos/cat.jpg --limit 100 --json
+  untorn list data.untorn --namespaces
+  untorn list data.untorn --namespace tenants --namespace acme`,
 		Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts, err := flags.options()
@@ -52,7 +60,11 @@ with a space. Other commands read such lines with --key-format quoted.
 	cmd.Flags().BoolVar(&flags.reverse, "reverse", false, "list in descending order")
 	cmd.Flags().BoolVarP(&flags.long, "long", "l", false, "put each value's size in bytes before its key")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print one JSON object a line")
-	keyFormatFlag(cmd, &flags.format)
+	cmd.Flags().BoolVar(&flags.namespaces, "namespaces", false, "list the names of namespaces instead of keys")
+	for _, name := range []string{"prefix", "after", "delimiter", "long"} {
+		cmd.MarkFlagsMutuallyExclusive("namespaces", name)
+	}
+	flags.keys.register(cmd)
 	return cmd
 }
 
@@ -61,9 +73,9 @@ func (f *listFlags) options() (untorn.ListOptions, error) {
 	if f.limit < 0 {
 		return opts, fmt.Errorf("--limit is %d: give a count, or 0 for no limit", f.limit)
 	}
-	var errs []error
+	errs := []error{f.keys.resolve()}
 	decode := func(text string) []byte {
-		part, err := f.format.decode(text)
+		part, err := f.keys.format.decode(text)
 		errs = append(errs, err)
 		if len(part) == 0 {
 			return nil
@@ -71,7 +83,24 @@ func (f *listFlags) options() (untorn.ListOptions, error) {
 		return part
 	}
 	opts.Prefix, opts.After, opts.Delimiter = decode(f.prefix), decode(f.after), decode(f.delimiter)
+	if f.namespaces {
+		opts.Prefix, opts.Delimiter = []byte(f.keys.path.ChildPrefix()), []byte(namespace.NameEnd)
+		return opts, errors.Join(errs...)
+	}
+	opts.Prefix = f.keys.stored(opts.Prefix)
+	if opts.After != nil {
+		opts.After = f.keys.stored(opts.After)
+	}
 	return opts, errors.Join(errs...)
+}
+
+// shown returns what to print for a listed key: the key within its namespace, or a namespace's name.
+func (f *listFlags) shown(stored []byte) (text []byte, ok bool) {
+	if f.namespaces {
+		name, ok := f.keys.path.ChildName(stored)
+		return []byte(name), ok
+	}
+	return stored[len(f.keys.prefix()):], true
 }
 
 type entryJSON struct {
@@ -83,7 +112,10 @@ type entryJSON struct {
 func (f *listFlags) printer(w io.Writer) func(untorn.Entry) error {
 	encoder := newJSONEncoder(w)
 	return func(entry untorn.Entry) (err error) {
+		key, ok := f.shown(entry.Key)
+		entry.Key = key
 		switch {
+		case !ok: // It is a plain key among the namespaces.
 		case f.json:
 			err = encoder.Encode(entryJSON{newJSONKey(entry.Key), entry.Size, entry.IsPrefix})
 		case f.long && entry.IsPrefix:

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -17,7 +16,7 @@ var errValueTooLarge = fmt.Errorf("%w: the limit for a value is %s", untorn.ErrT
 
 func newPutCommand() *cobra.Command {
 	var opts untorn.Options
-	var format keyFormat
+	var keys keyFlags
 	cmd := &cobra.Command{
 		Use:   "put PATH KEY [FILE]",
 		Short: "Store a value under a key",
@@ -28,7 +27,7 @@ that the value is durable. A key has 1 to 4096 bytes, and a value up to 16 MiB.`
   untorn put data.untorn --key-format quoted '"id\x00\xff"' record.bin`,
 		Args: argCount(2, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			key, err := format.key(args[1])
+			key, err := keys.storedKey(args[1])
 			if err != nil {
 				return err
 			}
@@ -54,7 +53,7 @@ that the value is durable. A key has 1 to 4096 bytes, and a value up to 16 MiB.`
 	}
 	maxSizeFlag(cmd, &opts)
 	writeFlags(cmd, &opts.Mode, &opts.Assume)
-	keyFormatFlag(cmd, &format)
+	keys.register(cmd)
 	return cmd
 }
 
@@ -78,7 +77,7 @@ func readValue(cmd *cobra.Command, source string) ([]byte, error) {
 }
 
 func newGetCommand() *cobra.Command {
-	var format keyFormat
+	var keys keyFlags
 	cmd := &cobra.Command{
 		Use:   "get PATH KEY",
 		Short: "Write a key's value to standard output",
@@ -86,10 +85,11 @@ func newGetCommand() *cobra.Command {
 key is missing: a damaged value is status 2, so that no script takes it for that.`,
 		Example: `  untorn get data.untorn photos/cat.jpg > cat.jpg
   untorn get data.untorn -- -key-with-a-dash
-  untorn get data.untorn --key-format base64 aWQA/w==`,
+  untorn get data.untorn --key-format base64 aWQA/w==
+  untorn get data.untorn --namespace tenants --namespace acme plan`,
 		Args: argCount(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			key, err := format.key(args[1])
+			key, err := keys.storedKey(args[1])
 			if err != nil {
 				return err
 			}
@@ -99,7 +99,7 @@ key is missing: a damaged value is status 2, so that no script takes it for that
 				return err
 			})
 			if errors.Is(err, untorn.ErrNotFound) {
-				return noError{fmt.Errorf("%w: %s", untorn.ErrNotFound, displayKey(key))}
+				return noError{fmt.Errorf("%w: %s", untorn.ErrNotFound, displayKey(key[len(keys.prefix()):]))}
 			}
 			if err != nil {
 				return err
@@ -110,35 +110,6 @@ key is missing: a damaged value is status 2, so that no script takes it for that
 			return syncOutput(cmd.OutOrStdout())
 		},
 	}
-	keyFormatFlag(cmd, &format)
-	return cmd
-}
-
-func newDeleteCommand() *cobra.Command {
-	var opts untorn.Options
-	var format keyFormat
-	cmd := &cobra.Command{
-		Use:   "delete PATH KEY...",
-		Short: "Delete keys",
-		Long:  `Delete each KEY. A missing key is no error. Status 0 means that all are durably gone.`,
-		Example: `  untorn delete data.untorn greeting photos/cat.jpg
-  untorn list data.untorn --prefix tmp/ > doomed
-  xargs -r -d '\n' untorn delete data.untorn --key-format quoted -- < doomed`,
-		Args: argCount(2, math.MaxInt),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			keys := make([][]byte, len(args)-1)
-			for i, text := range args[1:] {
-				var err error
-				if keys[i], err = format.key(text); err != nil {
-					return err
-				}
-			}
-			return withVolume(cmd, args[0], opts, func(volume remote.Volume) error {
-				return volume.Delete(cmd.Context(), keys)
-			})
-		},
-	}
-	writeFlags(cmd, &opts.Mode, &opts.Assume)
-	keyFormatFlag(cmd, &format)
+	keys.register(cmd)
 	return cmd
 }

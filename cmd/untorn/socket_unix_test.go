@@ -94,9 +94,11 @@ func TestASocketShowsWhatAPathDoes(t *testing.T) {
 		folder := filepath.Dir(volume)
 		noErr(t, os.WriteFile(filepath.Join(folder, "file"), []byte("imported"), 0o600))
 		shown := wantSameOnASocket(t, volume, untorn.Options{},
-			"put VOLUME new", "delete VOLUME z ../out missing", "import VOLUME "+folder, "export VOLUME OUT/files", "backup VOLUME -",
+			"put VOLUME new", "delete VOLUME z ../out missing", "put VOLUME tmp/1", "put VOLUME --namespace n tmp/2", "delete VOLUME --prefix tmp/", "delete VOLUME --prefix=",
+			"list VOLUME --namespaces", "list VOLUME --namespace n", "delete VOLUME --namespace n --prefix t", "list VOLUME",
+			"import VOLUME "+folder, "export VOLUME OUT/files", "backup VOLUME -",
 			"grow VOLUME --size 1M", "grow VOLUME")
-		wantEqual(t, statuses(shown), "0000022")
+		wantEqual(t, statuses(shown), "000002000000022")
 		wantEqual(t, shown.Files["files/new"]+shown.Files["files/file"], "from a pipeimported")
 	})
 }
@@ -228,7 +230,9 @@ func TestReadOnlySocketRefusesWritesAndServesTheRest(t *testing.T) {
 	engine := openVolume(t, volume)
 	server, err := admin.ListenReadOnly(engine, socket)
 	noErr(t, err)
-	for _, args := range [][]string{{"put", socket, "key"}, {"delete", socket, "key"}, {"import", socket, folderWith(t, map[string]string{"a": "b"})}} {
+	for _, args := range [][]string{
+		{"put", socket, "key"}, {"delete", socket, "key"}, {"delete", socket, "--prefix", "k"}, {"import", socket, folderWith(t, map[string]string{"a": "b"})},
+	} {
 		wantText(t, cliFed(t, "other", exitFailed, args...).stderr, "socket is read-only")
 	}
 	wantEqual(t, cli(t, exitYes, "get", socket, "key").stdout, "value")

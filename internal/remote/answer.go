@@ -48,6 +48,8 @@ func (s *session) answer(ctx context.Context, cancel func(), req request) error 
 	case "get":
 		value, err := s.volume.Get(ctx, req.Key)
 		return s.send(reply{Value: value, Err: failureOf(err)})
+	case "delete-prefix":
+		return s.volume.DeletePrefix(ctx, req.Prefix)
 	case "list":
 		opts := untorn.ListOptions{Prefix: req.Prefix, After: req.After, Delimiter: req.Delimiter, Limit: req.Count, Reverse: req.Reverse}
 		return sendAll(s, s.volume.List(ctx, opts), func(entry untorn.Entry) reply { return reply{Entry: entry} })

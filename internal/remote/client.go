@@ -123,6 +123,11 @@ func (c *Client) Delete(ctx context.Context, keys [][]byte) error {
 	return nil
 }
 
+// DeletePrefix implements [Volume].
+func (c *Client) DeletePrefix(ctx context.Context, prefix []byte) error {
+	return c.ask(ctx, request{Op: "delete-prefix", Prefix: prefix}, nil, (*reply).err)
+}
+
 // List implements [Volume]. It fetches a whole page before it yields any of it, so a
 // listing that waits in a pager costs the service nothing.
 func (c *Client) List(ctx context.Context, opts untorn.ListOptions) iter.Seq2[untorn.Entry, error] {

@@ -17,3 +17,6 @@ func (ReadOnly) Put(context.Context, []byte, []byte) (wait func() error) {
 
 // Delete refuses.
 func (ReadOnly) Delete(context.Context, [][]byte) error { return errReadOnlySocket }
+
+// DeletePrefix refuses.
+func (ReadOnly) DeletePrefix(context.Context, []byte) error { return errReadOnlySocket }

@@ -70,7 +70,7 @@ func all[T any](t *testing.T, seq iter.Seq2[T, error]) (found []T) {
 	return found
 }
 
-func store(t *testing.T, v Volume, keys [][]byte, value func(key []byte) []byte) {
+func putAll(t *testing.T, v Volume, keys [][]byte, value func(key []byte) []byte) {
 	t.Helper()
 	var waits []func() error
 	for _, key := range keys {
@@ -88,7 +88,7 @@ func TestMoreThanOneRequestHoldsGoesInSeveral(t *testing.T) {
 	for i := range maxWrites + 1 {
 		keys = append(keys, fmt.Appendf(nil, "%05d/\xff", i))
 	}
-	store(t, client, keys, func(key []byte) []byte { return key[:3] })
+	putAll(t, client, keys, func(key []byte) []byte { return key[:3] })
 	wantSame(t, "keys", e.Stats().Keys, int64(len(keys)))
 	for _, opts := range []untorn.ListOptions{
 		{}, {Limit: maxEntries}, {Limit: maxEntries + 1, Reverse: true}, {After: keys[0]},
@@ -118,6 +118,7 @@ func TestErrorsKeepTheirTextAndTheirKind(t *testing.T) {
 	put := func(v Volume) error { return v.Put(ctx, key, key)() }
 	check(untorn.ErrNotFound, func(v Volume) error { _, err := v.Get(ctx, key); return err })
 	check(untorn.ErrEmptyKey, func(v Volume) error { return v.Delete(ctx, [][]byte{nil}) })
+	check(untorn.ErrEmptyKey, func(v Volume) error { return v.DeletePrefix(ctx, nil) })
 	disk.Fill(e)
 	check(untorn.ErrFull, put)
 	disk.Free(e)
@@ -147,7 +148,7 @@ func TestUsageAddsUpAsANaiveCountDoes(t *testing.T) {
 	for range 300 {
 		keys = append(keys, []byte(word(7)+"/a"[random.IntN(2):][:1]))
 	}
-	store(t, Local{e}, keys, func([]byte) []byte { return make([]byte, random.IntN(5000)) })
+	putAll(t, Local{e}, keys, func([]byte) []byte { return make([]byte, random.IntN(5000)) })
 	entries, reads := all(t, e.List(untorn.ListOptions{})), e.Stats().Gets
 
 	for range testenv.Scale(50) {
@@ -184,7 +185,7 @@ func TestUsageIsOfOneMomentUntilWritersNeedItsSpace(t *testing.T) {
 		keys = append(keys, fmt.Appendf(nil, "%04d/", i))
 	}
 	value := func([]byte) []byte { return make([]byte, 4096) }
-	store(t, Local{e}, keys, value)
+	putAll(t, Local{e}, keys, value)
 	total := func(meanwhile func()) int64 {
 		var last Usage
 		for u, err := range (Local{e}).Usage(t.Context(), UsageOptions{Delimiter: []byte("/"), Depth: 1}) {
@@ -197,6 +198,6 @@ func TestUsageIsOfOneMomentUntilWritersNeedItsSpace(t *testing.T) {
 		return last.Keys
 	}
 	wantSame(t, "beside a delete", total(func() { must(t, e.Delete(keys[1999])) }), 2000)
-	wantSame(t, "beside overwrites", total(func() { store(t, Local{e}, keys[:1999], value) }), 1999)
+	wantSame(t, "beside overwrites", total(func() { putAll(t, Local{e}, keys[:1999], value) }), 1999)
 	wantSame(t, "expired snapshots", e.Stats().ExpiredSnapshots, 1)
 }

@@ -3,17 +3,19 @@
 // an engine, [Serve] offers a Local on a socket, and [Client] is the other end. So each
 // operation is written once, in Local, and the rest only carries it.
 //
-// The package uses only the public API of untorn, and has no lock. protocol.go draws
+// The package reaches the engine only through its public API, and has no lock. protocol.go draws
 // what goes over the socket.
 package remote
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/store"
 )
 
 // A Volume is used by one goroutine. Where [untorn.Engine] has a method of the same
@@ -29,6 +31,8 @@ type Volume interface {
 	Put(ctx context.Context, key, value []byte) (wait func() error)
 	// Delete returns once all keys are durably gone. After an error, some may be.
 	Delete(ctx context.Context, keys [][]byte) error
+	// DeletePrefix deletes all keys that start with prefix, at once. It refuses an empty prefix.
+	DeletePrefix(ctx context.Context, prefix []byte) error
 
 	// List holds nothing while the loop's body runs, so that may take any time.
 	List(ctx context.Context, opts untorn.ListOptions) iter.Seq2[untorn.Entry, error]
@@ -85,6 +89,18 @@ func (l Local) Delete(ctx context.Context, keys [][]byte) error {
 		return err
 	}
 	return l.Delete(ctx, keys[len(keys)/2:])
+}
+
+// DeletePrefix implements [Volume].
+func (l Local) DeletePrefix(ctx context.Context, prefix []byte) error {
+	if len(prefix) == 0 {
+		return fmt.Errorf("%w: an empty prefix would delete every key", untorn.ErrEmptyKey)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	keys := store.Prefixed(prefix)
+	return l.Engine.DeleteRange(keys.Start, keys.End)
 }
 
 // List implements [Volume].
