@@ -128,33 +128,41 @@ func (r *Reader) ReadEach(pointers []Pointer, visit func(i int, value []byte, er
 }
 
 // LoadEach is ReadEach for a visitor that wants the values' blocks too. It releases them itself.
-func (r *Reader) LoadEach(pointers []Pointer, visit func(i int, l Loaded, err error) error) error {
-	blocks := int64(0)
-	for i := 0; i < len(pointers) && blocks < roundBlocks; i++ {
-		blocks += pointers[i].Blocks()
+func (r *Reader) LoadEach(pointers []Pointer, visit func(i int, l Loaded, err error) error) (err error) {
+	for done := 0; done < len(pointers) && err == nil; {
+		if p := &pointers[done]; p.Blocks() > roundBlocks {
+			done, err = done+1, r.visitOne(done, p, visit)
+		} else {
+			done, err = r.visitRound(pointers, done, visit)
+		}
 	}
-	round := r.buffer(min(max(blocks, 1), roundBlocks))
+	return err
+}
+
+// visitRound visits as many values as fit in one round, from pointers[done] on. It returns the place of the next.
+func (r *Reader) visitRound(pointers []Pointer, done int, visit func(i int, l Loaded, err error) error) (next int, err error) {
+	size := int64(0)
+	for i := done; i < len(pointers) && size < roundBlocks; i++ {
+		size += pointers[i].Blocks()
+	}
+	round := r.buffer(min(max(size, 1), roundBlocks))
 	defer round.Release()
 	// A second wait for the budget could be a wait for the part of it that this call has.
 	alone := Reader{Dev: r.Dev, Zone: r.Zone, Mishaps: r.Mishaps}
-	for done := 0; done < len(pointers); {
-		for _, blocks := range r.readRound(pointers[done:], round.Blocks) {
-			var err error
-			if p := &pointers[done]; blocks != nil && Hash(blocks[p.skip:][:p.Size]) == p.Hash {
-				err = visit(done, Loaded{Value: blocks[p.skip:][:p.Size], Blocks: blocks}, nil)
-			} else {
-				if blocks != nil {
-					r.Rereads.Add(1)
-				}
-				err = alone.visitOne(done, p, visit)
+	for _, blocks := range r.readRound(pointers[done:], round.Blocks) {
+		if p := &pointers[done]; blocks != nil && Hash(blocks[p.skip:][:p.Size]) == p.Hash {
+			err = visit(done, Loaded{Value: blocks[p.skip:][:p.Size], Blocks: blocks}, nil)
+		} else {
+			if blocks != nil {
+				r.Rereads.Add(1)
 			}
-			if err != nil {
-				return err
-			}
-			done++
+			err = alone.visitOne(done, p, visit)
+		}
+		if done++; err != nil {
+			break
 		}
 	}
-	return nil
+	return done, err
 }
 
 func (r *Reader) visitOne(i int, p *Pointer, visit func(i int, l Loaded, err error) error) error {
@@ -167,8 +175,8 @@ func (r *Reader) visitOne(i int, p *Pointer, visit func(i int, l Loaded, err err
 	return visit(i, l, err)
 }
 
-// readRound reads the blocks of the first few pointers, at least one, unchecked. Nil stands for a
-// value to read alone: it is too large, or one of the round's reads failed. A value
+// readRound reads the blocks of the first few pointers, unchecked. The first must fit in buf. Nil stands for a
+// value to read alone: it takes no block, or one of the round's reads failed. A value
 // that starts within the last request, or right after it, shares that request.
 func (r *Reader) readRound(pointers []Pointer, buf []byte) (values [][]byte) {
 	var reqs []blockdev.Request
@@ -183,9 +191,6 @@ func (r *Reader) readRound(pointers []Pointer, buf []byte) (values [][]byte) {
 		have, joins := r.overlap(reqs, p)
 		more := max(0, n-have)
 		if used+more > int64(len(buf)) || !joins && len(reqs) >= roundRequests {
-			if i == 0 {
-				return [][]byte{nil}
-			}
 			break
 		}
 		if joins {
