@@ -243,6 +243,7 @@ func (c *Cursor) read(q index.Query, p *page) (err error) {
 		err = c.s.readPage(q, p)
 	} else {
 		err = c.view.readPage(q, p)
+		c.view.Moving()
 	}
 	if err == nil && (c.view == nil || c.view.frozen.Load() == nil) {
 		c.s.noteMerged(len(p.Items) + p.Counted)

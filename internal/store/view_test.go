@@ -208,3 +208,20 @@ func TestHalfABatchIsNeverShown(t *testing.T) {
 		t.Errorf("recovery finds %d keys, want the whole batch applied", got)
 	}
 }
+
+func TestACountThatIsAtWorkDoesNotExpire(t *testing.T) {
+	defer func(usual time.Duration) { store.Patience = usual }(store.Patience)
+	store.Patience = 0
+	r := storetest.New(t, store.Options{})
+	r.Commit(commit.Put(key(0), blocks(1, 'a')))
+	view := openView(t, r, true)
+	c := view.Cursor(store.CursorOptions{})
+	defer c.Close()
+	_, err := c.Count(store.Range{})
+	must(t, err)
+	r.Store.PressViews()
+	must(t, view.Err())
+	if r.Store.PressViews(); !errors.Is(view.Err(), fault.ErrExpired) {
+		t.Errorf("a view that has stood still since has the error %v", view.Err())
+	}
+}
