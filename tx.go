@@ -59,6 +59,9 @@ func (e *Engine) Update(ctx context.Context, fn func(*Tx) error) error {
 // the transaction has read, Commit returns [ErrConflict], and the caller starts over. Prefer Update
 // for keys that many goroutines change.
 //
+// The engine keeps up to 32 MiB of recent writes to check transactions against, and less where memory is short. A
+// transaction that has read anything also gets ErrConflict if more than that has been written since it began.
+//
 // A transaction that is left open holds up no other, but it uses disk space as an open [Snapshot] does.
 // It ends when ctx does, and then writes nothing.
 func (e *Engine) Begin(ctx context.Context) (*Tx, error) {

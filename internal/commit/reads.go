@@ -238,7 +238,7 @@ func (r *Reads) Pending(keys store.Range) (writes []*Write) {
 // stillValid says that no write admitted since the run's moment changes what it read. It needs mu.
 func (p *Pipeline) stillValid(r *Reads) bool {
 	l := &p.recent
-	if !r.begun || p.holder == r {
+	if !r.begun || p.holder == r || len(r.keys) == 0 && r.scans == 0 {
 		return true
 	}
 	if r.upTo < l.first {
