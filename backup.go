@@ -7,14 +7,16 @@ import (
 	"github.com/untorn-kv/untorn/internal/check"
 )
 
-// Backup writes every key and value as of one moment to w, in a checksummed format
-// for [Restore]. Writers go on beside it. What they overwrite or delete of that moment
-// stays taken until the backup has read it, so on a full volume they may wait for it.
-// They never fail for its sake: if w stalls for two seconds while they need that space,
-// the backup fails with [ErrExpired].
+// Backup writes a point-in-time copy of every key and value to w, in a checksummed format that
+// [Restore] reads.
 //
-// A damaged value or index fails it with [ErrCorrupt]. A failed read is no proof of damage,
-// and fails it with the device's own error.
+// Writers continue during a backup. Old versions of keys use disk space until the backup has read
+// them, so on a full volume writers may have to wait for it. A backup never makes a write fail: if
+// w blocks for two seconds while writers need that space, the backup fails with [ErrExpired] and
+// the writers continue.
+//
+// If a value or part of the index is damaged, Backup fails with [ErrCorrupt]. If a disk read fails,
+// Backup returns the device's error instead, because the data may still be intact.
 func (e *Engine) Backup(ctx context.Context, w io.Writer) error {
 	return pathError("backup", e.path, check.Backup(ctx, e.store, w))
 }

@@ -6,13 +6,18 @@ import (
 	"github.com/untorn-kv/untorn/internal/commit"
 )
 
-// A Batch collects changes for [Engine.Apply], which makes them in order and all
-// at once. The zero value is empty. A Batch copies what it is given, and is not
-// safe for concurrent change. A bad key or value makes Apply fail, with nothing done.
+// A Batch collects changes that [Engine.Apply] then makes atomically, in the order in which they
+// were added. It only writes: when a change depends on a read, use [Engine.Update]. The zero value
+// is an empty batch.
 //
-// Its [Batch.Size] may be at most Stats().MaxBatchBytes. That is about a 32nd of the
-// volume's size or of Options.MaxSize, from 1 to 63 MiB, and more past 256 GiB. A change
-// counts its key's bytes, about 40 more, and 7 for each 4 KiB of value.
+// A Batch copies the keys and values that you pass in. It is not safe for concurrent modification.
+// Its methods return no errors. If a key or value is invalid, Apply returns the error and writes
+// nothing.
+//
+// The [Batch.Size] of a batch may be at most Stats().MaxBatchBytes. That limit is about 1/32 of the
+// volume's size, or of Options.MaxSize if that is set. It ranges from 1 to 63 MiB, and is higher
+// for volumes over 256 GiB. Each change counts the length of its key, about 40 bytes of overhead,
+// and 7 bytes for each 4 KiB of its value.
 type Batch struct {
 	writes []commit.Write
 	arena  commit.Arena
@@ -20,32 +25,34 @@ type Batch struct {
 	err    error
 }
 
-// Put stores value under key.
+// Put adds a change that stores value under key.
 func (b *Batch) Put(key, value []byte) {
 	if b.accept(checkPut(key, value)) {
 		b.add(commit.Put(key, value))
 	}
 }
 
-// Delete removes key.
+// Delete adds a change that removes key.
 func (b *Batch) Delete(key []byte) {
 	if b.accept(checkKey(key)) {
 		b.add(commit.Delete(key))
 	}
 }
 
-// DeleteRange removes a range of keys, as [Engine.DeleteRange] does.
+// DeleteRange adds a change that removes a range of keys. The bounds are as for
+// [Engine.DeleteRange].
 func (b *Batch) DeleteRange(start, end []byte) {
 	if b.accept(checkRange(start, end)) {
 		b.add(commit.DeleteRange(start, end))
 	}
 }
 
-// Len counts the changes.
+// Len returns the number of changes in the batch.
 func (b *Batch) Len() int { return len(b.writes) }
 
-// Size returns the bytes that the batch takes in the journal, which is the figure that
-// Stats().MaxBatchBytes limits. It does not include the values, which are stored elsewhere.
+// Size returns the number of bytes that the batch needs in the journal, which is untorn's
+// write-ahead log. Compare it with Stats().MaxBatchBytes to decide when to start a new batch. It
+// does not count the bytes of the values, which are stored outside the journal.
 func (b *Batch) Size() int64 { return b.size }
 
 // Reset empties the batch, and keeps its memory for reuse.

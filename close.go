@@ -6,10 +6,12 @@ import (
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
 
-// Close finishes the writes that were accepted, checkpoints, and releases the
-// volume, so that the next Open has nothing to replay. Other calls may be running:
-// they finish, or return [ErrClosed], as later ones do. If writing had stopped,
-// Close still releases the volume, and returns that [ErrFailed].
+// Close finishes the writes that have already been accepted, saves a checkpoint so that the next
+// Open needs no recovery, and unlocks the volume.
+//
+// Close may be called while other calls are running. Those calls either finish or return
+// [ErrClosed], and later calls, including a second Close, return ErrClosed. If an I/O failure had
+// stopped the engine from writing, Close still unlocks the volume, and returns that [ErrFailed].
 func (e *Engine) Close() error {
 	err := ErrClosed
 	e.closed.Do(func() { err = e.close() })

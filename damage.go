@@ -2,41 +2,44 @@ package untorn
 
 import "github.com/untorn-kv/untorn/internal/check"
 
-// DamageKind says what part of a volume is damaged.
+// DamageKind identifies the part of a volume that is damaged.
 type DamageKind string
 
 // The kinds of damage. Later releases may add more.
 const (
-	// DamageValue is one key's value. Overwrite or delete the key.
+	// DamageValue means that one key's value is damaged. To clear the damage, overwrite or delete
+	// the key.
 	DamageValue DamageKind = "value"
-	// DamageIndex is the index for a range of keys, which may be lost.
+	// DamageIndex means that the index is damaged for a range of keys, which may be lost.
 	DamageIndex DamageKind = "index"
-	// DamageJournal is a commit: keys that it wrote may be missing or stale.
+	// DamageJournal means that a commit in the journal (the write-ahead log) is damaged. Keys that
+	// the commit wrote may be missing or have older values.
 	DamageJournal DamageKind = "journal"
-	// DamageSpaceMap is the saved space map, or a disagreement between the map
-	// and the index. It costs no data.
+	// DamageSpaceMap means that the saved map of used and free blocks is damaged, or disagrees with
+	// the index. No data is lost.
 	DamageSpaceMap DamageKind = "space-map"
-	// DamageHeader is the label, a superblock copy or a copy of the index's root.
+	// DamageHeader means that the volume's label, one copy of its superblock, or one copy of the
+	// index's root is damaged.
 	DamageHeader DamageKind = "header"
 )
 
-// Damage is one finding of [Engine.Verify] or [Salvage].
+// Damage describes one problem that [Engine.Verify] or [Salvage] found.
 type Damage struct {
 	Kind DamageKind
-	// Key is the key of a damaged value.
+	// Key is the key whose value is damaged, for [DamageValue].
 	Key []byte
-	// Start and End bound the keys under damaged index: [Start, End), where a
-	// nil End is no bound.
+	// Start and End give the range of keys affected, [Start, End), for [DamageIndex]. A nil End
+	// means no upper bound.
 	Start, End []byte
-	// Detail says where and what, in a sentence that is safe to print.
+	// Detail describes the damage and its location, in a sentence that is safe to print.
 	Detail string
 }
 
 // A Report is the result of [Engine.Verify] or [Salvage].
 type Report struct {
-	// Keys and ValueBytes count what was found intact.
+	// Keys is the number of intact keys, and ValueBytes is the total length of their values.
 	Keys, ValueBytes int64
-	// Damage is empty if the volume is sound.
+	// Damage lists the problems found. It is empty if there are none.
 	Damage []Damage
 }
 

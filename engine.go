@@ -20,7 +20,8 @@ import (
 	"github.com/untorn-kv/untorn/internal/volume"
 )
 
-// An Engine is an open volume. Make one with [Open].
+// An Engine is an open volume, like a DB in bbolt. Get one from [Open], and close it with
+// [Engine.Close]. All its methods are safe for concurrent use.
 type Engine struct {
 	// This package checks arguments and names errors. The parts do the work, and
 	// docs/architecture.md shows a put's way through them.
@@ -51,13 +52,21 @@ type Engine struct {
 // Path returns the path that was given to [Open].
 func (e *Engine) Path() string { return e.path }
 
-// Put stores value under key, and returns nil once that is durable.
+// Put stores value under key, replacing any earlier value. It returns nil once the write is
+// durable. A key has 1 to [MaxKeySize] bytes, and a value has up to [MaxValueSize] bytes. The
+// caller may reuse both slices after Put returns.
 func (e *Engine) Put(key, value []byte) error { return e.put(key, value, true).Wait() }
 
-// PutAsync is Put without the wait: it returns once the value is copied, and
-// blocks only while the device or the volume has no room, or a transaction that has
-// met conflicts is reading the key: see [Engine.Update]. One goroutine's calls
-// take effect in order, but each succeeds or fails alone. To wait for many, use a [WriteGroup].
+// PutAsync starts a put and returns without waiting for it to become durable. It copies key and
+// value before it returns. Call [Pending.Wait] to get the result, or use a [WriteGroup] to wait for
+// many writes at once.
+//
+// Writes from one goroutine take effect in the order of the calls, but each succeeds or fails
+// separately.
+//
+// PutAsync blocks only when writes arrive faster than the device takes them, when the volume is
+// short of space, or when a transaction has locked the key after repeated conflicts (see
+// [Engine.Update]).
 func (e *Engine) PutAsync(key, value []byte) Pending { return e.noteRefusal(e.put(key, value, false)) }
 
 func (e *Engine) put(key, value []byte, waits bool) Pending {
@@ -67,10 +76,12 @@ func (e *Engine) put(key, value []byte, waits bool) Pending {
 	return e.submit("put", []commit.Write{commit.Put(key, value)}, waits)
 }
 
-// Delete removes key, and returns nil once that is durable. A missing key is no error.
+// Delete removes key, and returns nil once the deletion is durable. Deleting a key that does not
+// exist is not an error.
 func (e *Engine) Delete(key []byte) error { return e.delete(key, true).Wait() }
 
-// DeleteAsync is Delete without the wait, as [Engine.PutAsync] is to Put.
+// DeleteAsync starts a delete and returns without waiting for it to become durable. See
+// [Engine.PutAsync] for ordering and blocking.
 func (e *Engine) DeleteAsync(key []byte) Pending { return e.noteRefusal(e.delete(key, false)) }
 
 func (e *Engine) delete(key []byte, waits bool) Pending {
@@ -80,9 +91,11 @@ func (e *Engine) delete(key []byte, waits bool) Pending {
 	return e.submit("delete", []commit.Write{commit.Delete(key)}, waits)
 }
 
-// DeleteRange removes the keys from start up to but not including end, all at
-// once and in one journal record. A nil end is no bound. An empty end that is not
-// nil is [ErrEmptyKey], so that a slip cannot delete everything.
+// DeleteRange atomically removes every key from start up to, but not including, end. It returns nil
+// once the deletion is durable. It writes one journal record, however many keys the range holds.
+//
+// A nil start or end means no bound on that side. An end that is empty but not nil is refused with
+// [ErrEmptyKey], so that an accidentally empty value cannot delete everything.
 func (e *Engine) DeleteRange(start, end []byte) error {
 	if err := checkRange(start, end); err != nil {
 		return e.refuse("delete range", err).Wait()
@@ -90,11 +103,12 @@ func (e *Engine) DeleteRange(start, end []byte) error {
 	return e.submit("delete range", []commit.Write{commit.DeleteRange(start, end)}, true).Wait()
 }
 
-// Apply makes all of a batch's changes or none, and returns nil once they are
-// durable. The batch is left as it is.
+// Apply makes the changes in b atomically: either all of them take effect or none does. It returns
+// nil once they are durable. Apply does not modify or reset the batch.
 func (e *Engine) Apply(b *Batch) error { return e.apply(b, true).Wait() }
 
-// ApplyAsync is Apply without the wait, as [Engine.PutAsync] is to Put.
+// ApplyAsync starts to apply a batch and returns without waiting for it to become durable. See
+// [Engine.PutAsync] for ordering and blocking.
 func (e *Engine) ApplyAsync(b *Batch) Pending { return e.noteRefusal(e.apply(b, false)) }
 
 func (e *Engine) apply(b *Batch, waits bool) Pending {
@@ -111,12 +125,13 @@ func (e *Engine) apply(b *Batch, waits bool) Pending {
 	return pending
 }
 
-// Get returns key's value, or [ErrNotFound]. It never returns bytes that fail
-// their hash: that is [ErrCorrupt].
+// Get returns the value of key, or [ErrNotFound] if the key does not exist. The caller owns the
+// returned slice. Every value is verified against its checksum, and a damaged value returns an
+// error that wraps [ErrCorrupt].
 func (e *Engine) Get(key []byte) ([]byte, error) { return e.GetInto(key, []byte{}) }
 
-// GetInto is Get into buf's storage, and allocates only if the value is larger
-// than buf's capacity.
+// GetInto is like [Engine.Get], but reads the value into buf, overwriting its contents, and returns
+// a slice of it. It allocates a new slice only if the value is larger than buf's capacity.
 func (e *Engine) GetInto(key, buf []byte) ([]byte, error) {
 	if err := checkKey(key); err != nil {
 		return nil, pathError("get", e.path, err)
@@ -127,7 +142,8 @@ func (e *Engine) GetInto(key, buf []byte) ([]byte, error) {
 	return value, e.keyError("get", key, err)
 }
 
-// Stat returns key's entry, or [ErrNotFound]. It reads no value.
+// Stat returns an [Entry] with the size of key's value, or [ErrNotFound] if the key does not exist.
+// It does not read the value.
 func (e *Engine) Stat(key []byte) (Entry, error) { return e.stat(present{e.store}, key) }
 
 // keyError names the key in an error, but for ErrNotFound, which is returned as it is.

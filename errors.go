@@ -6,9 +6,10 @@ import (
 	"github.com/untorn-kv/untorn/internal/fault"
 )
 
-// Test for these with [errors.Is]: most come wrapped with where and what.
+// These are the errors that callers may want to handle. Test for them with [errors.Is], because
+// most are returned wrapped with the operation, the path and other details.
 var (
-	// ErrNotFound means that the key has no value.
+	// ErrNotFound means that the key does not exist.
 	ErrNotFound = fault.ErrNotFound
 	// ErrFull means that the volume has no room for a write, and cannot grow. Its text
 	// says whether Options.MaxSize or the file system is the limit. It is not sticky:
@@ -19,43 +20,52 @@ var (
 	// that down until keys are deleted: an index that grows as new keys take the place of
 	// others, and dead bytes that are spread too thinly among small values to be gathered.
 	ErrFull = fault.ErrFull
-	// ErrCorrupt means that stored bytes, or a backup's, are damaged or missing.
+	// ErrCorrupt means that data in a volume or a backup is damaged or missing.
 	ErrCorrupt = fault.ErrCorrupt
 	// ErrClosed means that the engine has been closed.
 	ErrClosed = fault.ErrClosed
-	// ErrLocked means that the volume is open elsewhere, or the device mounted.
-	// On Linux its text names the process, if this one may see it.
+	// ErrLocked means that the volume is already open, in this process or another, or that the
+	// block device is mounted. On Linux, the message names the process that holds the volume, if
+	// the caller has permission to see it.
 	ErrLocked = fault.ErrLocked
-	// ErrReadOnly means a write to an engine opened with Options.ReadOnly.
+	// ErrReadOnly means that a write was attempted on an engine opened with Options.ReadOnly, or
+	// through a [Namespace] of a [Snapshot].
 	ErrReadOnly = fault.ErrReadOnly
-	// ErrTooLarge means that a key, value or batch is past its limit.
+	// ErrTooLarge means that a key, value, batch or transaction exceeds its size limit. See
+	// [MaxKeySize], [MaxValueSize] and [Batch].
 	ErrTooLarge = fault.ErrTooLarge
-	// ErrEmptyKey means a key, or the end of a range, of no bytes.
+	// ErrEmptyKey means that a key is empty, or that the end of a range is empty but not nil.
 	ErrEmptyKey = fault.ErrEmptyKey
-	// ErrNotFormatted means that the path holds no complete volume.
+	// ErrNotFormatted means that the file or device does not hold a complete volume.
 	ErrNotFormatted = fault.ErrNotFormatted
-	// ErrNotBlank means that Format or Restore found data that it would destroy.
+	// ErrNotBlank means that [Format] or [Restore] refused to overwrite existing data.
 	ErrNotBlank = fault.ErrNotBlank
-	// ErrVersion means that a volume or backup needs a later release.
+	// ErrVersion means that a volume or backup is in a format that needs a newer release.
 	ErrVersion = fault.ErrVersion
-	// ErrContractNotMet means that ModeFsyncFree is not known to be safe here, or that
-	// writes are known not to be durable in any mode, as on ext4 with nobarrier.
+	// ErrContractNotMet means that the storage cannot provide the durability that was asked for.
+	// Either [ModeFsyncFree] was requested on a device that is not known to be safe without
+	// flushes, or writes are known not to be durable in any mode, as on ext4 mounted with
+	// nobarrier.
 	ErrContractNotMet = fault.ErrContractNotMet
-	// ErrExpired means that a snapshot, scan, backup or check stood still while writers
-	// needed the space that it held. No write has been refused, so start the read again.
+	// ErrExpired means that a snapshot, transaction, cursor, scan, backup or verification was ended
+	// because writers needed the disk space of the old versions that it held. The writers were not
+	// refused. Start the read again. See [Snapshot].
 	ErrExpired = fault.ErrExpired
-	// ErrEnded means a call on a [Tx] that has ended, or on a [Snapshot] or [Cursor] that is closed.
+	// ErrEnded means that a [Tx] was used after it ended, or a [Snapshot] or [Cursor] after it was
+	// closed.
 	ErrEnded = fault.ErrEnded
-	// ErrConflict means that [Tx.Commit] wrote nothing, because another write has changed what the
-	// transaction read. Run the transaction again.
+	// ErrConflict means that [Tx.Commit] wrote nothing, because another write changed something
+	// that the transaction had read, or because the transaction was open too long to be checked.
+	// Run the transaction again. See [Engine.Begin].
 	ErrConflict = fault.ErrConflict
-	// ErrStalled means that a transaction's function kept waiting for a write which had
-	// to wait for the transaction: see [Engine.Update].
+	// ErrStalled means that the function passed to [Engine.Update] kept waiting for a write that
+	// was itself waiting for the transaction. The usual cause is that the function writes through
+	// the Engine instead of the [Tx].
 	ErrStalled = fault.ErrStalled
-	// ErrFailed means that a write or flush failed, and the engine writes no
-	// more until it is reopened. Calls that were in flight may or may not have
-	// taken effect. Reads go on, unless the device stopped reading halfway through
-	// a batch or a range delete: half of one is never shown.
+	// ErrFailed means that a disk write or flush failed, and that the engine refuses all writes
+	// until it is reopened. Writes that were in flight may or may not have taken effect. Reads
+	// continue to work, with one exception: if a disk read failed while a batch or a range delete
+	// was half applied, reads fail too, so that they never show a partial result.
 	ErrFailed = fault.ErrFailed
 )
 

@@ -9,22 +9,23 @@ import (
 	"github.com/untorn-kv/untorn/internal/volume"
 )
 
-// Grow makes a closed volume larger: it extends a file, or takes up the new end
-// of an enlarged device. A crash at any point leaves the old size or the new. A volume
-// cannot shrink: back it up, and restore it into a smaller one.
+// Grow enlarges a volume that is not open. It extends a file, or makes the volume use the new space
+// on a block device that has been enlarged. For an open volume, use [Engine.Grow]. After a crash at
+// any point, the volume has either its old size or its new size. A volume cannot shrink: back it up
+// and restore it into a smaller one instead.
 //
-// The journal grows with the volume, and the limit on a batch with it. Once it has,
-// the volume needs a release that reads format 2.
+// The journal grows with the volume, which raises the size limit of a [Batch]. Once its journal has
+// grown, the volume cannot be opened by a release that reads only format 1.
 func Grow(ctx context.Context, path string, opts GrowOptions) error {
 	return pathError("grow", path, volume.Grow(ctx, path, volume.GrowOptions(opts)))
 }
 
-// Grow is the function [Grow] for an open volume. Reads and writes go on meanwhile,
-// and it leaves them most of the device. It may pass Options.MaxSize, which limits only
-// what the volume does by itself.
+// Grow enlarges the open volume, as the function [Grow] does for a closed one. Reads and writes
+// continue meanwhile, and keep most of the device's bandwidth. The new size may exceed
+// Options.MaxSize, which limits only automatic growth.
 //
-// If it is cancelled or the file system has no room, the volume keeps its size and
-// stays usable. opts.Progress must not write to the engine, grow it or close it.
+// If ctx is cancelled or the file system is full, the volume keeps its size and stays usable. The
+// opts.Progress function must not write to the engine, grow it or close it.
 func (e *Engine) Grow(ctx context.Context, opts GrowOptions) error {
 	return pathError("grow", e.path, e.grower.Grow(ctx, volume.GrowOptions(opts)))
 }

@@ -22,12 +22,15 @@ import (
 	"github.com/untorn-kv/untorn/internal/volume"
 )
 
-// Open opens the volume at path, a file or a block device, and recovers it if it
-// was not closed. It creates a missing file if opts.MaxSize or opts.Size is set, and
-// never formats anything that exists, but for a file of no bytes. It asks the device
-// whether fsync may be skipped, and logs the mode and why.
+// Open opens the volume at path, which is a file or a block device. If the volume was not closed
+// cleanly, Open recovers it. Open also checks whether the device is safe without flushes, and logs
+// the [Mode] that it chose and the reason.
 //
-// A volume has one opener at a time, but for read-only openers of a file.
+// If opts.MaxSize or opts.Size is set, and the path does not exist or is an empty file, Open
+// creates a new volume there. It never formats anything else: use [Format] for a block device.
+//
+// A volume can be open in only one engine at a time, except that several read-only engines may
+// share a file. If the volume is in use, Open waits for opts.LockWait and then returns [ErrLocked].
 func Open(path string, opts Options) (*Engine, error) {
 	e, err := open(path, opts, superblock.Ready)
 	if volume.Missing(path, err) && max(opts.Size, opts.MaxSize) > 0 && !opts.ReadOnly {

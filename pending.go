@@ -10,8 +10,8 @@ import (
 	"github.com/untorn-kv/untorn/internal/health"
 )
 
-// A Pending is a write that is on its way to the device. It may be copied,
-// waited for more than once, or dropped.
+// A Pending is a handle to an asynchronous write, such as one from [Engine.PutAsync]. You may copy
+// it, wait for it more than once, or discard it. The write proceeds either way.
 type Pending struct {
 	engine *Engine
 	commit uint64
@@ -20,11 +20,13 @@ type Pending struct {
 	err    error
 }
 
-// Wait returns nil once the write is durable and visible, or why it is not.
+// Wait blocks until the write has finished. It returns nil if the write is durable and visible to
+// readers, and otherwise the error that made it fail.
 func (p Pending) Wait() error { return p.WaitContext(context.Background()) }
 
-// WaitContext is Wait, but returns ctx.Err() if ctx ends before the outcome is known.
-// That does not cancel the write, which may still take effect. Wait again to find out.
+// WaitContext is like [Pending.Wait], but returns ctx.Err() if ctx is done before the write has
+// finished. That does not cancel the write, which may still take effect. Wait again to get its
+// result.
 func (p Pending) WaitContext(ctx context.Context) error {
 	if p.engine == nil {
 		return p.err
@@ -83,13 +85,14 @@ func (e *Engine) noteRefusal(p Pending) Pending {
 	return p
 }
 
-// Sync waits for all writes that have been started so far. It returns nil only if every
-// call of [Engine.PutAsync], [Engine.DeleteAsync] and [Engine.ApplyAsync] since Open has succeeded.
+// Sync waits for all writes that have been started so far, by any goroutine. It returns nil only if
+// every call of [Engine.PutAsync], [Engine.DeleteAsync] and [Engine.ApplyAsync] since Open has
+// succeeded. Put, Delete, Apply and Update are already durable when they return, and need no Sync.
 //
-// Sync cannot tell which goroutine a write came from. So once such a write has been refused,
-// for example with [ErrFull], every Sync returns an error until the engine is reopened. The
-// other writes still take effect. A program that goes on after a refusal should use a
-// [WriteGroup], whose refusals are reported by that group alone.
+// Sync cannot tell which goroutine a write came from. So once an asynchronous write has been
+// refused, for example with [ErrFull], every Sync returns an error until the engine is reopened,
+// although other writes still take effect. A program that continues after a refused write should
+// use a [WriteGroup], which reports the errors of its own writes only.
 func (e *Engine) Sync() error {
 	err := e.intake.Flush()
 	e.store.AwaitSweeps()

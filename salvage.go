@@ -9,12 +9,14 @@ import (
 	"github.com/untorn-kv/untorn/internal/volume"
 )
 
-// Salvage calls save with every key whose value is intact, in byte order, also for
-// a volume that [Open] refuses as damaged. It writes nothing. The report names the
-// other keys, and says what else may be missing. After [DamageJournal], or
-// [DamageIndex] with no range, a saved value may be an older one, or one that was deleted.
+// Salvage reads what it can from a volume, even one that [Open] refuses as damaged. It calls save
+// for every key whose value is intact, in byte order, and never writes to the volume. The report
+// names the keys with damaged values, and says what else may be missing.
 //
-// An error from save ends it, and is returned.
+// If the report contains [DamageJournal], or [DamageIndex] without a range, then save may have been
+// given an outdated value, or a key that had been deleted.
+//
+// If save returns an error, Salvage stops and returns that error, wrapped with the path.
 func Salvage(ctx context.Context, path string, opts SalvageOptions, save func(key, value []byte) error) (Report, error) {
 	if err := (Options{IndexBytes: opts.IndexBytes}).validate(); err != nil {
 		return Report{}, pathError("salvage", path, err)

@@ -5,8 +5,10 @@ import (
 	"github.com/untorn-kv/untorn/internal/superblock"
 )
 
-// SizeFor returns the size of a volume that holds this many keys, with this many
-// bytes in all keys and in all values, whatever their lengths.
+// SizeFor returns a volume size, in bytes, that is large enough for the given number of keys.
+// keyBytes is the total length of all the keys, and valueBytes is the total length of all the
+// values. The result allows for the index, the journal and padding, whatever the lengths of
+// individual keys and values.
 func SizeFor(keys, keyBytes, valueBytes int64) int64 {
 	const (
 		mib        = 1 << 20

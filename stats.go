@@ -7,116 +7,135 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 )
 
-// Stats describes an engine at about one moment. Counters start at Open.
+// Stats holds an engine's statistics. The fields are collected one after another, so under load
+// they may not add up exactly. Counters start from zero at Open.
 type Stats struct {
-	// VolumeID is chosen at random by Format, and written as 32 hex digits.
-	VolumeID      string
+	// VolumeID identifies the volume. It is chosen at random when the volume is created, and is
+	// shown as 32 hex digits.
+	VolumeID string
+	// FormatVersion is the version of the volume's on-disk format.
 	FormatVersion int
 
-	// Mode is the mode in force, never ModeAuto.
+	// Mode is the mode in use now, which is never ModeAuto.
 	Mode     Mode
 	ReadOnly bool
-	// IOUring says that I/O goes through io_uring, and AIO that it goes through
-	// Linux AIO. With neither, it is pread and pwrite.
+	// IOUring is true if the engine uses io_uring, and AIO is true if it uses Linux AIO. If both
+	// are false, it uses pread and pwrite.
 	IOUring, AIO bool
-	// DirectIO is false on buffered I/O.
+	// DirectIO is true if I/O bypasses the page cache, and false if it is buffered.
 	DirectIO bool
-	// Failed says that writing has stopped: see [ErrFailed].
+	// Failed is true if the engine has stopped writing. See [ErrFailed].
 	Failed bool
-	// OldestRequestAge is how long the device has left a read, write or flush
-	// unanswered, or zero if none is in flight. From five seconds on it is logged.
+	// OldestRequestAge is how long the oldest read, write or flush has been waiting for the device,
+	// or zero if none is in flight. The engine logs a request that takes five seconds or more.
 	OldestRequestAge time.Duration
 
-	// Keys counts the keys stored, and the others add up their lengths and
-	// their values' lengths.
+	// Keys is the number of keys stored. KeyBytes and ValueBytes are the total lengths of the keys
+	// and of their values.
 	Keys, KeyBytes, ValueBytes int64
 	Space                      SpaceStats
-	// MaxSize is the size that the volume may reach by itself. It is Space.Total if it will not grow.
+	// MaxSize is the size up to which the volume may grow automatically. It equals Space.Total if
+	// the volume will not grow.
 	MaxSize int64
-	// JournalUsedBytes is how much of the journal a crash would replay.
+	// JournalUsedBytes is how much of the journal (the write-ahead log) would have to be replayed
+	// after a crash.
 	JournalUsedBytes int64
-	// MaxBatchBytes is the limit on a batch's journal records: see [Batch]. With
-	// Options.MaxSize it follows that size, since the volume grows for a batch that needs it.
+	// MaxBatchBytes is the limit on [Batch.Size], and on the size of a transaction. If
+	// Options.MaxSize is set, the limit is based on that size, because the volume grows when a
+	// batch needs a larger journal.
 	MaxBatchBytes int64
 
-	// Snapshots counts all that read one moment now: open snapshots, and running scans,
-	// transactions, backups and checks. OldestSnapshotAge is the age of the oldest.
+	// Snapshots is the number of open point-in-time views. That includes snapshots, cursors, and
+	// running scans, transactions, backups and verifications. OldestSnapshotAge is the age of the
+	// oldest.
 	Snapshots         int
 	OldestSnapshotAge time.Duration
-	// HeldBytes is about what they keep from being free. It is part of Space.Reclaimable.
+	// HeldBytes estimates the disk space that old versions of keys use because of those views. It
+	// is part of Space.Reclaimable.
 	HeldBytes int64
-	// ExpiredSnapshots counts those that got [ErrExpired].
+	// ExpiredSnapshots counts the views that were ended with [ErrExpired].
 	ExpiredSnapshots uint64
 
-	// Acknowledged operations. Those in a batch count here too.
+	// These count operations. Writes are counted when they are acknowledged, and include those in
+	// batches and transactions. Gets includes each key of a GetMany, and Scans includes cursors.
 	Puts, Deletes, RangeDeletes uint64
 	Batches, Gets, Lists        uint64
 	Scans                       uint64
-	// Transactions counts those that succeeded, and Reruns the runs that met a conflict and were thrown away.
+	// Transactions counts the transactions that succeeded. Reruns counts how often Update discarded
+	// an attempt because of a conflict.
 	Transactions, Reruns uint64
-	// RefusedFull counts the writes that got [ErrFull].
+	// RefusedFull counts the writes that were refused with [ErrFull].
 	RefusedFull uint64
 
-	// Commits includes the empty ones that confirm the journal's tail.
+	// Commits counts group commits, each of which may hold many writes. It includes the empty
+	// commits that the engine writes to confirm the end of the journal. Checkpoints counts how
+	// often the index was saved so that journal space could be reused.
 	Commits, Checkpoints uint64
-	// Flushes, BytesWritten and BytesRead count what was asked of the system. It sends
-	// no flush on to a drive that reports no cache.
+	// Flushes, BytesWritten and BytesRead count the I/O that the engine requested from the
+	// operating system. The kernel does not pass a flush on to a drive that reports no volatile
+	// cache.
 	Flushes, BytesWritten, BytesRead uint64
-	// Moves and MovedBytes count the values moved out of sparse blocks.
+	// Moves and MovedBytes count the values that compaction has moved out of partly empty blocks.
 	Moves, MovedBytes uint64
-	// DiscardedBytes counts what the device was told is free: see Options.Discard.
+	// DiscardedBytes counts the bytes discarded (TRIMmed) because of Options.Discard.
 	DiscardedBytes uint64
-	// Rereads counts second reads after a bad hash, and Damaged how often the
-	// second was bad too.
+	// Rereads counts the reads that were repeated after a checksum mismatch. Damaged counts those
+	// that failed the checksum the second time too.
 	Rereads, Damaged uint64
 
-	// CacheHits and CacheMisses count the values that were looked for in the cache, by any kind of read.
+	// CacheHits and CacheMisses count lookups in the value cache, by every kind of read.
 	CacheHits, CacheMisses uint64
-	// CacheBytes is the size of the value cache, and ReclaimableBytes the part of that which the kernel may take
-	// back: all or none. Pages that the kernel has taken still count until the cache drops them.
+	// CacheBytes is the size of the value cache. ReclaimableBytes is how much of that the kernel
+	// may reclaim, which is either all of it or none. Pages that the kernel has already reclaimed
+	// are counted until the cache drops them.
 	CacheBytes, ReclaimableBytes int64
-	// MemoryBudget is the engine's part of the memory that the kernel cannot take back. It is zero where there is no limit.
-	// CacheTableBytes and IndexMemoryBytes come out of it.
+	// MemoryBudget is this engine's allowance of memory that the kernel cannot reclaim, or zero if
+	// there is no limit. CacheTableBytes, the size of the cache's lookup table, and
+	// IndexMemoryBytes both count against it.
 	MemoryBudget, CacheTableBytes int64
-	// IndexMemoryBytes is the part of the index that is in memory.
+	// IndexMemoryBytes is the size of the part of the key index that is in memory.
 	IndexMemoryBytes int64
 
-	// CommitLatency is in nanoseconds, from a commit's first write to its
-	// acknowledgement: the latency of the slowest write in it.
+	// CommitLatency is the time in nanoseconds from the arrival of a commit's first write until the
+	// commit is acknowledged. That is the latency of the slowest write in the commit.
 	CommitLatency Histogram
 	// GetLatency and CheckpointLatency are in nanoseconds.
 	GetLatency, CheckpointLatency Histogram
-	// CommitOps is the operations in a commit, and CommitBytes what it wrote.
+	// CommitOps is the number of operations in each commit, and CommitBytes is the number of bytes
+	// that each commit wrote.
 	CommitOps, CommitBytes Histogram
 }
 
-// SpaceStats divides a volume's bytes. The other fields add up to Total.
+// SpaceStats shows how a volume's space is used, in bytes. The other fields add up to Total.
 type SpaceStats struct {
 	Total int64
-	// Journal is the ring, with the label, the superblocks and any first ring that it has outgrown.
+	// Journal is the space of the journal (the write-ahead log) and the volume's headers. If growth
+	// has replaced the original journal with a larger one, both are counted.
 	Journal int64
-	// Live is what values take, with their padding.
+	// Live is the space used by current values, including their padding.
 	Live int64
-	// Index is the saved index and space map.
+	// Index is the space used by the saved key index and the map of used blocks.
 	Index int64
-	// Reclaimable is waiting to become free: the dead parts of shared blocks,
-	// and blocks that a commit in flight, a reader or a backup still holds.
+	// Reclaimable is space that is no longer needed but is not yet free. It consists of deleted
+	// values in blocks that also hold live values, and of blocks that a commit in flight, a reader
+	// or a backup still holds.
 	Reclaimable int64
-	// Reserve is kept so that a full volume can still checkpoint, delete and overwrite.
+	// Reserve is set aside so that a full volume can still delete keys, overwrite them and save
+	// checkpoints.
 	Reserve int64
-	// Free is what puts can take now.
+	// Free is the space available for new values now.
 	Free int64
 }
 
-// A Histogram counts observations in buckets whose bounds double: Buckets[i]
-// counts those greater than 2^(i-1) and at most 2^i. The first also counts
-// zeros, and the last everything larger.
+// A Histogram counts observations in buckets whose bounds are powers of two. Buckets[i] counts the
+// observations greater than 2^(i-1) and at most 2^i. The first bucket also counts zeros, and the
+// last also counts everything larger. Count is the number of observations, and Sum is their total.
 type Histogram struct {
 	Count, Sum uint64
 	Buckets    [40]uint64
 }
 
-// Stats returns the engine's figures. It does no I/O, and works after Close too.
+// Stats returns the engine's current statistics. It does no I/O, and may be called after Close.
 func (e *Engine) Stats() Stats {
 	const block = blockdev.BlockSize
 	vol, stored, commits, blocks := e.volume.Stats(), e.store.Stats(), e.intake.Stats(), e.store.Space().Stats()
@@ -154,6 +173,7 @@ func (e *Engine) Stats() Stats {
 	}
 }
 
-// Occupancy divides the data zone into equal slices, and returns the share of each
-// that is not free, from 0 to 1.
+// Occupancy divides the volume's data area into the given number of equal slices, and returns the
+// fraction of each slice that is in use, from 0 to 1. The untorn info command draws its map from
+// this.
 func (e *Engine) Occupancy(slices int) []float64 { return e.store.Space().Occupancy(max(0, slices)) }

@@ -11,27 +11,31 @@ import (
 	"github.com/untorn-kv/untorn/internal/txn"
 )
 
-// Update runs fn as a serializable transaction, and returns nil once its writes are
-// durable. The result is as if all transactions and all other writes had run one at a
-// time. That holds for the ranges that fn lists or scans too, and for keys that it finds
-// missing. Transactions that run together share commits, even on one key.
+// Update runs fn in a serializable read-write transaction. If fn returns nil, Update commits the
+// transaction, and returns nil once its writes are durable.
 //
-// fn may be called more than once, if another write changes what it has read. So it
-// should change nothing but through tx, and set its results afresh in each run. Every
-// run sees one consistent state. After two conflicts, writes to what fn reads wait for
-// it, so a long transaction ends however busy its keys are.
+// Transactions run concurrently, but the result is as if all transactions and all other writes had
+// run one at a time. That guarantee also covers the ranges that fn iterates over and the keys that
+// it finds missing. Concurrent transactions are committed to disk together, even if they write the
+// same key. A transaction has the same size limit as a [Batch].
 //
-// fn may see writes that are not yet durable. Act on what it saw only after Update has
-// returned: it waits for those first, also if fn fails or only reads. If they fail,
-// Update returns [ErrFailed] and not fn's result.
+// Update calls fn again if another write changes something that fn has read. So fn should have no
+// side effects except through tx, and should reset any variables that carry its results. Each
+// attempt sees one consistent state. After two conflicts, the transaction locks what it reads and
+// conflicting writes wait, so even a long transaction on busy keys finishes.
 //
-// If fn returns an error, Update returns that very error, or ctx's own if it wraps that.
-// Then, after a panic, or if ctx ends before the writes are accepted, nothing is written.
-// ctx cuts no wait for the device short. The writes are limited as a [Batch]'s are.
+// The function may see writes that are not yet durable, so act on what it read only after Update
+// has returned. Update waits for those writes to become durable, even if fn only reads or returns
+// an error. If those writes fail, Update returns [ErrFailed] instead of fn's result.
 //
-// fn may call the engine, but such calls are no part of the transaction. If one writes
-// a key that fn has read, the transaction can never succeed: after a few seconds, and a
-// warning in the log, Update returns [ErrStalled].
+// Nothing is written if fn returns an error or panics, or if ctx is done before the commit begins.
+// Update returns fn's error unchanged, except that an error which wraps ctx.Err() is returned as
+// the context's error. Cancelling ctx does not interrupt disk I/O, and has no effect once the
+// commit has begun.
+//
+// The function may call methods of the Engine, but those calls are not part of the transaction. If
+// such a call writes a key that fn has read, the transaction can never commit. After a few seconds,
+// Update logs a warning and returns [ErrStalled].
 func (e *Engine) Update(ctx context.Context, fn func(*Tx) error) error {
 	if err := e.health.Read(); err != nil {
 		return pathError("update", e.path, err)
@@ -52,18 +56,21 @@ func (e *Engine) Update(ctx context.Context, fn func(*Tx) error) error {
 	return pathError("update", e.path, err)
 }
 
-// Begin starts a serializable transaction that the caller ends, with [Tx.Commit] or [Tx.Rollback]. It reads
-// the volume as of the call, and sees only durable writes besides its own.
+// Begin starts a serializable read-write transaction, which the caller must end with [Tx.Commit] or
+// [Tx.Rollback]. The transaction reads the volume as it was when Begin was called, plus its own
+// writes. It never sees another writer's data before that data is durable.
 //
-// Unlike [Engine.Update], Begin takes no lock and never runs anything again. If another write changes what
-// the transaction has read, Commit returns [ErrConflict], and the caller starts over. Prefer Update
-// for keys that many goroutines change.
+// Unlike in bbolt, Begin takes no lock, and unlike [Engine.Update], it does not retry. If another
+// write changes something that the transaction has read, Commit returns [ErrConflict], and you must
+// start again from Begin. Prefer Update for keys that many goroutines write.
 //
-// The engine keeps up to 32 MiB of recent writes to check transactions against, and less where memory is short. A
-// transaction that has read anything also gets ErrConflict if more than that has been written since it began.
+// The engine keeps up to 32 MiB of recent writes to check transactions against, and less when
+// memory is short. If more than that is written while a transaction is open, and the transaction
+// has read anything, Commit also returns ErrConflict.
 //
-// A transaction that is left open holds up no other, but it uses disk space as an open [Snapshot] does.
-// It ends when ctx does, and then writes nothing.
+// An open transaction does not block other transactions, but it holds disk space and can expire in
+// the same way as a [Snapshot]. If ctx is done before Commit, the transaction ends and writes
+// nothing.
 func (e *Engine) Begin(ctx context.Context) (*Tx, error) {
 	run, err := e.runner.Begin(ctx)
 	if err != nil {
@@ -74,8 +81,12 @@ func (e *Engine) Begin(ctx context.Context) (*Tx, error) {
 	return tx, nil
 }
 
-// Commit ends a transaction from [Engine.Begin], and returns nil once its writes are durable. After
-// [ErrConflict], a refused write or the end of its context, nothing has been written.
+// Commit ends a transaction from [Engine.Begin], and returns nil once its writes are durable.
+// Nothing is written if Commit returns [ErrConflict], if one of the transaction's writes was
+// refused, or if the context passed to Begin was done before the commit began.
+//
+// Do not call Commit inside [Engine.Update], where it returns an error: return nil from the
+// function instead.
 func (tx *Tx) Commit() error {
 	run, err := tx.end()
 	if err == nil {
@@ -87,8 +98,11 @@ func (tx *Tx) Commit() error {
 	return pathError("commit", tx.engine.path, err)
 }
 
-// Rollback ends a transaction from [Engine.Begin], and writes nothing. If the transaction has already
-// ended, Rollback returns [ErrEnded], so it is safe to defer.
+// Rollback ends a transaction from [Engine.Begin] and discards its writes. After Commit or an
+// earlier Rollback, it does nothing and returns [ErrEnded], so it is safe to defer.
+//
+// Do not call Rollback inside [Engine.Update], where it returns an error: return an error from the
+// function instead.
 func (tx *Tx) Rollback() error {
 	run, err := tx.end()
 	if err == nil {
@@ -107,11 +121,13 @@ func (tx *Tx) end() (*txn.Run, error) {
 	return nil, ErrEnded
 }
 
-// A Tx is a transaction from [Engine.Begin], or one run of the function that was given to [Engine.Update]. Its
-// reads see its own writes. It is for one goroutine at a time, and gives [ErrEnded] once it has ended.
+// A Tx is a read-write transaction. It comes from [Engine.Begin], or is passed to the function
+// given to [Engine.Update], in which case it is valid only during that call. A transaction sees its
+// own writes, which are held in memory until it commits. A Tx is not safe for concurrent use, and
+// its methods return [ErrEnded] once it has ended.
 //
-// A write that is refused, for a bad key or for the limit on a batch, fails the whole
-// transaction even if the function goes on.
+// If a write is refused, because its key or value is invalid or the transaction has reached the
+// size limit of a [Batch], the whole transaction fails, even if the caller ignores the error.
 type Tx struct {
 	engine *Engine
 	run    atomic.Pointer[txn.Run]
@@ -119,7 +135,8 @@ type Tx struct {
 	manual, ranged bool
 }
 
-// Put stores value under key. It copies both.
+// Put stores value under key when the transaction commits. It copies both slices, so the caller may
+// reuse them at once.
 func (tx *Tx) Put(key, value []byte) error {
 	if err := checkPut(key, value); err != nil {
 		return tx.refuse("put", err)
@@ -127,7 +144,8 @@ func (tx *Tx) Put(key, value []byte) error {
 	return tx.write("put", commit.Put(key, value))
 }
 
-// Delete removes key. A missing key is no error.
+// Delete removes key when the transaction commits. Deleting a key that does not exist is not an
+// error.
 func (tx *Tx) Delete(key []byte) error {
 	if err := checkKey(key); err != nil {
 		return tx.refuse("delete", err)
@@ -135,7 +153,8 @@ func (tx *Tx) Delete(key []byte) error {
 	return tx.write("delete", commit.Delete(key))
 }
 
-// DeleteRange removes a range of keys, as [Engine.DeleteRange] does.
+// DeleteRange removes a range of keys when the transaction commits. The bounds are as for
+// [Engine.DeleteRange].
 func (tx *Tx) DeleteRange(start, end []byte) error {
 	if err := checkRange(start, end); err != nil {
 		return tx.refuse("delete range", err)
@@ -167,42 +186,46 @@ func (tx *Tx) running() (*txn.Run, error) {
 	return nil, ErrEnded
 }
 
-// Get is [Engine.Get] in the transaction.
+// Get is like [Engine.Get], but reads within the transaction.
 func (tx *Tx) Get(key []byte) ([]byte, error) { return tx.GetInto(key, []byte{}) }
 
-// GetInto is [Engine.GetInto] in the transaction.
+// GetInto is like [Engine.GetInto], but reads within the transaction.
 func (tx *Tx) GetInto(key, buf []byte) ([]byte, error) { return tx.engine.get(txSource{tx}, key, buf) }
 
-// Stat is [Engine.Stat] in the transaction.
+// Stat is like [Engine.Stat], but reads within the transaction.
 func (tx *Tx) Stat(key []byte) (Entry, error) { return tx.engine.stat(txSource{tx}, key) }
 
-// List is [Engine.List] in the transaction, with what [Tx.Scan] says of its own writes and of ending early.
+// List is like [Engine.List], but reads within the transaction, so it sees one consistent state. It
+// treats the transaction's own writes, and a loop that ends early, as [Tx.Scan] does.
 func (tx *Tx) List(opts ListOptions) iter.Seq2[Entry, error] {
 	return tx.engine.list(txSource{tx}, opts)
 }
 
-// Scan is [Engine.Scan] in the transaction. It sees the writes that the transaction made
-// before the loop began, and not those of the loop's body. If the loop ends early, the
-// transaction depends only on the keys up to the last that it saw.
+// Scan is like [Engine.Scan], but reads within the transaction. It sees the writes that the
+// transaction made before the loop started, but not those made in the loop's body. If the loop ends
+// early, only writes to the part of the range that it covered can cause a conflict.
 func (tx *Tx) Scan(opts ScanOptions) iter.Seq2[Item, error] {
 	return tx.engine.scan(txSource{tx}, opts)
 }
 
-// Cursor is [Engine.Cursor] in the transaction. The cursor sees the transaction's writes, also those that are made while
-// it is open, so a loop may put and delete as it goes. The transaction depends only on the keys that the cursor
-// has passed. The end of the transaction closes the cursor.
+// Cursor is like [Engine.Cursor], but reads within the transaction. The cursor sees the
+// transaction's writes, including those made while the cursor is open, so a loop may put and delete
+// keys as it goes. Other writers cause a conflict only if they write to the part of the range that
+// the cursor has moved over. The cursor is closed when the transaction ends.
 func (tx *Tx) Cursor(opts ScanOptions) *Cursor { return tx.engine.cursor(txSource{tx}, opts) }
 
-// Count is [Engine.Count] in the transaction.
+// Count is like [Engine.Count], but reads within the transaction.
 func (tx *Tx) Count(opts ScanOptions) (int64, error) { return tx.engine.count(txSource{tx}, opts) }
 
-// GetMany is [Engine.GetMany] in the transaction. It sees the writes that the transaction made before the loop began.
+// GetMany is like [Engine.GetMany], but reads within the transaction. It sees the writes that the
+// transaction made before the loop started.
 func (tx *Tx) GetMany(keys [][]byte) iter.Seq2[Item, error] {
 	return tx.engine.getMany(txSource{tx}, keys)
 }
 
-// PutIfAbsent stores value under key unless the key has a value, and says whether it did.
-// Of several callers for one key, exactly one does.
+// PutIfAbsent stores value under key only if the key does not exist, and reports whether it did.
+// The check and the write are one durable transaction, so if several callers race to create a key,
+// exactly one succeeds.
 func (e *Engine) PutIfAbsent(key, value []byte) (stored bool, err error) {
 	return e.putIf("put if absent", key, value, func(tx *Tx) (bool, error) {
 		_, err := tx.Stat(key)
@@ -213,8 +236,9 @@ func (e *Engine) PutIfAbsent(key, value []byte) (stored bool, err error) {
 	})
 }
 
-// CompareAndSwap stores value under key if the key's value is old, and says whether it
-// did. A missing key equals nothing, not even an empty value: see [Engine.PutIfAbsent].
+// CompareAndSwap stores value under key only if the key's current value equals old, and reports
+// whether it did. The comparison and the write are one durable transaction. A missing key never
+// matches, even if old is nil or empty: use [Engine.PutIfAbsent] to create a key.
 func (e *Engine) CompareAndSwap(key, old, value []byte) (swapped bool, err error) {
 	return e.putIf("compare and swap", key, value, func(tx *Tx) (bool, error) {
 		now, err := tx.Get(key)

@@ -6,10 +6,12 @@ import (
 	"github.com/untorn-kv/untorn/internal/check"
 )
 
-// Verify reads the whole volume as of one moment, from the device: the label and
-// superblocks, the journal, every index blob and every value, and it checks the
-// space map against the index. Writers go on meanwhile. What it finds wrong is in
-// the report; an error means that it could not finish looking.
+// Verify checks a point-in-time view of the whole volume, reading from the device and not from the
+// cache. It checks the volume's headers, the journal, the whole index and every value, and compares
+// the map of used blocks with the index. Writers continue meanwhile.
+//
+// Damage is listed in the report and is not an error, so check Report.Damage. An error means that
+// Verify could not finish.
 func (e *Engine) Verify(ctx context.Context, opts VerifyOptions) (Report, error) {
 	found, err := check.Verify(ctx, e.store, e.checkpoints, opts.Progress)
 	return reportOf(found), pathError("verify", e.path, err)

@@ -6,12 +6,14 @@ import (
 	"sync"
 )
 
-// A WriteGroup starts asynchronous writes, and then waits for exactly those. Make one with
-// [Engine.NewWriteGroup]. It is safe for concurrent use, needs no closing, and takes the same
-// memory for any number of writes.
+// A WriteGroup starts asynchronous writes, and then waits for those writes and no others. It lets
+// one goroutine keep many writes in flight. Get one from [Engine.NewWriteGroup]. A group is safe
+// for concurrent use, does not need to be closed, and uses the same amount of memory for any number
+// of writes.
 //
-// A group is not atomic: each write succeeds or fails alone. Use a [Batch] for changes that
-// must take effect together. The refusal of a group's write never shows in [Engine.Sync].
+// A group is not atomic: each write succeeds or fails separately. Use a [Batch] for changes that
+// must take effect together. If a write in a group is refused, the group reports the error and
+// [Engine.Sync] does not.
 type WriteGroup struct {
 	engine *Engine
 
@@ -22,18 +24,18 @@ type WriteGroup struct {
 	refused error
 }
 
-// NewWriteGroup returns a group with no writes.
+// NewWriteGroup returns an empty [WriteGroup].
 func (e *Engine) NewWriteGroup() *WriteGroup { return &WriteGroup{engine: e} }
 
-// PutAsync is [Engine.PutAsync] as part of the group.
+// PutAsync is like [Engine.PutAsync], and adds the write to the group.
 func (g *WriteGroup) PutAsync(key, value []byte) Pending {
 	return g.add(g.engine.put(key, value, false))
 }
 
-// DeleteAsync is [Engine.DeleteAsync] as part of the group.
+// DeleteAsync is like [Engine.DeleteAsync], and adds the write to the group.
 func (g *WriteGroup) DeleteAsync(key []byte) Pending { return g.add(g.engine.delete(key, false)) }
 
-// ApplyAsync is [Engine.ApplyAsync] as part of the group.
+// ApplyAsync is like [Engine.ApplyAsync], and adds the write to the group.
 func (g *WriteGroup) ApplyAsync(b *Batch) Pending { return g.add(g.engine.apply(b, false)) }
 
 func (g *WriteGroup) add(p Pending) Pending {
@@ -47,13 +49,14 @@ func (g *WriteGroup) add(p Pending) Pending {
 	return p
 }
 
-// Wait waits for the group's writes so far, and returns nil if all of them are durable and
-// visible. Otherwise it returns the first refusal, such as [ErrFull], or the failure of the
-// device, or both. A group that has failed stays failed, so start a new one to try again.
+// Wait waits for the writes that have been added to the group so far, and returns nil if all of
+// them are durable and visible to readers. Otherwise it returns the error of the first write that
+// was refused, such as [ErrFull], or the device's failure, or both. Once Wait has reported a failed
+// write, it always does, so use a new group to try again.
 func (g *WriteGroup) Wait() error { return g.WaitContext(context.Background()) }
 
-// WaitContext is Wait, but returns ctx.Err() if ctx ends before the outcome of every write
-// is known. That does not cancel the writes, which may still take effect.
+// WaitContext is like [WriteGroup.Wait], but returns ctx.Err() if ctx is done before all the writes
+// have finished. That does not cancel the writes, which may still take effect.
 func (g *WriteGroup) WaitContext(ctx context.Context) error {
 	g.mu.Lock()
 	latest, refused := g.latest, g.refused

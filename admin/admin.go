@@ -1,19 +1,29 @@
-// Package admin lets the untorn command work on a volume while a service has it open.
-// The service calls [Listen], and the operator names the socket in place of the volume:
+// Package admin lets the untorn command work on a volume while your service has it open. A volume
+// that is open for writing is locked, so the command cannot open it directly. Instead, the service
+// listens on a Unix socket:
+//
+//	server, err := admin.Listen(db, "/run/app/admin.sock")
+//	if err != nil {
+//		return err
+//	}
+//	defer server.Close()
+//
+// The operator then passes the socket's path in place of the volume's:
 //
 //	untorn info /run/app/admin.sock
 //	untorn backup /run/app/admin.sock data.backup
 //
-// Whoever can open the socket can read every key, so only its owner and root can. Writes
-// through it go straight to the engine, and the service is not told of them. A service
-// that must see every write, such as a node of a cluster, calls [ListenReadOnly] instead.
+// Anyone who can open the socket can read every key, so only the service's user and root have
+// access to it. Writes through the socket go straight to the engine, and the service is not
+// notified. A service that must see every write, such as a node of a replicated cluster, should
+// call [ListenReadOnly] instead.
 //
-// A client that stalls, dies or sends rubbish costs the service nothing lasting. Sixteen
-// are served at once, and others wait their turn. Each part of a request must arrive
-// within ten seconds, and an answer that lies unread for a minute is given up. docs/cli.md
-// has the commands and the other limits.
+// A client that stalls, dies or sends invalid data cannot hold the service's resources for long.
+// The server handles 16 clients at a time, and further clients wait. Each part of a request must
+// arrive within ten seconds, and a response that the client does not read for a minute is
+// abandoned. docs/cli.md lists the commands and the other limits.
 //
-// The package uses only the public API of untorn. It works on Unix systems.
+// The package uses only the public API of untorn, and works on Unix systems.
 package admin
 
 import (
@@ -28,7 +38,8 @@ import (
 	"github.com/untorn-kv/untorn/internal/remote"
 )
 
-// A Server answers the untorn command on one socket. Make one with [Listen] or [ListenReadOnly].
+// A Server serves requests from the untorn command on one socket. Get one from [Listen] or
+// [ListenReadOnly].
 type Server struct {
 	listener net.Listener
 	// socket is absolute, and made is what Listen put there.
@@ -39,19 +50,19 @@ type Server struct {
 	closed sync.Once
 }
 
-// Listen makes a Unix socket at the path socket, with mode 0600, and serves e on it in the
-// background until [Server.Close]. The socket's folder must exist, and should be one in
-// which no other user can replace files.
+// Listen creates a Unix socket with mode 0600 at the given path, and serves e on it in the
+// background until [Server.Close] is called. The socket's directory must exist, and other users
+// should not be able to replace files in it.
 //
-// It replaces a socket on which nothing listens, as a killed service leaves it. If
-// something does listen there, the error wraps [syscall.EADDRINUSE]. If any other kind of
-// file is there, it wraps [fs.ErrExist].
+// A stale socket, such as one left by a killed service, is replaced. If another process is
+// listening on the socket, the error wraps [syscall.EADDRINUSE]. If the path is any other kind of
+// file, the error wraps [fs.ErrExist].
 func Listen(e *untorn.Engine, socket string) (*Server, error) {
 	return listen(e, remote.Local{Engine: e}, socket)
 }
 
-// ListenReadOnly is [Listen] for a socket through which no key can be changed: put, delete
-// and import are refused. The other commands work, and that includes grow.
+// ListenReadOnly is like [Listen], but refuses the commands that change keys: put, delete and
+// import. All other commands work, including grow.
 func ListenReadOnly(e *untorn.Engine, socket string) (*Server, error) {
 	return listen(e, remote.ReadOnly{Volume: remote.Local{Engine: e}}, socket)
 }
@@ -91,8 +102,9 @@ func absolute(path string) string {
 	return folder + string(filepath.Separator) + path
 }
 
-// Close removes the socket, cancels the commands that are running, and returns once none
-// uses the engine. It leaves the engine open: close the server first. Later calls return nil.
+// Close removes the socket, cancels the commands that are running, and waits until none of them is
+// using the engine. It does not close the engine: close the server first, and then the engine.
+// Later calls of Close return nil.
 func (s *Server) Close() (err error) {
 	s.closed.Do(func() {
 		// The name goes while the socket is live, so no other service can have taken it as

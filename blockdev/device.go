@@ -2,6 +2,8 @@
 // file: direct where that is allowed, through io_uring, or else Linux AIO, or else
 // pread and pwrite, and under a lock that keeps other openers out.
 //
+// This package is not for users of untorn. Its API may change freely between releases.
+//
 // It is a building block of package untorn, and imports nothing of the module
 // but its errors. Calls block, and concurrency comes from making several at once.
 // One lock guards each size of idle buffer and one a file's queue, and they never nest.

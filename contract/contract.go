@@ -1,25 +1,35 @@
-// Package contract decides whether writes to a path are durable without fsync.
+// Package contract decides whether writes to a file or block device are durable without fsync. The
+// engine runs this check itself, in Open and while it runs. Call [Check] to get the answer without
+// opening a volume:
 //
-// That holds when a completed direct write survives power loss and an aligned
-// 4 KiB write is never torn. A wrong yes loses data and a wrong no costs some
-// speed, so whatever is unknown counts as no.
+//	report, err := contract.Check("/dev/nvme0n1", contract.Assumptions{})
+//	if err != nil {
+//		return err
+//	}
+//	fmt.Println(report.Met, report.Reasons())
 //
-// [Gather] collects the [Facts] about a path from the kernel and the drive. It
-// only reads, takes no lock, and works on a device that is in use. [Judge], a
-// pure function, turns them into a [Report] of four clauses:
+// Skipping fsync is safe if a completed direct write survives a power cut, and an aligned 4 KiB
+// write is never torn (partly written). This "device contract" is checked as four conditions,
+// called clauses:
 //
-//	cache   no volatile cache holds a completed write
-//	atomic  no 4 KiB block is torn by power loss
-//	health  nothing says that the drive's power-loss backup has failed
-//	direct  writes reach the device with no page cache and no metadata change
+//	cache   no completed write is held in a volatile cache
+//	atomic  a power cut cannot tear a 4 KiB block
+//	health  the drive does not report a failure of its power-loss protection
+//	direct  writes bypass the page cache and change no file-system metadata
 //
-// The report also says where a flush is known not to help either: see
-// [Report.NotDurable]. There, only what is known counts.
+// Wrongly answering yes could lose data, while wrongly answering no only costs some speed. So a
+// clause that cannot be determined counts as not met. The one exception is [NotRead].
 //
-// A [Watcher] gathers the facts again and again, for a volume that stays open.
+// The report also says when writes are not durable even with a flush: see Report.NotDurable. That
+// is reported only when it is known, and not when it is merely possible.
 //
-// The package imports the standard library, x/sys and nvmeid, and is safe for
-// concurrent use. Outside Linux it can learn nothing, and answers unknown.
+// Check has two steps, which are also available separately. [Gather] collects the [Facts] about a
+// path from the kernel and the drive. It only reads, takes no lock, and works on a device that is
+// in use. [Judge] is a pure function that turns the facts into a [Report]. A [Watcher] gathers the
+// facts repeatedly, for a volume that stays open.
+//
+// The package imports only the standard library, x/sys and nvmeid, and is safe for concurrent use.
+// On systems other than Linux it cannot query the device, and reports the clauses as unknown.
 package contract
 
 import (
@@ -30,29 +40,31 @@ import (
 // blockBytes is the unit in which the engine writes.
 const blockBytes = 4096
 
-// Assumptions are the operator's word for a device that does not report the
-// truth in its favour, such as a RAID card with a battery. A false one loses
-// acknowledged writes when the power fails. None overrides health or direct.
+// Assumptions declare guarantees that a device provides but does not report, as with a
+// battery-backed RAID controller. A false assumption can lose acknowledged writes in a power cut.
+// The health and direct clauses cannot be assumed.
 type Assumptions struct {
 	ProtectedCache bool // a completed write survives power loss
 	AtomicWrites   bool // an aligned 4 KiB write is never torn
 }
 
-// Status is the outcome of one clause.
+// Status is the result of checking one clause.
 type Status string
 
-// A clause holds when it is Met, Assumed or NotRead.
+// These are the statuses of a clause. A clause holds if it is Met, Assumed or NotRead.
 const (
 	Met     Status = "met"
 	NotMet  Status = "not-met"
 	Unknown Status = "unknown"
 	Assumed Status = "assumed"
-	// NotRead is for health alone. The process may not read the drive's SMART log, or
-	// cannot see which drive holds the volume, so a failure would go unnoticed.
+	// NotRead applies only to the health clause. It means that the process has no permission to
+	// read the drive's SMART log, or cannot tell which drive holds the volume. A failure of the
+	// drive's power-loss protection would therefore go unnoticed.
 	NotRead Status = "not-read"
 )
 
-// A Clause is one condition of the contract, judged.
+// A Clause is the result for one of the contract's four conditions. Evidence says what was
+// observed, and Remedy says what to do about it.
 type Clause struct {
 	ID       string `json:"id"` // "cache", "atomic", "health" or "direct"
 	Status   Status `json:"status"`
@@ -65,37 +77,40 @@ func (c Clause) Holds() bool { return c.Status.holds() }
 
 func (s Status) holds() bool { return s == Met || s == Assumed || s == NotRead }
 
-// A Report is the judgement of one path. Its text is for people and may change;
-// it contains no control characters.
+// A Report is the result of checking one path. Its free-form text is meant for people, may change
+// between releases, and contains no control characters.
 type Report struct {
-	// Met is whether all four clauses hold.
+	// Met is true if all four clauses hold.
 	Met bool `json:"met"`
-	// Mode is what the engine chooses when left to itself: "fsync-free" or "sync".
+	// Mode is the mode that untorn.ModeAuto chooses for this path: "fsync-free" or "sync".
 	Mode string `json:"mode"`
-	// AtomicWriteBytes is the smallest power-fail atomic unit that the drives
-	// state, or 0 if one states none. Assumptions do not change it.
+	// AtomicWriteBytes is the largest write that every underlying drive promises not to tear in a
+	// power cut, or 0 if any drive makes no such promise. Assumptions do not change it.
 	AtomicWriteBytes int64 `json:"atomic_write_bytes"`
-	// NeedsDSync is whether a write must also pass through the kernel's data sync
-	// (RWF_DSYNC or fdatasync) before it is acknowledged, because the contract
-	// could stop holding between two checks. It is true for every file that meets
-	// the contract, since a copy can come to share its extents, and for a raw drive
-	// whose cache is merely off and not assumed, since a reset can turn it on.
+	// NeedsDSync is true if the engine must still ask the kernel for a data sync (RWF_DSYNC or
+	// fdatasync) before it acknowledges a write, because the contract could stop holding between
+	// two checks. That applies to every file that meets the contract, since a reflink copy can
+	// start to share its extents at any time. It also applies to a raw drive whose volatile cache
+	// is only switched off, unless the cache clause is assumed, since a controller reset can switch
+	// the cache back on.
 	NeedsDSync bool `json:"needs_dsync"`
-	// Layers describes what lies under the path, from the top down, a line each.
+	// Layers describes the storage stack under the path, from the top down, with one line for each
+	// layer.
 	Layers []string `json:"layers"`
-	// Clauses are cache, atomic, health and direct, in that order.
+	// Clauses holds the results for cache, atomic, health and direct, in that order.
 	Clauses []Clause `json:"clauses"`
-	// NotDurable says why a power cut is known to lose writes even after a flush,
-	// with a remedy for each reason. Unless it is empty, the engine writes in no mode.
-	// It is empty if the cache is assumed, and for storage that vanishes as a whole,
-	// such as tmpfs.
+	// NotDurable lists the reasons why a power cut is known to lose writes even after a flush, each
+	// with a remedy. If it is not empty, the engine refuses to write in any mode. It is empty if
+	// the cache clause is assumed. It is also empty for storage such as tmpfs, which loses the
+	// whole volume at a restart rather than part of it.
 	NotDurable []string `json:"not_durable"`
-	// Warnings say what could not be seen, and when sync mode is unsafe too.
+	// Warnings lists what could not be checked, and any reason why sync mode may be unsafe too.
 	Warnings []string `json:"warnings"`
 }
 
-// Reasons explains the verdict in one line: each clause that does not hold, with
-// its evidence and remedy, or else what was met and what was assumed.
+// Reasons explains the result in one line. If the contract is met, it lists the status of each
+// clause. Otherwise it lists each clause that does not hold, with its evidence and remedy, and any
+// clause that was assumed.
 func (r Report) Reasons() string {
 	var reasons []string
 	for _, c := range r.Clauses {
@@ -112,7 +127,8 @@ func (r Report) Reasons() string {
 	return strings.Join(reasons, "; ")
 }
 
-// Check gathers the facts about path and judges them.
+// Check reports whether path meets the device contract. It calls [Gather] and then [Judge]. A
+// contract that is not met is not an error: see Report.Met.
 func Check(path string, a Assumptions) (Report, error) {
 	f, err := Gather(path)
 	if err != nil {

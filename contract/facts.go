@@ -2,29 +2,30 @@ package contract
 
 import "github.com/untorn-kv/untorn/nvmeid"
 
-// Facts are all that [Judge] goes by. The zero value knows nothing, and meets
-// nothing.
+// Facts describe the storage under a path, and are the only evidence that [Judge] uses. The zero
+// value means that nothing is known, so it does not meet the contract.
 type Facts struct {
-	Path   string // absolute, with links resolved
+	Path   string // absolute, with symbolic links resolved
 	File   *File  // nil for a raw device
 	Device Device // the block device at the path, or under its file system
-	// Saved says that Device.Drive comes from saved output, so that nothing is
-	// known of the drive's state or of how it would be used.
+	// Saved is true if Device.Drive was parsed from saved nvme-cli output. Nothing is then known
+	// about the drive's current state or about how it would be used.
 	Saved bool
 }
 
-// File describes a file volume, or one as it would be made.
+// File describes a file volume. If the file does not exist yet, it describes the file that would be
+// created.
 type File struct {
 	Exists     bool
 	FileSystem string   // its type, as mount names it
 	BlockBytes int64    // the file system's block size
 	Options    []string // mount options
-	NoDirectIO string   // why direct I/O would be refused or quietly buffered, if so
+	NoDirectIO string   // the reason, if direct I/O would be refused or silently buffered
 	Flaws      []Flaw   // in order of offset
-	Err        error    // why the above is incomplete
+	Err        error    // the error, if these fields could not all be determined
 }
 
-// A Flaw is a range of a file where a write would change file-system metadata.
+// A Flaw is a byte range of a file in which a write would change file-system metadata.
 type Flaw struct {
 	Kind           FlawKind
 	Offset, Length int64
@@ -41,30 +42,30 @@ const (
 	Unsettled FlawKind = "extents with no fixed place on disk" // not yet written back, inline or encoded
 )
 
-// DeviceKind sorts block devices by what can be known of them.
+// DeviceKind classifies block devices by what can be known about their durability.
 type DeviceKind int
 
 // The kinds of [Device].
 const (
 	Unseen   DeviceKind = iota // could not be examined
 	NVMe                       // a namespace, as one controller presents it
-	Mapping                    // hands each write to one member: a partition, multipath, RAID 0, a linear table
-	Opaque                     // promises nothing either way: SCSI, virtio, crypt, other RAID, a direct loop device
+	Mapping                    // passes each write to one member: a partition, multipath, RAID 0, a linear table
+	Opaque                     // durability cannot be determined: SCSI, virtio, crypt, other RAID, a direct loop device
 	Indirect                   // buffers writes or maps them through metadata: thin, cache, a buffered loop device
-	Memory                     // keeps nothing without power: zram, a RAM disk, tmpfs
+	Memory                     // loses everything without power: zram, a RAM disk, tmpfs
 )
 
-// A Device is a block device and all that lies beneath it.
+// A Device describes a block device and the devices beneath it.
 type Device struct {
-	Name string // the kernel's, such as nvme0n1p2
+	Name string // the kernel's name, such as nvme0n1p2
 	Kind DeviceKind
-	What string // such as "a partition", or for Unseen the whole reason
-	// Offsets are the byte positions and chunk sizes by which a Mapping shifts or
-	// divides its members.
+	What string // a description such as "a partition"; for Unseen, why it could not be examined
+	// Offsets holds the start offsets and chunk sizes, in bytes, with which a Mapping lays out data
+	// on its members.
 	Offsets       []int64
-	OffsetsUnseen bool   // the process may not read them
+	OffsetsUnseen bool   // the process has no permission to read the offsets
 	BlockBytes    int64  // the kernel's logical block size
-	WriteBack     bool   // the kernel passes flushes and forced writes on to it
+	WriteBack     bool   // the kernel sends it flushes and FUA writes
 	ReportsCache  bool   // its driver found a volatile cache, even if root has since turned WriteBack off
 	ReadOnly      bool   // the kernel sends it no writes
 	Zoned         bool   // it cannot be overwritten in place
@@ -74,20 +75,20 @@ type Device struct {
 	Members       []Device
 }
 
-// Drive holds an NVMe namespace's answers. Each pointer is nil if its question
-// was not asked or not answered.
+// Drive holds what an NVMe namespace reported about itself. A pointer field is nil if the
+// corresponding command was not sent or was not answered.
 type Drive struct {
-	Node string // the namespace under /dev, for remedies
+	Node string // the namespace's path under /dev, for use in remedies
 
 	Controller  *nvmeid.Controller
 	Namespace   *nvmeid.Namespace
 	IdentifyErr error
-	// Missing names the Identify fields that saved text left out, as nvme-cli
-	// spells them, or "id-ns" for all of the namespace's. Their zero values above
-	// mean nothing.
+	// Missing lists the Identify fields that were absent from saved output, by their nvme-cli
+	// names. It contains "id-ns" if all the namespace's fields were absent. The zero values of
+	// those fields in Controller and Namespace must be ignored.
 	Missing []string
 
-	Uncached bool // the namespace has no volatile cache, whatever its controller has
+	Uncached bool // the namespace has no volatile cache, even if its controller has one
 	CacheOn  *bool
 	CacheErr error
 
@@ -95,7 +96,8 @@ type Drive struct {
 	HealthErr error
 	OCP       *nvmeid.OCP
 
-	// Kernel stands in for Identify where the process may not ask for that.
+	// Kernel is used instead of the Identify data when the process has no permission to send that
+	// command.
 	Kernel *KernelWord
 }
 

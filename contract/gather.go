@@ -9,13 +9,12 @@ import (
 	"strings"
 )
 
-// Gather collects the facts about a block device or a file. For a folder, or a
-// path that does not exist yet, they are those of a volume as it would be made
-// there.
+// Gather collects the facts about a block device or a file. For a directory, or a path that does
+// not exist yet, it returns the facts for a volume that would be created there.
 //
-// It fails only if the path cannot be looked at or could never hold a volume, or
-// if the process is out of descriptors or memory. Anything else that it cannot
-// learn is recorded in the facts, and judged unknown.
+// Gather fails only if the path cannot be examined or could never hold a volume, or if the process
+// has run out of file descriptors or memory. Anything else that it cannot find out is recorded in
+// the facts, and [Judge] reports it as unknown.
 func Gather(path string) (Facts, error) {
 	w, facts, err := watch(path)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Judge applies the contract to the facts. It does no I/O.
+// Judge decides whether the facts meet the device contract, given the assumptions. It does no I/O.
 func Judge(f Facts, a Assumptions) Report {
 	cache := judgeCache(f.Device, f.Saved, true)
 	atomic := judgeAtomic(f.Device)

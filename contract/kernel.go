@@ -8,9 +8,10 @@ import (
 	"github.com/untorn-kv/untorn/nvmeid"
 )
 
-// KernelWord is what Linux's NVMe driver derived from Identify for one path to a
-// namespace. Any user may read it in sysfs, so it stands in where the process may
-// not ask the drive. What could not be read is left zero, which proves nothing.
+// KernelWord holds what the Linux NVMe driver publishes in sysfs about one path to a namespace. The
+// driver derives it from the drive's Identify data. Any user can read sysfs, so these values are
+// used when the process has no permission to query the drive. A field that could not be read is
+// left zero, and a zero never counts in the drive's favour.
 type KernelWord struct {
 	Controller string // the kernel's name for it, such as nvme0
 	Transport  string // such as "pcie" or "tcp"

@@ -7,12 +7,12 @@ import (
 	"sync"
 )
 
-// A Watcher gathers the facts about one volume again and again, for a process
-// that stays up while its surroundings change.
+// A Watcher gathers the facts about one volume repeatedly, so that a long-running process notices
+// changes to its storage.
 //
-// It asks through descriptors that it opened in [Watch], about twenty for each
-// drive. So it follows the file and not its name, needs no free descriptor, and
-// goes on after the process has changed its user, folder or root.
+// It uses file descriptors that [Watch] opened, about twenty for each drive. So it follows the file
+// even if the file is renamed, works when the process has no descriptors to spare, and keeps
+// working after the process changes its user, working directory or root directory.
 type Watcher struct {
 	mu     sync.Mutex
 	source *source // nil once closed
@@ -22,8 +22,8 @@ type Watcher struct {
 	drives map[[2]string]Drive
 }
 
-// Watch starts to watch the file or block device that is at path now. It fails
-// where [Gather] would. The caller must close the Watcher.
+// Watch returns a [Watcher] for the file or block device that is now at path. It fails in the same
+// cases as [Gather]. The caller must close the Watcher.
 func Watch(path string) (*Watcher, error) {
 	w, _, err := watch(path)
 	return w, err
@@ -42,12 +42,12 @@ func watch(path string) (*Watcher, Facts, error) {
 	return w, facts, nil
 }
 
-// Gather collects the facts as they are now.
+// Gather collects the current facts.
 //
-// An error means "could not ask", which is neither a yes nor a no: the process
-// is short of descriptors or memory, or a clause that was met has become unknown,
-// as when a drive does not answer or the process has lost the right to ask it.
-// The caller should flush its writes until a later call succeeds.
+// An error means that the check could not be made, and not that the contract is broken. Either the
+// process has run out of file descriptors or memory, or a clause that was met has become unknown,
+// for example because the drive does not answer or the process has lost permission to query it. The
+// caller should flush its writes until a later call succeeds.
 func (w *Watcher) Gather() (Facts, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -64,7 +64,7 @@ func (w *Watcher) Gather() (Facts, error) {
 	return facts, nil
 }
 
-// Close closes the descriptors. A second call does nothing.
+// Close closes the Watcher's file descriptors. A second call does nothing.
 func (w *Watcher) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

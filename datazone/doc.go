@@ -2,6 +2,8 @@
 // the saved space map: where things go, how they are named, and when their
 // blocks may be used again. Block numbers here count from the zone's start.
 //
+// This package is not for users of untorn. Its API may change freely between releases.
+//
 // Space is seen in two ways. The [Ledger] marks exactly what applied commits and
 // the last checkpoint reach; it is what a checkpoint saves. [Space] hands out
 // blocks, so it also marks what commits in flight have taken and what has been

@@ -2,6 +2,8 @@
 // a flush. The journal is the same in both modes, so this one flush is all that
 // sets sync mode apart.
 //
+// This package is not for users of untorn. Its API may change freely between releases.
+//
 // It is a building block of package untorn, and imports only blockdev. Its one
 // lock makes flushes take turns.
 package fallback

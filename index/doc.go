@@ -2,6 +2,8 @@
 // Locations and blob references are opaque to it, and it does no I/O of its
 // own. Of this module it imports only internal/wire and internal/stripe.
 //
+// This package is not for users of untorn. Its API may change freely between releases.
+//
 // Radix nodes of 4, 16, 48 or 256 edges, with path compression, lead to leaves.
 // A leaf hangs where its fence, the lowest key that it may hold, leads, and
 // covers every edge up to the next fence. So each key has exactly one leaf.

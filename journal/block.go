@@ -1,6 +1,8 @@
 // Package journal owns the ring of commit blocks: their encoding, the records in
 // them, and the decision of which commits a crash left whole.
 //
+// This package is not for users of untorn. Its API may change freely between releases.
+//
 // Block number seq lies at seq modulo the ring's length. A commit is one or more
 // consecutive blocks whose payloads, joined, are its records. A block is written
 // once a lap, and describes itself; each field is listed with what it guards against:

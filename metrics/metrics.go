@@ -1,9 +1,11 @@
-// Package metrics exports an engine's statistics to Prometheus.
+// Package metrics exports an engine's statistics to Prometheus:
 //
-// It uses only the public API of untorn. A collector keeps no state and takes no
-// lock of its own: each scrape reads [untorn.Engine.Stats] and
-// [untorn.Engine.Contract] once. docs/operations.md lists the metrics, and says
-// which to alert on.
+//	prometheus.MustRegister(metrics.NewCollector(db))
+//
+// docs/operations.md lists the metrics, and says which ones to alert on.
+//
+// The package uses only the public API of untorn. A collector keeps no state and has no lock of its
+// own: each scrape calls [untorn.Engine.Stats] and [untorn.Engine.Contract] once.
 package metrics
 
 import (
@@ -17,8 +19,8 @@ import (
 	"github.com/untorn-kv/untorn/contract"
 )
 
-// NewCollector returns a collector of the engine's metrics, whose names all
-// start with "untorn_". To register several engines, give each a label with
+// NewCollector returns a Prometheus collector for the engine's metrics, whose names all start with
+// "untorn_". To register several engines in one registry, give each a distinguishing label with
 // [prometheus.WrapRegistererWith].
 func NewCollector(engine *untorn.Engine) prometheus.Collector { return collector{engine} }
 

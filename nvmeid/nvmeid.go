@@ -1,5 +1,7 @@
 // Package nvmeid asks an NVMe device about itself and decodes the answers.
 //
+// This package is not for users of untorn. Its API may change freely between releases.
+//
 // It sends only commands that read: Identify, Get Features and Get Log Page.
 // The Decode functions are pure and work everywhere; [Open] works on Linux.
 // What the answers mean for durability is package contract's business.

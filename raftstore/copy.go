@@ -10,20 +10,21 @@ import (
 	"github.com/untorn-kv/untorn"
 )
 
-// CopyOptions names the application's own keys in a stable store, which has no
-// way to list them. Raft's keys are always copied.
+// CopyOptions lists the application's own keys in the source stable store, because raft.StableStore
+// has no way to enumerate keys. Raft's own keys are always copied.
 type CopyOptions struct {
-	// Keys were stored with Set, and Uint64Keys with SetUint64. They differ
-	// because each store has its own encoding of a number.
+	// Keys lists the keys that were stored with Set, and Uint64Keys those stored with SetUint64.
+	// They are listed separately because each store encodes numbers in its own way.
 	Keys, Uint64Keys [][]byte
 }
 
-// Copy moves a node to untorn: it fills the store in e's volume with the log, the
-// term and the vote that other stores hold. Raft must be shut down. Call [New]
-// afterwards, and use no Store of e's from before. The other stores are only read.
+// Copy migrates a raft node to untorn. It copies the log, the term and the vote from the given
+// stores, such as raft-boltdb's, into e's volume, and does not modify the source stores. Raft must
+// be shut down during the copy. Afterwards, call [New], and do not use any Store that was created
+// on e before the copy.
 //
-// The error is [untorn.ErrNotBlank] if the volume already holds raft's state. If
-// Copy fails or is killed, New refuses the volume until Copy has been run again.
+// If the volume already holds raft state, the error wraps [untorn.ErrNotBlank]. If Copy fails or
+// the process is killed, New refuses the volume until Copy has been run again.
 func Copy(ctx context.Context, e *untorn.Engine, log raft.LogStore, stable raft.StableStore, opts CopyOptions) error {
 	if e == nil || log == nil || stable == nil {
 		return errors.New("raftstore: Copy needs an engine, a log store and a stable store")

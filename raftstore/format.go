@@ -23,7 +23,7 @@ const (
 	headerBytes = 25
 )
 
-// MaxEntrySize is the most bytes in a log entry's Data and Extensions together.
+// MaxEntrySize is the limit, in bytes, on the combined length of a log entry's Data and Extensions.
 const MaxEntrySize = untorn.MaxValueSize - headerBytes
 
 // A logKey is big-endian so that the engine's order is the log's.

@@ -13,14 +13,15 @@ import (
 // keptBytes is the largest append whose buffers are kept for the next.
 const keptBytes = 4 << 20
 
-// FirstIndex returns the lowest index in the log, or 0, from memory.
+// FirstIndex returns the lowest index in the log, or 0 if the log is empty. It does no I/O.
 func (s *Store) FirstIndex() (uint64, error) { return s.first.Load(), nil }
 
-// LastIndex returns the highest index in the log, or 0, from memory.
+// LastIndex returns the highest index in the log, or 0 if the log is empty. It does no I/O.
 func (s *Store) LastIndex() (uint64, error) { return s.last.Load(), nil }
 
-// GetLog sets every field of log, or returns [raft.ErrLogNotFound] itself.
-// AppendedAt comes back in UTC, and empty Data or Extensions as nil.
+// GetLog reads the entry at index into log, and sets every field. If there is no such entry, it
+// returns [raft.ErrLogNotFound], unwrapped. AppendedAt is returned in UTC, and an empty Data or
+// Extensions is returned as nil.
 func (s *Store) GetLog(index uint64, log *raft.Log) error {
 	var key logKey
 	value, err := s.engine.Get(key.of(index))
@@ -36,12 +37,12 @@ func (s *Store) GetLog(index uint64, log *raft.Log) error {
 	return nil
 }
 
-// StoreLog is StoreLogs of one entry.
+// StoreLog stores one entry. See [Store.StoreLogs].
 func (s *Store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
 
-// StoreLogs stores all of the entries or none, in one commit. An entry replaces
-// any with the same index. The error is [untorn.ErrTooLarge] for an entry past
-// [MaxEntrySize], or more entries than the engine takes in one batch.
+// StoreLogs stores the entries atomically, in one commit. An entry replaces any existing entry with
+// the same index. The error wraps [untorn.ErrTooLarge] if an entry exceeds [MaxEntrySize], or if
+// the entries together exceed the size limit of an [untorn.Batch].
 func (s *Store) StoreLogs(logs []*raft.Log) error {
 	if len(logs) == 0 {
 		return nil
@@ -92,8 +93,8 @@ func survey(logs []*raft.Log) (lowest, highest uint64, totalBytes int64, err err
 	return lowest, highest, totalBytes, nil
 }
 
-// DeleteRange deletes the entries with indexes from low to high, both included,
-// in one journal record however many they are.
+// DeleteRange atomically deletes the entries with indexes from low to high, inclusive. It writes
+// one journal record, however many entries it deletes.
 func (s *Store) DeleteRange(low, high uint64) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -9,8 +9,8 @@ import (
 	"github.com/untorn-kv/untorn"
 )
 
-// ErrKeyNotFound is what [Store.Get] returns for a missing key. Raft knows it
-// by its text, so it is never wrapped.
+// ErrKeyNotFound is returned by [Store.Get] for a missing key. It is never wrapped, because raft
+// recognizes the error by its text.
 var ErrKeyNotFound = errors.New("not found")
 
 const maxStableKeyBytes = untorn.MaxKeySize - len(stablePrefix)
@@ -46,8 +46,8 @@ func (s *Store) setRoomAside() error {
 	return s.engine.Apply(&batch)
 }
 
-// Set stores a value of raft's stable state. The key may have 4087 bytes. Raft's
-// term and vote fit even in a full volume, for a candidate's name of up to 4 KiB.
+// Set stores a value in the stable store. The key may have up to 4087 bytes. Raft's term and vote
+// can be stored even when the volume is full, provided that the candidate's name is at most 4 KiB.
 func (s *Store) Set(key, value []byte) error {
 	if len(key) > maxStableKeyBytes {
 		return fmt.Errorf("raftstore: a key of %d bytes is %w: the limit is %d", len(key), untorn.ErrTooLarge, maxStableKeyBytes)
@@ -63,7 +63,7 @@ func (s *Store) Set(key, value []byte) error {
 	return nil
 }
 
-// Get returns a key's value, or [ErrKeyNotFound].
+// Get returns the value of a key in the stable store, or [ErrKeyNotFound].
 func (s *Store) Get(key []byte) ([]byte, error) {
 	if len(key) > maxStableKeyBytes {
 		return nil, ErrKeyNotFound
@@ -78,12 +78,13 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 	return value, nil
 }
 
-// SetUint64 is Set for a number. The two share one set of keys.
+// SetUint64 stores a number in the stable store. Set and SetUint64 share one key space.
 func (s *Store) SetUint64(key []byte, n uint64) error {
 	return s.Set(key, binary.LittleEndian.AppendUint64(nil, n))
 }
 
-// GetUint64 returns 0 and no error for a missing key, as [raft.StableStore] asks.
+// GetUint64 returns the number that SetUint64 stored under key. For a missing key it returns 0 and
+// no error, as [raft.StableStore] requires.
 func (s *Store) GetUint64(key []byte) (uint64, error) {
 	value, err := s.Get(key)
 	switch {

@@ -1,18 +1,28 @@
-// Package raftstore keeps hashicorp/raft's log and stable state in an untorn
-// volume, under [Prefix]. The rest of the volume is free for the application.
+// Package raftstore stores the log and the stable state of hashicorp/raft in an untorn volume, as
+// raft-boltdb does in a bbolt file. Pass one [Store] to raft as both its LogStore and its
+// StableStore:
+//
+//	store, err := raftstore.New(db)
+//	if err != nil {
+//		return err
+//	}
+//	node, err := raft.NewRaft(config, fsm, store, store, snapshots, transport)
+//
+// All the store's keys start with [Prefix], and the application may use the rest of the volume. To
+// migrate an existing node from another store, use [Copy].
 //
 // # Format
 //
-// The "1" in each key is the format's version. [New] refuses a volume that has
-// any other key under Prefix.
+// The "1" in each key is the format's version. [New] refuses a volume that has any other key under
+// Prefix.
 //
 //	key                                value
 //	"!raft/1/l" index, big-endian u64  a log entry
 //	"!raft/1/s" raft's key             raft's value; a number is a little-endian u64
-//	"!raft/1/r" raft's key             one byte, to hold room for a term or a vote until its first Set
-//	"!raft/copying"                    empty; there while a [Copy] is unfinished
+//	"!raft/1/r" raft's key             one byte, which reserves space for a term or a vote until its first Set
+//	"!raft/copying"                    empty; present while a Copy is unfinished
 //
-// A log entry, in little-endian:
+// A log entry has this layout, with numbers in little-endian order:
 //
 //	offset  size
 //	0       8     Term
@@ -23,9 +33,9 @@
 //	25      n     Extensions
 //	25+n    rest  Data
 //
-// There is no checksum here, as the engine checks every value that it reads.
+// An entry has no checksum of its own, because the engine verifies every value that it reads.
 //
-// The package imports untorn's public API and raft. Store.mu is its one lock.
+// The package imports only untorn's public API and raft. Its only lock is Store.mu.
 package raftstore
 
 import (
@@ -39,15 +49,15 @@ import (
 	"github.com/untorn-kv/untorn"
 )
 
-// Prefix starts every key that a Store uses. The application must not write or
-// delete under it.
+// Prefix is the prefix of every key that a [Store] uses. The application must not write or delete
+// keys with this prefix.
 const Prefix = "!raft/"
 
-// A Store is a [raft.LogStore] and a [raft.StableStore]. It is safe for
-// concurrent use, and a write is durable when it returns nil.
+// A Store implements [raft.LogStore] and [raft.StableStore]. It is safe for concurrent use, and
+// every write is durable when it returns nil.
 //
-// The log may have gaps, as raft leaves one when it installs a snapshot, so a
-// Store is not a [raft.MonotonicLogStore].
+// A Store allows gaps in the log, such as the one that raft leaves when it installs a snapshot. It
+// therefore does not implement [raft.MonotonicLogStore].
 type Store struct {
 	engine *untorn.Engine
 
@@ -66,15 +76,15 @@ var (
 	_ raft.StableStore = (*Store)(nil)
 )
 
-// New returns the store in e's volume. An engine must have only one Store in use
-// at a time. The caller still owns e, and closes it after raft has shut down.
+// New returns a Store that keeps its data in e's volume. Use only one Store for each engine at a
+// time. The caller still owns e, and should close it after raft has shut down.
 //
-// New sets room aside for raft's first term and vote, so call it before the
-// application fills the volume. If the volume takes no writes, New succeeds
-// without that room, and the next New tries again.
+// New reserves disk space for raft's first term and vote, so call it before the application can
+// fill the volume. If the volume does not accept writes, New succeeds without the reservation, and
+// the next call of New tries again.
 //
-// The error is [untorn.ErrVersion] if the keys under [Prefix] are in a format
-// that this release does not know.
+// If the keys under [Prefix] are in a format that this release does not know, the error wraps
+// [untorn.ErrVersion].
 func New(e *untorn.Engine) (*Store, error) {
 	if e == nil {
 		return nil, errors.New("raftstore: the engine is nil")

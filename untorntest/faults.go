@@ -9,15 +9,18 @@ import (
 	"github.com/untorn-kv/untorn/internal/simdisk"
 )
 
-// CutPower cuts the power now. An engine that is open can write no more, and gives
-// [untorn.ErrFailed]. Open the volume again to see what a restart would: every write that
-// was acknowledged, and of each that was not, all or nothing. The disk then works, and
-// the volume may grow, whatever was set before.
+// CutPower simulates a power cut. Writes on an engine that is open then fail with
+// [untorn.ErrFailed]. Open the volume again to see what a restart would find: every acknowledged
+// write is there, and each unacknowledged write is either complete or absent.
+//
+// A power cut also clears the simulated faults, so afterwards the disk works and the volume may
+// grow again.
 func (d *Disk) CutPower() { d.powered().Unplug() }
 
-// CutPowerAfter lets the disk take this many more writes, and cuts the power while
-// the next is on its way. A put takes a few of them, and the engine makes some of its own.
-// So count up from zero until the work succeeds, to cut it at every step.
+// CutPowerAfter lets the given number of disk writes through, and cuts the power while the next one
+// is in flight. One put takes several disk writes, and the engine also writes in the background. To
+// test a power cut at every step of an operation, repeat it with 0, 1, 2 and so on until it
+// succeeds.
 func (d *Disk) CutPowerAfter(writes int) {
 	sim := d.powered()
 	var sent atomic.Int64
@@ -32,14 +35,15 @@ func (d *Disk) CutPowerAfter(writes int) {
 	})
 }
 
-// Fail makes every read and write of the disk fail, until [Disk.Repair]. A put then gives
-// [untorn.ErrFailed], and a get the disk's error if it has to read.
+// Fail makes every read and write of the disk fail until [Disk.Repair] is called. A put then
+// returns [untorn.ErrFailed]. A get returns the disk's error, unless it can be answered from
+// memory.
 func (d *Disk) Fail() {
 	d.powered().Intercept(func(simdisk.Op) simdisk.Fault { return simdisk.Fault{Fail: true} })
 }
 
-// Repair undoes [Disk.Fail]. An engine whose write has failed reads again, but as on a real
-// disk it must be closed and opened before it writes.
+// Repair undoes [Disk.Fail]. An engine that had a failed write can then read again but, as on a
+// real disk, it must be closed and reopened before it can write.
 func (d *Disk) Repair() { d.powered().Intercept(nil) }
 
 // ballast starts the keys that fill a volume. It sorts after any text.
@@ -47,10 +51,12 @@ const ballast = "\xff\xffuntorntest/"
 
 var ballastKeys atomic.Int64
 
-// Fill makes the disk full, so that a put of a new key gives [untorn.ErrFull] until
-// [Disk.Free]. Only an empty value may still fit. It keeps the volume from growing, and
-// takes what room that has with keys that start with "\xff\xffuntorntest/".
-// e is the engine that has the volume open.
+// Fill makes the disk full, so that a put of a new key returns [untorn.ErrFull] until [Disk.Free]
+// is called. Only a key with an empty value may still fit. e must be the engine that has this
+// disk's volume open.
+//
+// Fill stops the volume from growing, and uses up its free space with keys that start with
+// "\xff\xffuntorntest/". Those keys appear in scans and counts.
 func (d *Disk) Fill(e *untorn.Engine) {
 	d.t.Helper()
 	d.mustHold(e)
@@ -71,7 +77,7 @@ func (d *Disk) Fill(e *untorn.Engine) {
 	}
 }
 
-// Free undoes [Disk.Fill].
+// Free undoes [Disk.Fill]: it deletes the filler keys and lets the volume grow again.
 func (d *Disk) Free(e *untorn.Engine) {
 	d.t.Helper()
 	d.mustHold(e)

@@ -1,8 +1,18 @@
-// Package untorntest gives a test an engine in memory, on a disk that can lose power,
-// fail and fill. It is the real engine on the simulated disk of untorn's own crash
-// tests. It makes no file, and takes memory for what is written, not for its size.
+// Package untorntest provides an in-memory engine for your tests. It is the real engine, running on
+// the simulated disk that untorn's own crash tests use. It creates no files, and uses memory only
+// for the data that is written, whatever the volume's size.
 //
-// Most tests need only [Open]. A [Disk] is for those that make something go wrong.
+// Most tests need only [Open]:
+//
+//	db := untorntest.Open(t)
+//
+// To test how your code handles a power cut, an I/O error or a full disk, use a [Disk]:
+//
+//	disk := untorntest.NewDisk(t)
+//	db := disk.Open(untorn.Options{})
+//	// ... write to db ...
+//	disk.CutPower()
+//	db = disk.Open(untorn.Options{}) // Recovers, as after a restart.
 package untorntest
 
 import (
@@ -24,16 +34,18 @@ import (
 	"github.com/untorn-kv/untorn/internal/target"
 )
 
-// Open returns an engine on a new, empty volume, which grows as it needs to, up to 4 GiB.
-// It is closed when the test ends, unless the test has closed it.
+// Open returns an engine on a new, empty in-memory volume, which grows as needed up to 4 GiB. The
+// engine is closed when the test ends, unless the test has already closed it.
 func Open(t testing.TB) *untorn.Engine {
 	t.Helper()
 	return NewDisk(t).Open(untorn.Options{})
 }
 
-// A Disk holds one file volume in memory, until its test ends. It keeps the device
-// contract, so every mode opens on it. Open, Fill and Free may end the test, and belong
-// on its goroutine. The other methods may be called from any.
+// A Disk is a simulated disk that holds one file volume in memory until the test ends. It meets the
+// device contract, so the volume can be opened in every [untorn.Mode].
+//
+// Open, Fill and Free may call t.Fatal, so call them only from the test's own goroutine. The other
+// methods may be called from any goroutine.
 type Disk struct {
 	t    testing.TB
 	path string
@@ -45,7 +57,7 @@ type Disk struct {
 
 var disks atomic.Int64
 
-// NewDisk returns a disk with an empty volume of the smallest size.
+// NewDisk returns a disk with an empty volume of [untorn.MinVolumeSize] bytes.
 func NewDisk(t testing.TB) *Disk {
 	t.Helper()
 	d := &Disk{
@@ -65,13 +77,15 @@ func NewDisk(t testing.TB) *Disk {
 	return d
 }
 
-// Path returns a name for the volume, for code that calls [untorn.Open] itself and then
-// must close the engine too. Only package untorn, in this process, finds anything there.
+// Path returns a path for the volume, for code under test that calls [untorn.Open] itself. That
+// code must also close the engine. No real file exists at the path: it works only with package
+// untorn, and only in this process.
 func (d *Disk) Path() string { return d.path }
 
-// Open opens the volume, or ends the test. As on a real disk, an earlier engine must
-// have been closed or have lost power. Without a MaxSize in opts it grows up to 4 GiB, and
-// without a Logger its warnings and errors go to the test's log. It is closed when the test ends.
+// Open opens the volume, and fails the test if it cannot. As on a real disk, any earlier engine
+// must have been closed or have lost power. If opts.MaxSize is zero, the volume grows up to 4 GiB.
+// If opts.Logger is nil, warnings and errors go to the test's log. The engine is closed when the
+// test ends.
 func (d *Disk) Open(opts untorn.Options) *untorn.Engine {
 	d.t.Helper()
 	opts.MaxSize = cmp.Or(opts.MaxSize, max(opts.Size, 4<<30))
