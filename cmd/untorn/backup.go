@@ -23,12 +23,17 @@ const backupMagic = "untorn backup\n"
 func newBackupCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup PATH FILE|-",
-		Short: "Copy every key to a file or a pipe",
+		Short: "Back up a volume to a file or a pipe",
 		Long: `Write a checksummed copy of every key and value to FILE, or to standard output
-for -. Its size follows the data, not the volume. FILE gets its name only once it
-is complete and synced, and replaces nothing but an earlier backup.
+if FILE is -. The size of the backup depends on the data, not on the size of the
+volume. Use 'untorn restore' to load it and 'untorn verify' to check it.
 
-From a running service it is a copy of one moment, and writers go on beside it.`,
+The backup is written under a temporary name, and is renamed to FILE only when
+it is complete and synced. An existing FILE is replaced only if it is empty or
+is an earlier backup.
+
+Through a service's admin socket, the backup is a point-in-time copy, and the
+service keeps writing while it runs.`,
 		Example: `  untorn backup data.untorn data.backup
   untorn backup /run/app/admin.sock data.backup
   untorn backup data.untorn - | zstd > data.backup.zst`,

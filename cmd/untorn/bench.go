@@ -26,13 +26,15 @@ func newBenchCommand() *cobra.Command {
 	b := bench{valueSize: 4 << 10}
 	cmd := &cobra.Command{
 		Use:   "bench [PATH]",
-		Short: "Measure durable puts",
-		Long: `Measure durable puts: each writer waits for one put before it sends the next.
-Then reopen the volume, and check that every key holds the last value put.
+		Short: "Measure the throughput and latency of durable puts",
+		Long: `Measure the throughput and latency of durable puts. Each writer waits for its
+put to be durable before it sends the next one. Afterwards, bench reopens the
+volume and checks that every key holds the last value that was written to it.
 
-PATH is a folder for a temporary volume (by default the current one), or an empty
-volume, which is left empty. A volume that holds keys is refused, unless a killed
-bench left them all.`,
+PATH is either a directory in which to create a temporary volume (by default,
+the current directory), or an empty volume, which is left empty again. A volume
+that holds keys is refused, unless they were all left by a bench run that was
+killed.`,
 		Example: `  untorn bench
   untorn bench /mnt/ssd --writers 1 --value-size 300 --duration 10s
   untorn bench /dev/nvme1n1 --mode fsync-free`,
@@ -52,10 +54,10 @@ bench left them all.`,
 			return nil
 		},
 	}
-	cmd.Flags().IntVar(&b.writers, "writers", 100, "how many goroutines put at once")
+	cmd.Flags().IntVar(&b.writers, "writers", 100, "the number of concurrent writers")
 	sizeFlag(cmd, &b.valueSize, "value-size", "the size of each value")
 	cmd.Flags().DurationVar(&b.duration, "duration", 3*time.Second, "how long to write, such as 500ms or 1m")
-	sizeFlag(cmd, &b.size, "size", "the size of the temporary volume (default 512MiB, or what the writers need)")
+	sizeFlag(cmd, &b.size, "size", "the size of the temporary volume (default 512MiB, or more if the writers need it)")
 	cmd.Flags().BoolVar(&b.json, "json", false, "print JSON")
 	writeFlags(cmd, &b.opts.Mode, &b.opts.Assume)
 	return cmd

@@ -17,6 +17,10 @@ func newContractCommand() *cobra.Command {
 	return newContractGroup(&cobra.Command{
 		Use:   "contract",
 		Short: "Find out whether a disk is safe without fsync",
+		Long: `untorn skips fsync only on storage that meets the "device contract": a completed
+write must survive a power cut, and a 4 KiB write must never be torn (partly
+written). On other storage it uses sync mode, which flushes every commit. These
+commands check and test the contract.`,
 		Example: `  untorn contract check /dev/nvme0n1
   untorn contract check data.untorn`,
 	}, newContractCheckCommand(), newRefitCommand(), newPowertestCommand())
@@ -48,17 +52,26 @@ func newContractCheckCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "check {PATH | --id-ctrl FILE [--id-ns FILE]}",
-		Short: "Judge a device, a file or a folder, and say why",
-		Long: `Judge whether writes to PATH are durable without fsync, and say why. PATH is a
-block device, a file, a folder, or a volume yet to be made. It is only read, and
-may be in use. Root sees the most.
+		Short: "Check whether a device, file or directory is safe without fsync",
+		Long: `Check whether writes to PATH are durable without fsync, and explain the result.
+PATH is a block device, a file, a directory, or the path of a volume that does
+not exist yet. It is only read, and may be in use. The result can depend on
+permissions, because root can query more of the drive's state.
 
-With --id-ctrl and --id-ns, judge a drive that is not at hand from the saved
-output of nvme-cli: text, JSON or binary. The output of id-ctrl alone settles
-cache, but not atomic.
+The device contract has four conditions, called clauses:
 
-Exit status: 0 if the contract is met, 1 if not, 2 if PATH could not be looked
-at. For saved output, 0 means that the clauses cache and atomic are met.`,
+  cache   no completed write is held in a volatile cache
+  atomic  a power cut cannot tear a 4 KiB block
+  health  the drive does not report a failure of its power-loss protection
+  direct  writes bypass the page cache and change no file-system metadata
+
+To check a drive on another machine, pass the saved output of nvme-cli with
+--id-ctrl and --id-ns, as text, JSON or binary. The output of id-ctrl alone is
+enough for the cache clause, but not for the atomic clause.
+
+The exit status is 0 if the contract is met, 1 if it is not, and 2 if PATH could
+not be examined. For saved output, 0 means that the cache and atomic clauses are
+met.`,
 		Example: `  untorn contract check /dev/nvme0n1
   untorn contract check /var/lib/app --json
 

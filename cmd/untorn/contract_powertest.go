@@ -10,16 +10,19 @@ import (
 	"github.com/untorn-kv/untorn/internal/powertest"
 )
 
-const powertestExample = `  # On another machine. Cut the power of host while this runs.
+const powertestExample = `  # Run this from another machine, and cut the host's power while it runs.
   ssh root@host untorn contract powertest write /dev/nvme1n1 > acknowledged.log
 
-  # When host is back:
+  # After the host has restarted:
   ssh root@host untorn contract powertest verify /dev/nvme1n1 - < acknowledged.log`
 
 func newPowertestCommand() *cobra.Command {
 	return newContractGroup(&cobra.Command{
-		Use:     "powertest",
-		Short:   "Test a drive's word by cutting its power",
+		Use:   "powertest",
+		Short: "Test a drive's durability with a real power cut",
+		Long: `Test whether a drive really keeps acknowledged writes through a power cut. Run
+"write" on a scratch device, cut the machine's power while it runs, and run
+"verify" after the restart.`,
 		Example: powertestExample,
 	}, newPowertestWriteCommand(), newPowertestVerifyCommand())
 }
@@ -33,9 +36,12 @@ func newPowertestWriteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "write PATH",
 		Short: "Write numbered blocks until the power is cut",
-		Long: `Write numbered 4 KiB blocks to PATH, a scratch device or file, until the power
-is cut, and print how many the device has acknowledged. Capture that output on
-another machine. PATH must be blank, or a file yet to be made.`,
+		Long: `Write numbered 4 KiB blocks to PATH until the power is cut, and keep printing
+how many of them the device has acknowledged. Capture that output on another
+machine, because "powertest verify" needs it afterwards.
+
+PATH is a scratch device or file. It must be blank or not exist yet, unless you
+pass --force.`,
 		Example: powertestExample,
 		Args:    argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -51,10 +57,10 @@ another machine. PATH must be blank, or a file yet to be made.`,
 			return errors.Join(run.Write(ctx, cmd.OutOrStdout(), count, flush), run.Close())
 		},
 	}
-	sizeFlag(cmd, &size, "size", "how much of PATH to write over and over (default 256 MiB, or all of a smaller PATH)")
+	sizeFlag(cmd, &size, "size", "the size of the region of PATH to overwrite repeatedly (default 256 MiB, or all of a smaller PATH)")
 	cmd.Flags().Uint64Var(&count, "count", 0, "stop after this many blocks")
 	cmd.Flags().BoolVar(&flush, "flush", false, "flush before each acknowledgement, as sync mode does")
-	cmd.Flags().BoolVar(&force, "force", false, "overwrite a target that is not blank")
+	cmd.Flags().BoolVar(&force, "force", false, "overwrite a target that already holds data")
 	return cmd
 }
 
@@ -76,11 +82,13 @@ func newPowertestVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify PATH LOG|-",
 		Short: "Count the blocks that the power cut lost or tore",
-		Long: `Count the blocks on PATH that are lost or torn, given the LOG that "powertest
-write" printed. A block is lost if it is older than a write that was
-acknowledged, and torn if it is not wholly one write's. PATH is only read.
+		Long: `Count the blocks on PATH that a power cut lost or tore. LOG is the output of
+"powertest write", or - to read it from standard input. A block is lost if it
+holds older data than a write that the device acknowledged. A block is torn if
+its contents do not all come from one write. PATH is only read.
 
-Exit status: 0 if none is lost or torn, 1 if any is, 2 if it could not tell.`,
+The exit status is 0 if no block is lost or torn, 1 if any is, and 2 if the test
+could not be evaluated.`,
 		Example: powertestExample,
 		Args:    argCount(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {

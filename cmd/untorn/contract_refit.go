@@ -9,13 +9,15 @@ import (
 func newRefitCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "refit FILE",
-		Short: "Give a copied volume blocks of its own again",
-		Long: `Give a file volume written blocks of its own wherever a copy left holes,
-unwritten extents or extents shared with another file. Until then it opens in
-sync mode.
+		Short: "Make a copied volume eligible for fsync-free mode again",
+		Long: `Copying a file volume can leave holes, unwritten extents, or extents that are
+shared with another file (reflinks). A write to any of those changes file-system
+metadata, so the volume opens in sync mode. Refit allocates and writes those
+ranges, so that the file has blocks of its own again.
 
 The file's contents do not change, and no block that holds data is overwritten,
-so it is safe to interrupt, even by a power cut. A volume that is open is refused.`,
+so refit is safe to interrupt, even by a power cut. It refuses a volume that is
+open.`,
 		Example: `  cp data.untorn copy.untorn
   untorn contract refit copy.untorn`,
 		Args: argCount(1, 1),

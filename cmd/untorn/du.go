@@ -21,14 +21,18 @@ func newDuCommand() *cobra.Command {
 	var flags duFlags
 	cmd := &cobra.Command{
 		Use:   "du PATH",
-		Short: "Add up keys and bytes by prefix",
-		Long: `Show what fills a volume, reading no value. Each line has the bytes of the keys and
-values under a prefix, the same rounded, the count of keys, and the prefix. As with
-du(1), a prefix comes after those under it, and the last line is the total. A key with
-no further delimiter has no line of its own: 'untorn list --long' shows those.
+		Short: "Show key counts and sizes by prefix",
+		Long: `Show how much data is stored under each key prefix. This reads only the index,
+not the values.
 
---json prints one object a line: the prefix as "key" (or "key_base64"), "keys",
-"key_bytes", "value_bytes" and "is_total".`,
+Each line shows the total bytes of the keys and values under a prefix, that size
+in rounded units, the number of keys, and the prefix. As with du(1), a prefix is
+printed after the prefixes under it, and the last line is the total. A key with
+no further delimiter gets no line of its own: use 'untorn list --long' to see
+such keys.
+
+With --json, each line is an object with the prefix as "key" (or "key_base64" if
+it is not UTF-8), and "keys", "key_bytes", "value_bytes" and "is_total".`,
 		Example: `  untorn du data.untorn
   untorn du /run/app/admin.sock --prefix photos/ --depth 2 | sort -n | tail
   untorn du data.untorn --delimiter : --json`,
@@ -45,10 +49,10 @@ no further delimiter has no line of its own: 'untorn list --long' shows those.
 			})
 		},
 	}
-	cmd.Flags().StringVar(&flags.prefix, "prefix", "", "only keys that start with this")
-	cmd.Flags().StringVar(&flags.delimiter, "delimiter", "/", "what ends a prefix")
-	cmd.Flags().IntVarP(&flags.depth, "depth", "d", 1, "how many levels of prefixes to show; 0 is the total alone")
-	cmd.Flags().BoolVar(&flags.json, "json", false, "print one JSON object a line")
+	cmd.Flags().StringVar(&flags.prefix, "prefix", "", "count only the keys that start with this prefix")
+	cmd.Flags().StringVar(&flags.delimiter, "delimiter", "/", "the separator between the levels of a key")
+	cmd.Flags().IntVarP(&flags.depth, "depth", "d", 1, "how many levels of prefixes to show; 0 shows only the total")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print one JSON object per line")
 	keyFormatFlag(cmd, &flags.format)
 	return cmd
 }

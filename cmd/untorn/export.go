@@ -16,17 +16,22 @@ func newExportCommand() *cobra.Command {
 	var salvage bool
 	cmd := &cobra.Command{
 		Use:   "export PATH DIR",
-		Short: "Write every key as a file",
-		Long: `Write each value to a file under DIR, with its key as the relative path. Export
-never writes outside DIR and never replaces a file; one that already holds the
-value counts as exported. From a running service, it writes the keys of one moment.
-Status 0 means that the files are durable. Only their owner can read them.
+		Short: "Export every key as a file",
+		Long: `Write each value to a file under DIR, using its key as the relative path. Only
+their owner can read the files. Exit status 0 means that all the files are
+durable. Through a service's admin socket, the export is a point-in-time copy.
 
-A key that cannot have its own name (such as ../x, a//b, a/b beside a, or the name
-of another file) is named, and saved in DIR/` + asideFolder + ` as a .key and a
-.value file. The status is then 2.
+Export never writes outside DIR and never replaces a file. A file that already
+holds the right value counts as exported, so you can resume an interrupted
+export by running it again.
 
-Damaged keys are named, all others are saved, and the status is 1.`,
+Some keys cannot be used as paths: for example ../x, a//b, a/b when a is also a
+key, or the name of an existing file with other contents. Each such key is
+reported, and is saved in DIR/` + asideFolder + ` as a .key file and a .value
+file. The exit status is then 2.
+
+If values are damaged, their keys are reported, all other keys are exported, and
+the exit status is 1.`,
 		Example: `  untorn export photos.untorn photos
   untorn export --salvage broken.untorn rescued`,
 		Args: argCount(2, 2),
@@ -41,7 +46,7 @@ Damaged keys are named, all others are saved, and the status is 1.`,
 			return ex.finish(read(args[0]))
 		},
 	}
-	cmd.Flags().BoolVar(&salvage, "salvage", false, "read a volume that does not open, and say what may be missing or stale")
+	cmd.Flags().BoolVar(&salvage, "salvage", false, "read a volume that is too damaged to open, and report which keys may be missing or outdated")
 	return cmd
 }
 

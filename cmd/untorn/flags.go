@@ -16,8 +16,8 @@ import (
 // sizeHelp ends the help of every command that takes a size.
 const sizeHelp = `
 
-A size is a number of bytes, or has a unit: 512m, 1G, 1GiB, "1.5 gb". Units are
-powers of 1024 however they are spelled, so 1G, 1GB and 1GiB are the same.`
+A size is a number of bytes, or a number with a unit: 512m, 1G, 1GiB, "1.5 gb".
+Units are always powers of 1024, so 1G, 1GB and 1GiB are the same size.`
 
 // sizeFlag adds a flag that takes a size, with *size as its default.
 func sizeFlag(cmd *cobra.Command, size *int64, name, usage string) {
@@ -90,7 +90,7 @@ func formatSize(size int64) string {
 // assumeFlag adds --assume.
 func assumeFlag(cmd *cobra.Command, assume *contract.Assumptions) {
 	cmd.Flags().Var((*assumeValue)(assume), "assume",
-		"vouch for the device: cache, atomic or cache,atomic; if untrue, a power cut can lose writes")
+		"guarantees that the device has but does not report: cache, atomic or cache,atomic; if wrong, a power cut can lose writes")
 	completeFlag(cmd, "assume", "cache", "atomic", "cache,atomic")
 }
 

@@ -13,14 +13,18 @@ func newFormatCommand() *cobra.Command {
 	var opts untorn.FormatOptions
 	cmd := &cobra.Command{
 		Use:   "format PATH",
-		Short: "Make an empty volume on a file or a block device",
-		Long: `Make an empty volume. A missing file is created, and written with zeros from
-end to end, once. A target that is not blank is refused without --force, and one
+		Short: "Create an empty volume in a file or on a block device",
+		Long: `Create an empty volume. If PATH does not exist, a file of --size bytes is
+created. A file is filled with zeros from end to end, so that later writes
+change no file-system metadata.
+
+A target that already holds data is refused unless you pass --force. A target
 that is mounted or open is always refused.
 
-A new device may read as random bytes, as dm-crypt and some cloud disks do.
---allow-random formats it, and still refuses anything with a header or any other
-structure. It cannot tell a new device from encrypted data that has no header.`,
+Some new devices, such as dm-crypt devices and some cloud disks, read as random
+bytes. Use --allow-random to format one. A target with a header or any other
+structure is still refused, but encrypted data without a header looks like a new
+device and would be overwritten.`,
 		Example: `  untorn format data.untorn --size 1GiB
   untorn format /dev/nvme1n1
   untorn format /dev/mapper/new-encrypted-disk --allow-random`,
@@ -39,11 +43,11 @@ structure. It cannot tell a new device from encrypted data that has no header.`,
 			return nil
 		},
 	}
-	sizeFlag(cmd, &opts.Size, "size", "the volume's size, at least 16MiB (default all of a device or an existing file)")
-	sizeFlag(cmd, &opts.JournalSize, "journal-size", "the journal's size, from 256KiB to 1GiB (default follows the volume's size)")
-	cmd.Flags().BoolVar(&opts.Force, "force", false, "overwrite a target that is not blank")
-	cmd.Flags().BoolVar(&opts.AllowRandom, "allow-random", false, "count random bytes as blank, for a new encrypted device")
-	cmd.Flags().BoolVar(&opts.NoDiscard, "no-discard", false, "do not tell a block device that its old contents are free")
+	sizeFlag(cmd, &opts.Size, "size", "the volume's size, at least 16MiB (default: the whole device or existing file)")
+	sizeFlag(cmd, &opts.JournalSize, "journal-size", "the size of the write-ahead log, from 256KiB to 1GiB (default: based on the volume's size)")
+	cmd.Flags().BoolVar(&opts.Force, "force", false, "overwrite a target that already holds data")
+	cmd.Flags().BoolVar(&opts.AllowRandom, "allow-random", false, "treat random bytes as blank, for a new encrypted device")
+	cmd.Flags().BoolVar(&opts.NoDiscard, "no-discard", false, "do not discard (TRIM) a block device's old contents")
 	return cmd
 }
 
@@ -59,10 +63,13 @@ func newGrowCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "grow PATH",
 		Short: "Enlarge a volume",
-		Long: `Extend a file volume, or take up the new end of an enlarged device. A power cut
-leaves the old size or the new. To shrink, back up and restore to a smaller volume.
+		Long: `Extend a file volume to --size, or make a volume use the new space on a block
+device that has been enlarged. After a power cut, the volume has either its old
+size or its new size. A volume cannot shrink: back it up and restore it into a
+smaller one instead.
 
-The journal grows with the volume, which then needs a release that reads format 2.`,
+The journal (write-ahead log) grows with the volume. After that, the volume
+cannot be opened by a release that reads only format 1.`,
 		Example: `  untorn grow data.untorn --size 2GiB
   untorn grow /dev/vg0/untorn`,
 		Args: argCount(1, 1),
@@ -91,7 +98,7 @@ The journal grows with the volume, which then needs a release that reads format 
 			})
 		},
 	}
-	sizeFlag(cmd, &opts.Size, "size", "the new size (default up to the end of the device or file)")
+	sizeFlag(cmd, &opts.Size, "size", "the new size (default: the current size of the device or file)")
 	assumeFlag(cmd, &opts.Assume)
 	return cmd
 }

@@ -19,12 +19,14 @@ func newInfoCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "info PATH",
-		Short: "Show a volume's keys, space and mode",
-		Long: `Show what a volume holds, where its space goes, and a map of how full each part
-of it is. The mode is the one that --mode auto chooses here with nothing assumed.
+		Short: "Show a volume's key count, space usage and durability mode",
+		Long: `Show how much data a volume holds, how its space is used, and a map of how full
+each part of it is. The mode shown is the durability mode that --mode auto would
+choose on this machine without --assume.
 
-From a running service it shows the mode in force, and says if writing has stopped
-or the device does not answer.`,
+Through a service's admin socket, info shows the mode that the service is
+actually using. It also reports if the engine has stopped writing or the device
+is not responding.`,
 		Example: `  untorn info data.untorn
   untorn info data.untorn --json | jq .space.free_bytes`,
 		Args: argCount(1, 1),

@@ -53,7 +53,7 @@ const (
 
 func keyFormatFlag(cmd *cobra.Command, format *keyFormat) {
 	*format = keysRaw
-	cmd.Flags().Var(format, "key-format", "how keys in arguments are written: raw, quoted (as list prints them) or base64")
+	cmd.Flags().Var(format, "key-format", "the encoding of keys in arguments: raw, quoted (as list prints them) or base64")
 	completeFlag(cmd, "key-format", string(keysRaw), string(keysQuoted), string(keysBase64))
 }
 

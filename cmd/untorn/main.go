@@ -89,12 +89,15 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "untorn",
 		Short: "Work with untorn key-value volumes",
-		Long: `Work with untorn key-value volumes. A volume, PATH in every command, is one
-file or one block device. While a service has it open, name the service's admin
-socket in its place.
+		Long: `Read, write, inspect and back up untorn key-value volumes.
 
-Exit status: 0 is yes, 1 is no (a key is missing, the device contract is not
-met, damage was found), 2 is any other failure.`,
+A volume is a database in one file or on one block device. Commands call it
+PATH. If a service has the volume open, pass the service's admin socket as PATH
+instead.
+
+The exit status is 0 for success. It is 1 for a negative answer: a key is
+missing, the device contract is not met, or damage was found. It is 2 for any
+other failure.`,
 		Example: `  untorn format data.untorn --size 1GiB
   echo hello | untorn put data.untorn greeting
   untorn get data.untorn greeting
@@ -103,9 +106,9 @@ met, damage was found), 2 is any other failure.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.PersistentFlags().BoolP("verbose", "v", false, "also log the mode, the reasons for it, and recovery")
+	root.PersistentFlags().BoolP("verbose", "v", false, "also log the durability mode, why it was chosen, and any crash recovery")
 	indexMemory := sizeValue(defaultIndexBytes)
-	root.PersistentFlags().Var(&indexMemory, indexMemoryFlag, "memory for a volume's index; writes to many keys want 4 bytes a key")
+	root.PersistentFlags().Var(&indexMemory, indexMemoryFlag, "memory limit for the key index; for large imports, allow 4 bytes per key in the volume")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
 	})

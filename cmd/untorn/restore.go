@@ -14,12 +14,15 @@ func newRestoreCommand() *cobra.Command {
 	var opts untorn.RestoreOptions
 	cmd := &cobra.Command{
 		Use:   "restore PATH FILE|-",
-		Short: "Fill a new or empty volume from a backup",
-		Long: `Read a backup from FILE, or from standard input for -. A missing file volume is
-created large enough; an empty volume of any size that fits is filled; one that
-holds keys is refused. A backup that is cut short or damaged is refused, and leaves
-nothing that passes for a complete volume. After an interrupted restore, run it
-again: until then the volume does not open, and format refuses it without --force.`,
+		Short: "Restore a backup into a new or empty volume",
+		Long: `Restore the backup in FILE, or from standard input if FILE is -. If PATH does
+not exist, a file volume that is large enough is created. Otherwise PATH must be
+an empty volume, of any size that the data fits. A volume that holds keys is
+refused.
+
+A truncated or damaged backup is refused, and never leaves a partial volume that
+looks complete. If a restore is interrupted, run it again. Until then, the
+volume does not open, and 'untorn format' refuses it without --force.`,
 		Example: `  untorn restore copy.untorn data.backup
   zstd -dc data.backup.zst | untorn restore copy.untorn - --size 4GiB`,
 		Args: argCount(2, 2),
@@ -49,7 +52,7 @@ again: until then the volume does not open, and format refuses it without --forc
 			return err
 		},
 	}
-	sizeFlag(cmd, &opts.Size, "size", "the size of the volume, if it has to be created (default large enough)")
+	sizeFlag(cmd, &opts.Size, "size", "the size of the volume, if it has to be created (default: large enough for the backup)")
 	writeFlags(cmd, &opts.Mode, &opts.Assume)
 	return cmd
 }

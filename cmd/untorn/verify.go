@@ -15,11 +15,13 @@ func newVerifyCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "verify PATH|FILE|-",
-		Short: "Check every checksum and value of a volume or a backup",
-		Long: `Read the whole index and every value, check each against its hash, and check the
-space map against the index. Nothing is written. Damage is named, and is status 1.
+		Short: "Check a volume or a backup for damage",
+		Long: `Check a volume for damage. Verify reads the whole index and every value, checks
+each against its checksum, and compares the map of used blocks with the index.
+It writes nothing. If it finds damage, it lists it and exits with status 1.
 
-A backup, in FILE or on standard input for -, is checked without restoring it.`,
+Given a backup FILE, or - for a backup on standard input, verify checks the
+backup without restoring it.`,
 		Example: `  untorn verify data.untorn
   untorn verify data.untorn --json | jq -r '.damage[].key'
   untorn verify data.backup

@@ -131,11 +131,11 @@ func warnUnusedSize(cmd *cobra.Command, path string, size int64) {
 }
 
 func maxSizeFlag(cmd *cobra.Command, opts *untorn.Options) {
-	sizeFlag(cmd, &opts.MaxSize, "max-size", "let a file volume grow up to this size, and create a missing one")
+	sizeFlag(cmd, &opts.MaxSize, "max-size", "let a file volume grow up to this size, and create it if it does not exist")
 }
 
 func discardFlag(cmd *cobra.Command, opts *untorn.Options) {
-	cmd.Flags().BoolVar(&opts.Discard, "discard", false, "tell a block device of large runs that become free")
+	cmd.Flags().BoolVar(&opts.Discard, "discard", false, "discard (TRIM) large regions of a block device as they become free")
 }
 
 // writeFlags adds the flags of every command that writes keys.
