@@ -120,3 +120,26 @@ func TestTransactionThatHasReadNothingNeverConflicts(t *testing.T) {
 	must(t, blind.Commit())
 	wantValue(t, e, hot, []byte("blind"))
 }
+
+func TestTransactionThatEndsWithItsContextGivesBackItsReadAhead(t *testing.T) {
+	e := enginetest.Open(t, enginetest.Path(t), untorn.Options{Size: 64 << 20, MemoryBytes: 64 << 20, CacheBytes: -1})
+	putNumbered(t, e, 200, 64<<10, 0)
+	readSome := func(r untorn.Reader) *untorn.Cursor {
+		c := r.Cursor(untorn.ScanOptions{})
+		for n := 0; n < 80 && c.Next(); n++ {
+			_, err := c.Value()
+			must(t, err)
+		}
+		return c
+	}
+	reach := func() uint64 { return bytesRead(e, func() { must(t, readSome(e).Close()) }) }
+	usual := reach()
+	ctx, cancel := context.WithCancel(t.Context())
+	readSome(begin(ctx, t, e))
+	readSome(begin(ctx, t, e))
+	cancel()
+	eventually(t, "the end of their views", func() bool { return e.Stats().Snapshots == 0 })
+	if now := reach(); now != usual {
+		t.Errorf("a cursor read %d bytes before, and reads %d now", usual, now)
+	}
+}

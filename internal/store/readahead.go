@@ -28,7 +28,7 @@ func (c *Cursor) readAhead() {
 			continue
 		}
 		c.cutToSize(b)
-		c.s.aheadBytes.Add(b.aheadBytes)
+		c.view.countAhead(b.aheadBytes)
 		a.batches = append(a.batches, b)
 		view, opts := c.view, c.opts
 		b.reading.Go(func() {
@@ -73,7 +73,7 @@ func (c *Cursor) takeAhead() bool {
 	c.now = a.batches[0]
 	a.batches = slices.Delete(a.batches, 0, 1)
 	c.now.reading.Wait()
-	c.s.aheadBytes.Add(-c.now.aheadBytes)
+	c.view.countAhead(-c.now.aheadBytes)
 	return true
 }
 
@@ -81,4 +81,21 @@ func (c *Cursor) dropAhead() {
 	for c.takeAhead() {
 	}
 	c.ahead.depth = 0
+}
+
+// countAhead adds to the bytes that the view's cursors have read ahead, unless the view has been released.
+func (v *View) countAhead(bytes int64) {
+	for n := v.aheadBytes.Load(); n >= 0; n = v.aheadBytes.Load() {
+		if v.aheadBytes.CompareAndSwap(n, n+bytes) {
+			v.s.aheadBytes.Add(bytes)
+			return
+		}
+	}
+}
+
+// releaseAhead gives the view's part back for good, since a cursor whose view has ended may never be closed.
+func (v *View) releaseAhead() {
+	if n := v.aheadBytes.Swap(-1); n > 0 {
+		v.s.aheadBytes.Add(-n)
+	}
 }

@@ -32,6 +32,8 @@ type View struct {
 	users  stripe.Refs
 	ended  atomic.Pointer[error]
 	frozen atomic.Pointer[frozen]
+	// aheadBytes is the view's part of the store's, and negative once the view has been released.
+	aheadBytes atomic.Int64
 
 	// These are set when the view opens, and the links need the lock of their stripe.
 	moment
@@ -94,6 +96,7 @@ func (v *View) drop(ref stripe.Ref) {
 }
 
 func (v *View) release() {
+	v.releaseAhead()
 	v.s.removeView(v, true)
 	if f := v.frozen.Load(); f != nil {
 		f.tree.Release()
