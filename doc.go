@@ -89,6 +89,7 @@
 // to monitor it. For tests, package [github.com/untorn-kv/untorn/untorntest] provides an engine in
 // memory.
 //
-// The manual is in the repository's docs folder. Contributors should start with
-// docs/architecture.md.
+// The manual is in the repository's docs folder. docs/from-bbolt.md shows bbolt's calls beside
+// untorn's, and how to import a bbolt database. To migrate from any other store, use [Load].
+// Contributors should start with docs/architecture.md.
 package untorn

@@ -11,9 +11,9 @@ import (
 var (
 	// ErrNotFound means that the key does not exist.
 	ErrNotFound = fault.ErrNotFound
-	// ErrFull means that the volume has no room for a write, and cannot grow. Its text
-	// says whether Options.MaxSize or the file system is the limit. It is not sticky:
-	// delete keys or make room, and write again.
+	// ErrFull means that the volume has no space for a write and cannot grow. The message says
+	// whether Options.MaxSize or the file system is the limit. The engine stays usable: delete keys
+	// or free some disk space, and write again.
 	//
 	// A full volume still takes deletes, and writes that store no more than they replace,
 	// out of a reserve: a 64th of the volume, from 256 KiB to 16 MiB. Two things can wear
@@ -36,9 +36,10 @@ var (
 	ErrTooLarge = fault.ErrTooLarge
 	// ErrEmptyKey means that a key is empty, or that the end of a range is empty but not nil.
 	ErrEmptyKey = fault.ErrEmptyKey
-	// ErrNotFormatted means that the file or device does not hold a complete volume.
+	// ErrNotFormatted means that the file or device does not hold a complete volume. It may never
+	// have been formatted, or a [Load] or [Restore] may have been interrupted.
 	ErrNotFormatted = fault.ErrNotFormatted
-	// ErrNotBlank means that [Format] or [Restore] refused to overwrite existing data.
+	// ErrNotBlank means that [Format], [Load] or [Restore] refused to overwrite existing data.
 	ErrNotBlank = fault.ErrNotBlank
 	// ErrVersion means that a volume or backup is in a format that needs a newer release.
 	ErrVersion = fault.ErrVersion

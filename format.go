@@ -12,8 +12,8 @@ import (
 // rest.
 //
 // Unless opts.Force is set, Format refuses a target that holds any data, including the remains of
-// an interrupted [Restore]. The error wraps [ErrNotBlank] and says what was found. An interrupted
-// Format leaves no volume, and can simply be run again.
+// an interrupted [Restore] or [Load]. The error wraps [ErrNotBlank] and says what was found. An
+// interrupted Format leaves no volume, and can simply be run again.
 func Format(ctx context.Context, path string, opts FormatOptions) error {
 	return pathError("format", path, volume.Format(ctx, path, volume.FormatOptions(opts)))
 }

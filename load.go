@@ -15,11 +15,12 @@ import (
 
 // LoadOptions configures [Load].
 type LoadOptions struct {
-	// Keys, KeyBytes and ValueBytes say how much will be stored, as for [SizeFor]. They are not
-	// needed if the volume exists, or if Size or MaxSize is set.
+	// Keys, KeyBytes and ValueBytes give the amount of data to be stored, as for [SizeFor]. Load
+	// uses them to size a new volume. They may be left zero if the volume exists, or if Size or
+	// MaxSize is set.
 	Keys, KeyBytes, ValueBytes int64
-	// Size is the size in bytes of the file volume to create if the path does
-	// not exist. Zero means what the keys take, with a little room to spare.
+	// Size is the size in bytes of the file to create if the path does not exist. Zero means large
+	// enough for the data, with a little room to spare.
 	Size int64
 	// MaxSize, Mode, Assume, Discard and Logger are as in [Options].
 	MaxSize int64
@@ -27,24 +28,30 @@ type LoadOptions struct {
 	Assume  contract.Assumptions
 	Discard bool
 	Logger  *slog.Logger
-	// IndexBytes is as in [Options], but zero means 64 MiB, which is enough for keys that come in order.
+	// IndexBytes is as in [Options], but zero means 64 MiB, which is enough when the keys are
+	// written in sorted order.
 	IndexBytes int64
-	// CreateProgress, if set, is called as a new file is written with zeros.
+	// CreateProgress, if set, is called repeatedly while a new file is filled with zeros, with the
+	// bytes written so far and the total.
 	CreateProgress func(done, total int64)
-	// Check, if set, is called once the filled volume has been closed and opened again, so
-	// all that it reads comes from the device. The load fails if Check returns an error.
+	// Check, if set, is called after the filled volume has been closed and reopened, so everything
+	// that it reads comes from the device. If Check returns an error, the load fails.
 	Check func(Reader) error
 }
 
-// Load fills a volume with all of its first keys or with none, however many there are. Use it to move
-// data in from another store. It creates a missing file volume, or uses an empty one, and refuses one
-// that holds keys with [ErrNotBlank]. It then calls fill, which writes to the engine and must not close it. Load waits
-// for fill's asynchronous writes, as [Engine.Sync] does. The engine has no cache of values.
+// Load fills a new or empty volume with its initial data, and either stores all of the data or none
+// of it, however much there is. Use it to migrate from another store. If path does not exist, Load
+// creates a file volume. A volume that holds keys is refused with [ErrNotBlank].
 //
-// If Load fails, it removes a volume that it created, and empties one that existed. There is one exception:
-// if it is killed, or cancelled while it fills a volume that existed, the volume stays marked as unfinished.
-// [Open] refuses such a volume with [ErrNotFormatted], and [Format] refuses it unless forced, until
-// Load has been run again. So no program starts with a part of its data.
+// Load calls fill with an engine on the volume. The function writes the data, and must not close
+// the engine. When it returns, Load waits for its asynchronous writes, as [Engine.Sync] does. The
+// engine's value cache is turned off.
+//
+// If Load fails, it removes a volume that it created, and empties one that already existed. The
+// exceptions are that the process is killed, or that ctx is cancelled while Load is filling an
+// existing volume. The volume then stays marked as unfinished: [Open] refuses it with
+// [ErrNotFormatted], and [Format] refuses it unless forced, until Load has been run again. That
+// prevents a program from starting with only part of its data.
 func Load(ctx context.Context, path string, opts LoadOptions, fill func(*Engine) error) error {
 	return pathError("load", path, load(ctx, path, opts, fill))
 }

@@ -12,22 +12,27 @@ import (
 	"github.com/untorn-kv/untorn/internal/store"
 )
 
-// A Namespace is a named set of keys, like a bucket in bbolt. It can hold other namespaces, and it has a sequence.
+// A Namespace is a named set of keys, like a bucket in bbolt. As with a bucket, it can contain
+// other namespaces, and it has a sequence counter for generating IDs.
 //
 //	err := db.Update(ctx, func(tx *untorn.Tx) error {
 //		return tx.Namespace("users").Put([]byte("alice"), profile)
 //	})
 //
-// A Namespace reads and writes through the [Engine], [Snapshot] or [Tx] that it came from, and is as safe
-// for concurrent use as that is. It is a [Reader] that takes and returns keys without their prefix. With a snapshot, its
-// writes return [ErrReadOnly]. For a [Batch], or any other call that has no method here, use [Namespace.Key].
+// A Namespace reads and writes through the [Engine], [Snapshot] or [Tx] that it came from. It is
+// safe for concurrent use if it came from an Engine or a Snapshot. If it came from a Snapshot, its
+// writes return [ErrReadOnly]. To use a namespace with a [Batch], or with any other call that has
+// no method here, see [Namespace.Key].
 //
-// A namespace needs no creating: it exists for as long as it holds anything, and one that holds nothing reads
-// as empty. Names may have any bytes. A key and a child of the same name are independent.
+// You do not have to create a namespace. It exists as long as it contains anything, and one that
+// does not exist reads as empty. A name may contain any bytes. A key and a child namespace may have
+// the same name, and do not affect each other.
 //
-// The keys are ordinary keys of the volume, under a prefix that starts with the byte 0xff. Do not use plain
-// keys that start with that byte beside namespaces. The prefix counts toward [MaxKeySize]: it takes one
-// byte, and for each level two more than the name, in which 0x00 and 0x01 count twice.
+// A namespace stores its keys as ordinary keys of the volume, under a prefix that its methods add
+// and remove for you. The prefix starts with the byte 0xff, so do not write plain keys that start
+// with 0xff in a volume that uses namespaces. The prefix counts toward [MaxKeySize]. Its length is
+// one byte, plus the length of the name and two more bytes for each level of nesting. The bytes
+// 0x00 and 0x01 in a name count twice.
 type Namespace struct {
 	from Reader
 	path namespace.Path
@@ -35,8 +40,8 @@ type Namespace struct {
 	prefix string
 }
 
-// NewNamespace returns the namespace of this name in any Reader. If r is itself a Namespace, the result is its
-// child. NewNamespace reads and writes nothing.
+// NewNamespace returns the namespace with the given name in r. It is for code that has only a
+// [Reader]. If r is itself a Namespace, the result is a child of r. NewNamespace does no I/O.
 func NewNamespace(r Reader, name string) *Namespace {
 	from, parent := unwrapNamespace(r)
 	path := parent.Child(name)
@@ -50,20 +55,23 @@ func unwrapNamespace(r Reader) (Reader, namespace.Path) {
 	return r, namespace.Top
 }
 
-// Namespace returns the [Namespace] of this name. Each write through it is durable when it returns.
+// Namespace returns the [Namespace] with the given name. Each write through it is committed
+// separately, and is durable when it returns nil.
 func (e *Engine) Namespace(name string) *Namespace { return NewNamespace(e, name) }
 
-// Namespace returns the [Namespace] of this name, as the snapshot sees it.
+// Namespace returns a read-only [Namespace] with the given name, which reads from the snapshot.
 func (s *Snapshot) Namespace(name string) *Namespace { return NewNamespace(s, name) }
 
-// Namespace returns the [Namespace] of this name. Its reads and writes are part of the transaction.
+// Namespace returns the [Namespace] with the given name. Its reads and writes are part of the
+// transaction.
 func (tx *Tx) Namespace(name string) *Namespace { return NewNamespace(tx, name) }
 
-// Namespace returns the child of this name.
+// Namespace returns the child namespace with the given name, like a nested bucket in bbolt.
 func (n *Namespace) Namespace(name string) *Namespace { return NewNamespace(n, name) }
 
-// Namespaces yields the names of the outermost namespaces in r, in byte order. If r is a [Namespace], it yields
-// the names of its children. It skips over their keys, and its errors are those of [Engine.List].
+// Namespaces iterates over the names of the top-level namespaces in r, in byte order. If r is a
+// [Namespace], it iterates over the names of r's children. It does not visit the keys inside them.
+// Errors are reported as by [Engine.List].
 func Namespaces(r Reader) iter.Seq2[string, error] {
 	from, parent := unwrapNamespace(r)
 	return func(yield func(string, error) bool) {
@@ -76,8 +84,9 @@ func Namespaces(r Reader) iter.Seq2[string, error] {
 	}
 }
 
-// Key returns the key of the volume under which the namespace stores key, as in batch.Put(users.Key(id), value).
-// For an empty key it returns nil, which every write refuses.
+// Key returns the full key, including the namespace's prefix, under which the volume stores key.
+// Use it with calls that do not know about namespaces, as in batch.Put(users.Key(id), value). For
+// an empty key it returns nil, which every write refuses.
 func (n *Namespace) Key(key []byte) []byte {
 	if len(key) == 0 {
 		return nil
@@ -89,8 +98,9 @@ func (n *Namespace) prefixed(part []byte) []byte {
 	return append(append(make([]byte, 0, len(n.prefix)+len(part)), n.prefix...), part...)
 }
 
-// Bounds returns the range of the volume's keys that holds the namespace with its children and its
-// sequence. So batch.DeleteRange(users.Bounds()) is [Namespace.Drop] in a batch.
+// Bounds returns the range of full keys that holds the namespace, including its children and its
+// sequence. For example, batch.DeleteRange(users.Bounds()) does the same as [Namespace.Drop] as
+// part of a batch.
 func (n *Namespace) Bounds() (start, end []byte) {
 	all := store.Prefixed([]byte(n.path))
 	return all.Start, all.End
@@ -113,17 +123,18 @@ func (n *Namespace) write(change func(writer) error) error {
 
 var errNamespaceReadOnly = fmt.Errorf("%w: to write to a namespace, take it from an Engine or a Tx", ErrReadOnly)
 
-// Put stores value under key.
+// Put stores value under key in the namespace.
 func (n *Namespace) Put(key, value []byte) error {
 	return n.write(func(w writer) error { return w.Put(n.Key(key), value) })
 }
 
-// Delete removes key. A missing key is no error.
+// Delete removes key from the namespace. Deleting a key that does not exist is not an error.
 func (n *Namespace) Delete(key []byte) error {
 	return n.write(func(w writer) error { return w.Delete(n.Key(key)) })
 }
 
-// DeleteRange is [Engine.DeleteRange] for the namespace's own keys. Its children and its sequence stay.
+// DeleteRange is like [Engine.DeleteRange], but removes only the namespace's own keys. It does not
+// affect child namespaces or the sequence.
 func (n *Namespace) DeleteRange(start, end []byte) error {
 	if end == nil {
 		end = store.Prefixed([]byte(n.prefix)).End
@@ -141,13 +152,14 @@ func (n *Namespace) end(end []byte) []byte {
 	return n.prefixed(end)
 }
 
-// Drop deletes the namespace with its keys, its children and its sequence, all at once.
-// A namespace that does not exist is no error.
+// Drop atomically deletes the namespace, including its keys, its children and its sequence.
+// Dropping a namespace that does not exist is not an error.
 func (n *Namespace) Drop() error {
 	return n.write(func(w writer) error { return w.DeleteRange(n.Bounds()) })
 }
 
-// Create makes the namespace exist even while it is empty, until it is dropped. It keeps what the namespace holds.
+// Create makes the namespace exist, even while it is empty, until it is dropped. If the namespace
+// already exists, its contents and its sequence are kept.
 func (n *Namespace) Create() error {
 	return n.update(func(n *Namespace) error {
 		_, err := n.from.Stat([]byte(n.path))
@@ -158,13 +170,14 @@ func (n *Namespace) Create() error {
 	})
 }
 
-// Exists says whether the namespace has been created, or has a key, a child or a sequence.
+// Exists reports whether the namespace has been created, or contains a key or a child, or has had
+// its sequence set.
 func (n *Namespace) Exists() (bool, error) {
 	count, err := n.from.Count(ScanOptions{Prefix: []byte(n.path), Limit: 1})
 	return count > 0, err
 }
 
-// Sequence returns the namespace's sequence, which is zero until it is set.
+// Sequence returns the current value of the namespace's sequence counter, which starts at zero.
 func (n *Namespace) Sequence() (uint64, error) {
 	record, err := n.from.Get([]byte(n.path))
 	if errors.Is(err, ErrNotFound) {
@@ -181,14 +194,14 @@ func (n *Namespace) Sequence() (uint64, error) {
 	return sequence, nil
 }
 
-// SetSequence sets the namespace's sequence.
+// SetSequence sets the namespace's sequence counter.
 func (n *Namespace) SetSequence(sequence uint64) error {
 	return n.write(func(w writer) error { return w.Put([]byte(n.path), namespace.Record(sequence)) })
 }
 
-// NextSequence adds one to the namespace's sequence, and returns the result. The first number is 1. If the
-// namespace came from a [Tx], the number is used up only if the transaction commits. If it came from
-// an [Engine], the call is a transaction of its own.
+// NextSequence increments the namespace's sequence counter and returns the new value, so the first
+// call returns 1. If the namespace came from a [Tx], the increment takes effect only if the
+// transaction commits. If it came from an [Engine], the call runs as its own transaction.
 func (n *Namespace) NextSequence() (next uint64, err error) {
 	err = n.update(func(n *Namespace) error {
 		last, err := n.Sequence()

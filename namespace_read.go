@@ -4,13 +4,14 @@ import "iter"
 
 var _ Reader = (*Namespace)(nil)
 
-// Get is [Engine.Get] in the namespace.
+// Get is like [Engine.Get], but reads a key of the namespace.
 func (n *Namespace) Get(key []byte) ([]byte, error) { return n.from.Get(n.Key(key)) }
 
-// GetInto is [Engine.GetInto] in the namespace, but for one small allocation for the prefixed key.
+// GetInto is like [Engine.GetInto], but reads a key of the namespace. It makes one small
+// allocation, to add the prefix to the key.
 func (n *Namespace) GetInto(key, buf []byte) ([]byte, error) { return n.from.GetInto(n.Key(key), buf) }
 
-// GetMany is [Engine.GetMany] in the namespace.
+// GetMany is like [Engine.GetMany], but reads keys of the namespace.
 func (n *Namespace) GetMany(keys [][]byte) iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
 		stored := make([][]byte, len(keys))
@@ -28,17 +29,19 @@ func (n *Namespace) GetMany(keys [][]byte) iter.Seq2[Item, error] {
 	}
 }
 
-// Stat is [Engine.Stat] in the namespace.
+// Stat is like [Engine.Stat], but looks up a key of the namespace.
 func (n *Namespace) Stat(key []byte) (Entry, error) {
 	entry, err := n.from.Stat(n.Key(key))
 	entry.Key = n.bare(entry.Key)
 	return entry, err
 }
 
-// Count is [Engine.Count] for the namespace's own keys. It does not count those of its children.
+// Count is like [Engine.Count], but counts the namespace's own keys. It does not count the keys of
+// child namespaces.
 func (n *Namespace) Count(opts ScanOptions) (int64, error) { return n.from.Count(n.within(opts)) }
 
-// List is [Engine.List] for the namespace's own keys. [Namespaces] lists its children.
+// List is like [Engine.List], but lists the namespace's own keys. Use [Namespaces] to list its
+// children.
 func (n *Namespace) List(opts ListOptions) iter.Seq2[Entry, error] {
 	opts.Prefix, opts.After = n.prefixed(opts.Prefix), n.Key(opts.After)
 	entries := n.from.List(opts)
@@ -50,7 +53,7 @@ func (n *Namespace) List(opts ListOptions) iter.Seq2[Entry, error] {
 	}
 }
 
-// Scan is [Engine.Scan] for the namespace's own keys.
+// Scan is like [Engine.Scan], but iterates over the namespace's own keys.
 func (n *Namespace) Scan(opts ScanOptions) iter.Seq2[Item, error] {
 	items := n.from.Scan(n.within(opts))
 	return func(yield func(Item, error) bool) {
@@ -61,7 +64,8 @@ func (n *Namespace) Scan(opts ScanOptions) iter.Seq2[Item, error] {
 	}
 }
 
-// Cursor is [Engine.Cursor] for the namespace's own keys.
+// Cursor is like [Engine.Cursor], but iterates over the namespace's own keys. Unlike a bbolt
+// cursor, it does not visit child namespaces.
 func (n *Namespace) Cursor(opts ScanOptions) *Cursor {
 	c := n.from.Cursor(n.within(opts))
 	c.prefix += n.prefix

@@ -8,14 +8,16 @@ import (
 	"github.com/untorn-kv/untorn/internal/progress"
 )
 
-// Restore fills a volume from a backup. It creates a missing file volume, or uses
-// an empty volume of any size that fits, and refuses one that holds keys with
-// [ErrNotBlank]. A backup that is damaged or cut short is [ErrCorrupt].
+// Restore fills a volume from a backup that [Engine.Backup] wrote. If path does not exist, Restore
+// creates a file volume. Otherwise path must be an empty volume, of any size that the data fits. A
+// volume that holds keys is refused with [ErrNotBlank], and a damaged or truncated backup with
+// [ErrCorrupt].
 //
-// If it fails, the path is left as it was, unless it was interrupted: killed, or
-// cancelled after it began to fill a volume that existed. That volume then does not
-// open, and [Format] refuses it unless forced, until the restore has been run again.
-// So no service starts without the backup's keys.
+// If Restore fails, it removes a volume that it created, and empties one that already existed. The
+// exceptions are that the process is killed, or that ctx is cancelled after Restore has begun to
+// fill an existing volume. The volume then stays marked as unfinished: [Open] refuses it, and
+// [Format] refuses it unless forced, until the restore has been run again. That prevents a service
+// from starting with only part of the backup.
 func Restore(ctx context.Context, path string, r io.Reader, opts RestoreOptions) error {
 	return pathError("restore", path, restore(ctx, path, r, opts))
 }

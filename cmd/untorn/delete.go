@@ -18,14 +18,15 @@ func newDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete PATH {KEY...|--prefix PREFIX}",
 		Short: "Delete keys",
-		Long: `Delete each KEY. A missing key is no error. Status 0 means that all are durably gone.
+		Long: `Delete each KEY. Deleting a key that does not exist is not an error. Exit status
+0 means that all the deletions are durable.
 
-With --prefix, delete every key that starts with PREFIX, all at once. These are the
-keys that 'untorn list' shows with the same flags. An empty PREFIX is refused, so that
-an unset variable in a script cannot delete everything.`,
+With --prefix, atomically delete every key that starts with PREFIX. To preview
+which keys those are, run 'untorn list' with the same flags. An empty PREFIX is
+refused, so that an unset variable in a script cannot delete everything.`,
 		Example: `  untorn delete data.untorn greeting photos/cat.jpg
   untorn delete data.untorn --prefix tmp/
-  xargs -r -d '\n' untorn delete data.untorn --key-format quoted -- < doomed`,
+  xargs -r -d '\n' untorn delete data.untorn --key-format quoted -- < keys.txt`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if !prefix.set {
 				return argCount(2, math.MaxInt)(cmd, args)
@@ -42,7 +43,7 @@ an unset variable in a script cannot delete everything.`,
 			return deleteKeys(cmd, args[0], opts, &keys, args[1:])
 		},
 	}
-	cmd.Flags().Var(&prefix, "prefix", "delete every key that starts with this")
+	cmd.Flags().Var(&prefix, "prefix", "delete every key that starts with this prefix")
 	writeFlags(cmd, &opts.Mode, &opts.Assume)
 	keys.register(cmd)
 	return cmd

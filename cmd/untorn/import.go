@@ -24,18 +24,21 @@ func newImportCommand() *cobra.Command {
 	var from string
 	cmd := &cobra.Command{
 		Use:   "import PATH DIR|FILE",
-		Short: "Store every file of a folder, or a bbolt database",
-		Long: `Store each regular file under DIR, with its relative path as its key. A missing
-file volume is created large enough. Permissions, times and empty folders are not kept.
+		Short: "Import a directory of files, or a bbolt database",
+		Long: `Store each regular file under DIR as a value, with its relative path as the key.
+If PATH does not exist, a file volume that is large enough is created.
+Permissions, timestamps and empty directories are not kept.
 
-Each file that is skipped is named. Links, devices and the volume itself are no
-failure; a file that is unreadable or over 16 MiB is, once the rest are stored.
+Every file that is skipped is reported. Links, devices and the volume itself are
+skipped without causing a failure. If a file is unreadable or larger than 16
+MiB, the other files are still stored, and the exit status is 2.
 
 With --from bbolt, copy the bbolt database FILE into a new or empty volume. Each
-bucket becomes a namespace, with its nested buckets and its sequence. FILE is only
-read, and the program that writes it must be stopped. The import checks FILE first,
-and at the end reads the volume back and compares the two. If it is killed, the
-volume does not open until the import has been run again.`,
+bucket becomes a namespace, and keeps its nested buckets and its sequence. FILE
+is only read, but the program that writes to it must be stopped first. The
+import checks FILE before it starts, and at the end it reads the volume back and
+compares it with FILE. If the import is killed, the volume does not open until
+you run the import again.`,
 		Example: `  untorn import photos.untorn ~/Pictures
   untorn import photos.untorn ~/Pictures --size 10GiB
   untorn import app.untorn --from bbolt app.db`,
@@ -52,7 +55,7 @@ volume does not open until the import has been run again.`,
 	}
 	cmd.Flags().StringVar(&from, "from", "folder", "what to import: folder or bbolt")
 	completeFlag(cmd, "from", "folder", "bbolt")
-	sizeFlag(cmd, &size, "size", "the size of the volume, if it has to be created (default large enough)")
+	sizeFlag(cmd, &size, "size", "the size of the volume, if it has to be created (default: large enough for the data)")
 	maxSizeFlag(cmd, &opts)
 	discardFlag(cmd, &opts)
 	writeFlags(cmd, &opts.Mode, &opts.Assume)

@@ -26,16 +26,17 @@ func newListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list PATH",
 		Short: "List keys in byte order",
-		Long: `List keys in byte order, one a line. A key is printed in double quotes, with Go's
-escapes, if it has bytes that do not print, starts with a quote, or starts or ends
-with a space. Other commands read such lines with --key-format quoted.
+		Long: `List keys in byte order, one per line. A key is printed in double quotes, with
+Go's escape sequences, if it contains unprintable bytes, starts with a quote, or
+starts or ends with a space. To pass such a line to another command, use
+--key-format quoted.
 
---namespace lists the keys of a namespace, such as a bucket that was imported from
-bbolt. --namespaces lists the outermost namespaces instead of keys, or together with
---namespace the children of that one.
+Use --namespace to list the keys of a namespace, such as a bucket that was
+imported from bbolt. Use --namespaces to list the top-level namespaces instead
+of keys. Use both flags to list the children of a namespace.
 
---json prints one object a line: "key" (or "key_base64" if the key is not UTF-8),
-"size" and "is_prefix".`,
+With --json, each line is an object with "key" (or "key_base64" if the key is
+not UTF-8), "size" and "is_prefix".`,
 		Example: `  untorn list data.untorn --prefix photos/ --delimiter /
   untorn list data.untorn --after photos/cat.jpg --limit 100 --json
   untorn list data.untorn --namespaces
@@ -53,13 +54,13 @@ bbolt. --namespaces lists the outermost namespaces instead of keys, or together 
 			})
 		},
 	}
-	cmd.Flags().StringVar(&flags.prefix, "prefix", "", "only keys that start with this")
-	cmd.Flags().StringVar(&flags.after, "after", "", "start just past this key")
-	cmd.Flags().StringVar(&flags.delimiter, "delimiter", "", "fold keys at the first of these after the prefix, as folders fold files")
+	cmd.Flags().StringVar(&flags.prefix, "prefix", "", "list only the keys that start with this prefix")
+	cmd.Flags().StringVar(&flags.after, "after", "", "start after this key, or before it in a reversed listing")
+	cmd.Flags().StringVar(&flags.delimiter, "delimiter", "", "group keys like directories, at the first occurrence of this string after the prefix")
 	cmd.Flags().IntVar(&flags.limit, "limit", 0, "print at most this many lines (default no limit)")
 	cmd.Flags().BoolVar(&flags.reverse, "reverse", false, "list in descending order")
-	cmd.Flags().BoolVarP(&flags.long, "long", "l", false, "put each value's size in bytes before its key")
-	cmd.Flags().BoolVar(&flags.json, "json", false, "print one JSON object a line")
+	cmd.Flags().BoolVarP(&flags.long, "long", "l", false, "print each value's size in bytes before its key")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print one JSON object per line")
 	cmd.Flags().BoolVar(&flags.namespaces, "namespaces", false, "list the names of namespaces instead of keys")
 	for _, name := range []string{"prefix", "after", "delimiter", "long"} {
 		cmd.MarkFlagsMutuallyExclusive("namespaces", name)

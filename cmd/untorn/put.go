@@ -20,8 +20,11 @@ func newPutCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "put PATH KEY [FILE]",
 		Short: "Store a value under a key",
-		Long: `Store FILE, or standard input if FILE is - or left out, under KEY. Status 0 means
-that the value is durable. A key has 1 to 4096 bytes, and a value up to 16 MiB.`,
+		Long: `Store the contents of FILE under KEY. If FILE is - or is omitted, the value is
+read from standard input. Exit status 0 means that the value is durable.
+
+A key has 1 to 4096 bytes, and a value has up to 16 MiB. The volume must already
+exist, unless you pass --max-size.`,
 		Example: `  untorn put data.untorn photos/cat.jpg cat.jpg
   echo hello | untorn put data.untorn greeting --max-size 10GiB
   untorn put data.untorn --key-format quoted '"id\x00\xff"' record.bin`,
@@ -81,8 +84,10 @@ func newGetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get PATH KEY",
 		Short: "Write a key's value to standard output",
-		Long: `Write KEY's value to standard output, byte for byte. Status 1 means only that the
-key is missing: a damaged value is status 2, so that no script takes it for that.`,
+		Long: `Write the value of KEY to standard output, exactly as it is stored.
+
+The exit status is 1 only if the key does not exist. A damaged value gives
+status 2, so that a script cannot mistake it for a missing key.`,
 		Example: `  untorn get data.untorn photos/cat.jpg > cat.jpg
   untorn get data.untorn -- -key-with-a-dash
   untorn get data.untorn --key-format base64 aWQA/w==
