@@ -74,7 +74,7 @@ func (p *Page) takeShort(c *cursor, limit int) {
 		*(*[short]byte)(out[shared:]) = [short]byte(entry[3:])
 		*(*[short]byte)(out[size:]) = [short]byte(entry[3+suffix:])
 		*(*[short]byte)(key.b[shared:]) = [short]byte(entry[3:])
-		items[n] = Item{out[:size:size], out[size : size+loc : size+loc]}
+		items[n].Key, items[n].Loc = out[:size:size], out[size:size+loc:size+loc]
 		key.n, used, off = size, used+size+loc, off+3+suffix+loc
 	}
 	c.off, p.arena, p.Items = off, p.arena[:used], items[:n]

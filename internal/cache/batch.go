@@ -125,13 +125,19 @@ func (t *table) warm(keys []uint64) (x uint64) {
 func warm(found []parts) (x byte) {
 	for i := range found {
 		for _, entry := range &found[i] {
-			if n := min(len(entry), maxWarmedSize); n > 0 {
-				x += entry[n-1]
-				for i := 0; i < n; i += cacheLine {
-					x += entry[i]
-				}
-			}
+			x += warmBytes(entry[:min(len(entry), maxWarmedSize)])
 		}
+	}
+	return x
+}
+
+//go:norace
+func warmBytes(b []byte) (x byte) {
+	for i := 0; i < len(b); i += cacheLine {
+		x += b[i]
+	}
+	if len(b) > 0 {
+		x += b[len(b)-1]
 	}
 	return x
 }

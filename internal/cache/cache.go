@@ -5,10 +5,11 @@
 // written or overwritten fails the check and counts as a miss, as does a page that the kernel has taken,
 // which reads as zeros. A write has nothing to invalidate, and a reader takes no lock.
 //
-// The cache has two kinds of entry:
+// The cache has three kinds of entry:
 //
-//	block  a whole block that small values share, under its number
-//	value  one value or a piece of a large one, under its address and hash
+//	block    a whole block that small values share, under its number
+//	value    one value or a piece of a large one, under its address and hash
+//	ordered  the small values of neighbouring keys, for scans: see ordered.go
 //
 // While the cache has room it keeps everything, and it keeps small values as blocks. One read then
 // serves all of a value's neighbours too. Once the cache is full, it keeps single values, and only
@@ -45,6 +46,8 @@ type Cache struct {
 	// renewable is how many bytes may be copied from the tail of the log to its head. Each such copy pushes another entry
 	// out, so it is worth making only while new entries are doing so too.
 	renewable atomic.Int64
+	// hasOrdered says that a scan has made an ordered copy.
+	hasOrdered atomic.Bool
 }
 
 // New returns a cache that takes its memory as it fills.

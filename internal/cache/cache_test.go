@@ -208,7 +208,7 @@ func TestCacheIsNotMuchLargerThanItsVolume(t *testing.T) {
 	for seed := range uint64(10) {
 		s := newShelf(seed, 1000, each(1000))
 		s.read(t, c, 0, 1000, ForScan)
-		if missed, size := s.read(t, c, 0, 1000, ForScan), c.Stats().Bytes; missed > 0 || size > 2<<20 {
+		if missed, size := s.read(t, c, 0, 1000, ForScan), c.Stats().Bytes; missed > 0 || size > volumesInLog<<20 {
 			t.Fatalf("%.2f of the volume missed, in a cache of %d bytes", missed, size)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 const (
 	// minTableLimit is what the table may take however small its share is.
 	minTableLimit = 256 << 10
+	// volumesInLog leaves room for all of a volume, an ordered copy of it, and some values that were overwritten.
+	volumesInLog = 3
 	// roomInterval is how often a full cache asks whether there is room again.
 	roomInterval = 100 * time.Millisecond
 	// tableLimitLasts is how long the log stays as short as a crowded table has made it. Later
@@ -43,9 +45,9 @@ type limits struct {
 	byTableAt time.Duration
 }
 
-// capacity returns the number of segments, and whether a lack of memory is what sets it. Otherwise the
-// volume's size does: a log that is much larger than its volume holds mostly values that were overwritten.
-func (l *limits) capacity(cached int64, shift int) (segments int64, memoryBinds bool) {
+// capacity returns the number of segments, and the number that there is memory for. The first is lower
+// if the volume is small: a log that is much larger than its volume holds mostly values that were overwritten.
+func (l *limits) capacity(cached int64, shift int) (segments, byMemory int64) {
 	now := meter.Now()
 	l.asked.Store(int64(now))
 	segments = l.most
@@ -55,10 +57,11 @@ func (l *limits) capacity(cached int64, shift int) (segments int64, memoryBinds 
 	if l.byTable > 0 && now-l.byTableAt < tableLimitLasts {
 		segments = min(segments, l.byTable)
 	}
-	if useful := 2 * l.volumeBytes.Load() >> shift; useful > 0 && useful < segments {
-		return max(useful, 2), false
+	byMemory = max(segments, 2)
+	if useful := volumesInLog * l.volumeBytes.Load() >> shift; useful > 0 {
+		return min(max(useful, 2), byMemory), byMemory
 	}
-	return max(segments, 2), true
+	return byMemory, byMemory
 }
 
 func (l *limits) reclaimable() bool { return l.Reclaimable && !l.refused.Load() }

@@ -14,8 +14,6 @@ const (
 	minSegmentBytes = 16 << 10
 	// Memory is mapped for this many segments at a time.
 	segmentsInMapping = 16
-	// An entry starts on a multiple of entryAlign.
-	entryAlign = 16
 )
 
 // A log keeps entries in segments of memory, and drops its oldest segment to make room for a new one.
@@ -30,8 +28,8 @@ type log struct {
 	table    atomic.Pointer[table]
 	// tail is the position of the oldest entry. Those before aging will be dropped soon.
 	tail, aging atomic.Uint64
-	// full says that the log has all the memory that it may have.
-	full atomic.Bool
+	// full says that the log has all the memory that it may have, and plentiful that it has less than half.
+	full, plentiful atomic.Bool
 	// size and tableSize are in bytes.
 	size, tableSize atomic.Int64
 	// tidying is set while the table is being swept or replaced. New entries are not kept meanwhile.
@@ -88,36 +86,54 @@ func (l *log) find(key uint64) (bytes []byte, position uint64) {
 	return l.segmentAt(position).Load().bytes[position&(1<<(l.shift&63)-1):], position
 }
 
+// findInSegment returns the whole segment that has key's entry, or nil, and where in it the entry starts.
+func (l *log) findInSegment(key uint64) (bytes []byte, offset int) {
+	if entry, position := l.find(key); entry != nil {
+		return l.segmentAt(position).Load().bytes, int(position & (1<<l.shift - 1))
+	}
+	return nil, 0
+}
+
 // add copies in an entry, which takes the place of any other with its key. It must fit in a segment.
 //
 //go:norace
 func (l *log) add(key uint64, entry []byte) {
-	if l.tidying.Load() {
-		return
-	}
-	s, room := l.reserve(key, len(entry))
+	s, room := l.reserve([]place{{key: key}}, len(entry))
 	if s != nil {
 		copy(room, entry)
 		l.leave(s)
 	}
 }
 
+// A place is a key for the bytes from some offset in an entry.
+type place struct {
+	key    uint64
+	offset int
+}
+
 // reserve makes an entry, and returns the room for its bytes. Until they are there, it fails its hash.
-func (l *log) reserve(key uint64, size int) (s *segment, room []byte) {
+// The caller leaves the segment, unless that is nil.
+func (l *log) reserve(places []place, size int) (s *segment, room []byte) {
+	if l.tidying.Load() {
+		return nil, nil
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.table.Load().crowded() {
-		l.tidy()
-	}
 	segmentBytes := uint64(1) << l.shift
 	if offset := l.head & (segmentBytes - 1); (offset == 0 || offset+uint64(size) > segmentBytes) && !l.openSegment() {
 		return nil, nil
 	}
 	room = l.open.bytes[l.head&(segmentBytes-1):][:size]
-	l.table.Load().set(key, l.head)
-	l.head += uint64(size+entryAlign-1) &^ (entryAlign - 1)
-	l.open.writers.Add(1)
-	return l.open, room
+	s, position := l.open, l.head
+	s.writers.Add(1)
+	l.head += uint64(size)
+	for _, p := range places {
+		if l.table.Load().crowded() {
+			l.tidy()
+		}
+		l.table.Load().set(p.key, position+uint64(p.offset))
+	}
+	return s, room
 }
 
 // leave ends one writer's use of a segment. The last writer offers it to the kernel.
@@ -149,7 +165,7 @@ func (l *log) openSegment() bool {
 // fit drops the oldest segments until the log, with coming more segments, is within its
 // capacity. It returns that capacity. It needs mu.
 func (l *log) fit(coming int64) (capacity int64) {
-	capacity, memoryBinds := l.limits.capacity(l.size.Load(), l.shift)
+	capacity, byMemory := l.limits.capacity(l.size.Load(), l.shift)
 	count := l.size.Load()>>l.shift + coming
 	for ; count > capacity; count-- {
 		s := l.segmentAt(l.tail.Load()).Load()
@@ -160,7 +176,8 @@ func (l *log) fit(coming int64) (capacity int64) {
 		}
 		l.unused = append(l.unused, s)
 	}
-	l.full.Store(count == capacity && memoryBinds)
+	l.full.Store(count == byMemory)
+	l.plentiful.Store(count < byMemory/2 && count < capacity)
 	aging := uint64(0)
 	if count == capacity {
 		aging = l.tail.Load() + uint64(count<<l.shift)/5

@@ -220,6 +220,7 @@ func (c *Cursor) turnPage() bool {
 // readPage fills b with the first keys of the rest.
 func (c *Cursor) readPage(b *batch) (err error) {
 	b.reset()
+	b.Reverse = c.reverse
 	q := index.Query{Start: c.rest.Start, End: c.rest.End, Reverse: c.reverse, Limit: c.pageKeys}
 	if left := c.opts.Limit - c.listed; left > 0 {
 		q.Limit = min(q.Limit, left)
@@ -300,8 +301,8 @@ func (c *Cursor) Size() (int64, error) { return c.s.Zone().SizeOf(c.Pointer()) }
 func (c *Cursor) Value() ([]byte, error) {
 	c.asked = true
 	b := c.now
-	if at := uint(c.at - b.from); at < uint(len(b.lookups)) && b.lookups[at].Done && b.errs == nil {
-		return b.lookups[at].Value, nil
+	if at := uint(c.at - b.from); at < uint(len(b.Lookups)) && b.Lookups[at].Done && b.errs == nil {
+		return b.Lookups[at].Value, nil
 	}
 	r := reach{fromCache: min(1+8*c.streak, maxWindowValues), fromDevice: max(1, c.streak), bytes: maxWindowBytes}
 	if c.opts.Values {
@@ -315,7 +316,7 @@ func (c *Cursor) Value() ([]byte, error) {
 		c.err = c.view.Err()
 	}
 	if err == nil && b.cold && c.streak >= firstValues && len(c.ahead.batches) == 0 {
-		c.cutPage(b, b.from+len(b.lookups)) // Reading ahead is quicker than one window after another.
+		c.cutPage(b, b.from+len(b.Lookups)) // Reading ahead is quicker than one window after another.
 	}
 	return value, err
 }

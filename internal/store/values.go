@@ -21,8 +21,8 @@ const (
 type batch struct {
 	page
 	// The window starts at item from, and has a lookup for each item.
-	from    int
-	lookups []cache.Lookup
+	from int
+	cache.Scan
 	// used is the most lookups that there have been since forget.
 	used int
 	// errs has the errors of the lookups that failed, by their place in the window.
@@ -39,12 +39,12 @@ type batch struct {
 var batchPool = sync.Pool{New: func() any { return new(batch) }}
 
 func (b *batch) reset() {
-	b.Items, b.from, b.lookups, b.errs, b.cold = b.Items[:0], 0, b.lookups[:0], nil, false
+	b.Items, b.from, b.Lookups, b.errs, b.cold = b.Items[:0], 0, b.Lookups[:0], nil, false
 }
 
 // forget drops what would keep much memory alive while the batch is idle.
 func (b *batch) forget() {
-	clear(b.lookups[:b.used])
+	clear(b.Lookups[:b.used])
 	b.used = 0
 	if cap(b.memory) > maxIdleBatchBytes {
 		b.memory = nil
@@ -65,13 +65,13 @@ type reach struct {
 
 // value returns the value of item i.
 func (b *batch) value(v *View, i int, r reach, opts *CursorOptions) ([]byte, error) {
-	if i < b.from || i >= b.from+len(b.lookups) {
+	if i < b.from || i >= b.from+len(b.Lookups) {
 		if err := b.openWindow(v, i, r.fromCache, r.bytes, opts); err != nil {
 			return nil, err
 		}
 	}
 	at := i - b.from
-	if !b.lookups[at].Done {
+	if !b.Lookups[at].Done {
 		if err := b.readMisses(v, at, r.fromDevice, opts); err != nil {
 			return nil, err
 		}
@@ -79,7 +79,7 @@ func (b *batch) value(v *View, i int, r reach, opts *CursorOptions) ([]byte, err
 	if b.errs != nil && b.errs[at] != nil {
 		return nil, b.errs[at]
 	}
-	return b.lookups[at].Value, nil
+	return b.Lookups[at].Value, nil
 }
 
 // openWindow starts a window at item from, with at least one item, and fills in the values that the cache has.
@@ -89,12 +89,12 @@ func (b *batch) openWindow(v *View, from, count int, maxBytes int64, opts *Curso
 		return err
 	}
 	defer v.leave(call)
-	b.from, b.errs = from, nil
+	b.from, b.errs, b.Scan = from, nil, cache.Scan{Lookups: b.Lookups, Reverse: b.Reverse}
 	reader := v.s.reader()
 	memory := b.memoryFor(b.parse(reader.Zone, count, maxBytes), opts.Keep)
 	missing := 0
-	for i := range b.lookups {
-		l := &b.lookups[i]
+	for i := range b.Lookups {
+		l := &b.Lookups[i]
 		l.Value, memory = memory[:l.Pointer.Size:l.Pointer.Size], memory[l.Pointer.Size:]
 		if l.Done = l.Pointer.Blocks() == 0; !l.Done {
 			missing++
@@ -102,29 +102,41 @@ func (b *batch) openWindow(v *View, from, count int, maxBytes int64, opts *Curso
 			b.fail(i, err)
 		}
 	}
-	if c := v.s.cache; c != nil && !opts.Uncached && missing > 0 {
-		missing = c.GetAll(b.lookups, opts.use)
+	switch c := v.s.cache; {
+	case c == nil || opts.Uncached || missing == 0:
+	case opts.use == cache.ForScan:
+		missing = c.GetScan(&b.Scan)
+	default:
+		missing = c.GetAll(b.Lookups, opts.use)
 	}
 	if missing == 0 {
-		v.letGo(b.Items[from:][:len(b.lookups)])
+		b.windowDone(v, opts)
 	}
 	return nil
+}
+
+// windowDone comes once all of the window's values have been read. The caller holds a pin.
+func (b *batch) windowDone(v *View, opts *CursorOptions) {
+	v.letGo(b.Items[b.from:][:len(b.Lookups)])
+	if c := v.s.cache; c != nil && !opts.Uncached && opts.use == cache.ForScan && b.errs == nil {
+		c.AdmitScan(&b.Scan)
+	}
 }
 
 // parse makes the lookups of a new window, and returns the size of their values.
 func (b *batch) parse(zone datazone.Zone, count int, maxBytes int64) (bytes int64) {
 	items := b.Items[b.from:min(b.from+count, len(b.Items))]
-	b.lookups = slices.Grow(b.lookups[:0], len(items))[:len(items)]
+	b.Lookups = slices.Grow(b.Lookups[:0], len(items))[:len(items)]
 	b.used = max(b.used, len(items))
 	for i := range items {
-		p := &b.lookups[i].Pointer
+		p := &b.Lookups[i].Pointer
 		if len(items[i].Loc) == 0 {
 			*p = datazone.Pointer{}
 		} else if err := zone.ParseInto(p, items[i].Loc); err != nil {
 			b.fail(i, err)
 		}
 		if i > 0 && bytes+p.Size > maxBytes {
-			b.lookups = b.lookups[:i]
+			b.Lookups = b.Lookups[:i]
 			break
 		}
 		bytes += p.Size
@@ -153,9 +165,9 @@ func (b *batch) fail(at int, err error) {
 func (b *batch) readMisses(v *View, at, count int, opts *CursorOptions) error {
 	var places []int
 	var pointers []datazone.Pointer
-	for i := at; i < min(at+count, len(b.lookups)); i++ {
-		if !b.lookups[i].Done {
-			places, pointers = append(places, i), append(pointers, b.lookups[i].Pointer)
+	for i := at; i < min(at+count, len(b.Lookups)); i++ {
+		if !b.Lookups[i].Done {
+			places, pointers = append(places, i), append(pointers, b.Lookups[i].Pointer)
 		}
 	}
 	if len(places) == 0 {
@@ -168,7 +180,7 @@ func (b *batch) readMisses(v *View, at, count int, opts *CursorOptions) error {
 	defer v.leave(call)
 	b.cold = true
 	_ = v.s.reader().LoadEach(pointers, func(i int, loaded datazone.Loaded, err error) error {
-		l := &b.lookups[places[i]]
+		l := &b.Lookups[places[i]]
 		l.Done = true
 		if err != nil {
 			b.fail(places[i], err)
@@ -180,8 +192,8 @@ func (b *batch) readMisses(v *View, at, count int, opts *CursorOptions) error {
 		}
 		return nil
 	})
-	if !slices.ContainsFunc(b.lookups, func(l cache.Lookup) bool { return !l.Done }) {
-		v.letGo(b.Items[b.from:][:len(b.lookups)])
+	if !slices.ContainsFunc(b.Lookups, func(l cache.Lookup) bool { return !l.Done }) {
+		b.windowDone(v, opts)
 	}
 	v.Moving()
 	return nil
