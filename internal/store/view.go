@@ -8,6 +8,7 @@ import (
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/fault"
 	"github.com/untorn-kv/untorn/internal/meter"
 	"github.com/untorn-kv/untorn/internal/space"
 	"github.com/untorn-kv/untorn/internal/stripe"
@@ -70,7 +71,11 @@ func (v *View) Commit() uint64 { return v.at.commit }
 
 // End closes v, unless it has ended before. Later calls return why.
 func (v *View) End(why error) (first bool) {
-	first = v.ended.CompareAndSwap(nil, &why)
+	reason := &fault.ErrEnded // The usual one takes no allocation.
+	if why != fault.ErrEnded { //nolint:errorlint // only that very error has this address
+		reason = new(why)
+	}
+	first = v.ended.CompareAndSwap(nil, reason)
 	if first && v.users.Disown() {
 		v.release()
 	}
