@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -266,5 +267,53 @@ func TestMissesAndHitsAllocateNothing(t *testing.T) {
 	})
 	if allocs > 0 {
 		t.Errorf("%v allocations a round", allocs)
+	}
+}
+
+// scan reads some values as a cursor would, and returns how many no ordered copy had.
+func (s *shelf) scan(t *testing.T, c *Cache, order []int, reverse bool) (unordered int) {
+	scan := Scan{Reverse: reverse, Lookups: make([]Lookup, len(order))}
+	for i, n := range order {
+		*scan.at(i) = Lookup{Pointer: s.pointers[n], Value: make([]byte, s.pointers[n].Size)}
+	}
+	c.GetScan(&scan)
+	for i, n := range order {
+		if l := scan.at(i); !l.Done {
+			c.Admit(&l.Pointer, s.blocks(n), ForScan)
+			copy(l.Value, s.value(n))
+		} else if !bytes.Equal(l.Value, s.value(n)) {
+			t.Errorf("value %d came back wrong", n)
+		}
+	}
+	c.AdmitScan(&scan)
+	return scan.unordered
+}
+
+func TestSecondScanReadsAnOrderedCopyWhereverItStarts(t *testing.T) {
+	const values = 5000
+	s := newShelf(1, values+1, func(n int) int { return 40 + n%200 })
+	order := rand.New(rand.NewPCG(1, 0)).Perm(values)
+	pass := func(c *Cache, order []int, window int, reverse bool) (unordered int) {
+		for some := range slices.Chunk(order, window) {
+			unordered += s.scan(t, c, some, reverse)
+		}
+		return unordered
+	}
+	c := newCache(t, Config{MaxBytes: 4 * testBytes})
+	pass(c, order, 64, false)
+	changed := slices.Insert(slices.Delete(slices.Clone(order), 100, 101), 200, values)
+	for _, reverse := range []bool{false, true} {
+		if unordered := pass(c, changed, 50, reverse); unordered > values/20 {
+			t.Errorf("reverse %v: %d values were looked up one by one", reverse, unordered)
+		}
+	}
+
+	// No copy is made of what lies in key order already, nor where it would take the room of other values.
+	inOrder, tight := newCache(t, Config{MaxBytes: 4 * testBytes}), newCache(t, Config{MaxBytes: 1 << 20})
+	pass(inOrder, slices.Sorted(slices.Values(order)), 64, false)
+	s.read(t, tight, 0, values, ForGet)
+	pass(tight, order, 64, false)
+	if inOrder.hasOrdered.Load() || tight.hasOrdered.Load() {
+		t.Error("an ordered copy was made in vain")
 	}
 }
