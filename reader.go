@@ -74,7 +74,9 @@ func (e *Engine) getMany(src source, keys [][]byte) iter.Seq2[Item, error] {
 			done++
 			return yield(Item{Key: key, Value: value}, err)
 		}
-		for err := src.getMany(valid, next); err != nil && done < len(keys) && next(nil, err); {
+		err := src.getMany(valid, next)
+		for more := err != nil; more && done < len(keys); {
+			more = next(nil, err)
 		}
 	}
 }

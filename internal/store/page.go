@@ -123,7 +123,8 @@ func (p *page) restore(changed []superseded, reverse bool) {
 			then = append(then, index.Item{Key: key, Loc: e.pointer})
 		}
 	}
-	p.Items, p.merged = append(then, now...), p.Items
+	then = append(then, now...)
+	p.Items, p.merged = then, p.Items
 	if reverse {
 		slices.Reverse(p.Items)
 	}

@@ -73,12 +73,12 @@ func (r Range) Leads(other Range, reverse bool) bool {
 // Past returns what is left of r for a scan that has reached key. It builds the new bound in buf's storage,
 // and returns that too. key may lie there.
 func (r Range) Past(key []byte, reverse bool, buf []byte) (rest Range, bound []byte) {
-	bound = append(buf[:0], key...)
+	buf = append(buf[:0], key...)
 	if reverse {
-		return Range{r.Start, bound}, bound
+		return Range{r.Start, buf}, buf
 	}
-	bound = append(bound, 0)
-	return Range{bound, r.End}, bound
+	buf = append(buf, 0)
+	return Range{buf, r.End}, buf
 }
 
 // Keep returns r with a copy of the bound that a scan starts from. It makes the copy in buf's storage, and returns that too.
