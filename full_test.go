@@ -58,7 +58,7 @@ func TestFullVolumeTakesAnyRunOfWritesThatReplaceAsMuch(t *testing.T) {
 	if testing.Short() {
 		calls /= 5
 	}
-	for _, size := range []int{8, 100, 1000, 2100, 4096, 5000, 20000, 256 << 10} {
+	for _, size := range []int{8, 40, 100, 1000, 2100, 4096, 5000, 9000, 17000, 20000, 256 << 10} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			e, value := enginetest.Open(t, smallJournalVolume(t), untorn.Options{}), enginetest.Value(seed, size)
 			if size < 1000 { // Hundreds of thousands of keys would take too long.
