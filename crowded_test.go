@@ -104,7 +104,8 @@ func randomCrowding(rng *rand.Rand) crowding {
 	c := crowding{
 		volumeBytes: int64(logUniform(rng, 16, 65)) << 20,
 		fill:        1 - float64(logUniform(rng, 200, 5000))/10000, // Most of the trouble is near the top.
-		minValue:    logUniform(rng, 40, 20_000), keyBytes: logUniform(rng, 8, 100),
+		// Short values make a large index, which is the other half of the trouble.
+		minValue: logUniform(rng, 40, []int{1000, 20_000}[rng.IntN(2)]), keyBytes: logUniform(rng, 8, 100),
 		writers: logUniform(rng, 1, 32), deletesFirst: rng.IntN(4) == 0,
 		hold: time.Duration(logUniform(rng, 100, 10_000)) * time.Microsecond,
 	}
@@ -156,9 +157,13 @@ func fillOf(e *untorn.Engine) float64 {
 func (c *crowding) load(tb testing.TB, e *untorn.Engine, seed uint64) *crowdedVolume {
 	v := &crowdedVolume{crowding: *c, e: e, seed: seed, source: enginetest.Value(seed, 2*c.maxValue)}
 	rng := rand.New(rand.NewPCG(seed, 0))
+	missing, little := func() int { return int((c.fill - fillOf(e)) * float64(c.volumeBytes)) }, 4*c.minValue+8192
 	for {
+		if missing() < little {
+			must(tb, e.Checkpoint()) // One that is under way, and the index's tiers, take room only for a while.
+		}
+		left := missing()
 		// A key may take ten times its entry in the index and its reserve.
-		left := int((c.fill - fillOf(e)) * float64(c.volumeBytes))
 		var b untorn.Batch
 		for budget, n := min(left/2, 1<<20), 0; n < 1000; n++ {
 			size := min(logUniform(rng, c.minValue, c.maxValue), max(left/4, c.minValue))
@@ -173,7 +178,7 @@ func (c *crowding) load(tb testing.TB, e *untorn.Engine, seed uint64) *crowdedVo
 			b.Put(key[:c.keyBytes], v.source[:size])
 		}
 		must(tb, e.Apply(&b))
-		if left < 4*c.minValue+8192 {
+		if left < little {
 			return v
 		}
 	}
@@ -281,7 +286,7 @@ func (v *crowdedVolume) allowance(puts int) work {
 	// Each commit has its share of a checkpoint, which may rewrite the index once in half a journal.
 	perCommit := 4 * block * (1 + 2*float64(s.Space.Index)/float64(s.Space.Journal))
 	bytes := int64(float64(puts)*(perCommit*min(1, 4/float64(v.writers))+values*perValue)) + v.volumeBytes/4
-	return work{requests: bytes/block + 4*int64(puts), bytes: bytes}
+	return work{requests: bytes/(2*block) + 4*int64(puts), bytes: bytes}
 }
 
 // check requires that puts which use the free space twice over are all taken, for bounded work.

@@ -16,9 +16,8 @@ var (
 	// or free some disk space, and write again.
 	//
 	// A full volume still takes deletes, and writes that store no more than they replace,
-	// out of a reserve: a 64th of the volume, from 256 KiB to 16 MiB. Two things can wear
-	// that down until keys are deleted: an index that grows as new keys take the place of
-	// others, and dead bytes that are spread too thinly among small values to be gathered.
+	// out of a reserve: a 64th of the volume, and at least 256 KiB. If new keys take the
+	// place of others, the index may grow into that reserve, and keys must then be deleted.
 	ErrFull = fault.ErrFull
 	// ErrCorrupt means that data in a volume or a backup is damaged or missing.
 	ErrCorrupt = fault.ErrCorrupt

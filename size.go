@@ -19,7 +19,7 @@ func SizeFor(keys, keyBytes, valueBytes int64) int64 {
 	)
 	keys, keyBytes, valueBytes = min(max(keys, 0), limit), min(max(keyBytes, 0), limit), min(max(valueBytes, 0), limit)
 	// Padding, or the dead bytes that the mover leaves, are under a seventh of the values.
-	// What is kept for overwrites is at most a 64th of the zone.
+	// What is kept for overwrites and for the mover is a fiftieth of the zone.
 	zone := valueBytes + valueBytes/6 + indexFactor*(keyBytes+keys*entryBytes) + 8*mib
 	size := zone + superblock.DefaultJournalBlocks(2*zone/blockdev.BlockSize)*blockdev.BlockSize
 	return max(MinVolumeSize, (size+mib-1)/mib*mib)

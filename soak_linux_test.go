@@ -26,8 +26,7 @@ var (
 )
 
 const (
-	soakVolumeBytes = 32 << 20
-	soakWriters     = 8
+	soakWriters = 8
 	// Each writer makes this many calls in a round.
 	soakRoundCalls = 60
 )
@@ -64,8 +63,9 @@ var gauges = []gauge{
 	{"bytes written for each byte put", 0.2, 0.2, func(s *soak) float64 { return s.amplification }},
 }
 
-// TestSoakLevelsOff keeps a volume 80% full under writes of mixed sizes, deletes,
-// backups, checks and reopens. No write may be refused, and no gauge may keep rising.
+// TestSoakLevelsOff keeps a volume at one fill under writes of mixed sizes, deletes, backups,
+// checks and reopens. The seed chooses the volume's size, the fill and how small the small
+// values are. No write may be refused, and no gauge may keep rising.
 func TestSoakLevelsOff(t *testing.T) {
 	s := newSoak(t)
 	rounds := testenv.Scale(3)
@@ -110,6 +110,7 @@ func TestSoakLevelsOff(t *testing.T) {
 type soak struct {
 	t       *testing.T
 	path    string
+	size    int64
 	e       *untorn.Engine
 	writers []*soakWriter
 	// amplification is that of the last round.
@@ -121,12 +122,22 @@ type soak struct {
 func newSoak(t *testing.T) *soak {
 	s, seed := &soak{t: t, path: enginetest.Path(t)}, testenv.Seed(t)
 	source := enginetest.Value(seed, 512<<10)
+	rng := rand.New(rand.NewPCG(seed, soakWriters))
+	s.size = int64(24+rng.IntN(25)) << 20
+	fill, smallBytes := 0.5+0.48*rng.Float64(), logUniform(rng, 1000, 6000)
+	t.Logf("%d MiB, %.0f%% full, with small values of up to %d bytes", s.size>>20, 100*fill, smallBytes)
 	for id := range soakWriters {
-		s.writers = append(s.writers, &soakWriter{id: id, rng: rand.New(rand.NewPCG(seed, uint64(id))), source: source})
+		s.writers = append(s.writers, &soakWriter{id: id, rng: rand.New(rand.NewPCG(seed, uint64(id))), source: source, smallBytes: smallBytes})
 	}
 	s.reopen()
 	t.Cleanup(func() { enginetest.Close(t, s.e) })
-	must(t, s.eachWriter(func(w *soakWriter) error { return w.fill(s.e) }))
+	// Each writer may go past its share by a batch of two values, and those must fit too.
+	const overshoot = soakWriters / 2 * 2 * 256 << 10
+	for most := min(fill, 0.98-overshoot/float64(s.size)); fillOf(s.e) < most; {
+		for _, w := range s.writers {
+			must(t, w.fill(s.e, int((most-fillOf(s.e))*float64(s.size))/(2*soakWriters)))
+		}
+	}
 	return s
 }
 
@@ -136,7 +147,7 @@ func (s *soak) reopen() {
 		must(s.t, s.e.Close())
 	}
 	e, err := untorn.Open(s.path, untorn.Options{
-		Size: soakVolumeBytes, Assume: enginetest.AssumeAll, Logger: enginetest.Quiet, CacheBytes: 1 << 20,
+		Size: s.size, Assume: enginetest.AssumeAll, Logger: enginetest.Quiet, CacheBytes: 1 << 20,
 	})
 	must(s.t, err)
 	s.e = e
@@ -204,6 +215,10 @@ type soakWriter struct {
 	id     int
 	rng    *rand.Rand
 	source []byte
+	// smallBytes bounds its values if it writes only small ones.
+	smallBytes int
+	// It deletes once live is past share.
+	share int
 	// entries are in key order, and live is the sum of their values' lengths.
 	entries []soakEntry
 	live    int
@@ -213,14 +228,11 @@ type soakWriter struct {
 
 type soakEntry struct{ key, value []byte }
 
-// A writer deletes once it is past this, and so stays a value or two below it.
-const soakShareBytes = soakVolumeBytes*80/100/soakWriters + 48<<10
-
 // newValue gives every other writer small values only, which share blocks and keep the mover at work.
 func (w *soakWriter) newValue() []byte {
 	size := mixedSize(w.rng)
 	if w.id%2 == 1 {
-		size = w.rng.IntN(6000)
+		size = w.rng.IntN(w.smallBytes)
 	}
 	value := w.source[w.rng.IntN(256<<10):][:size]
 	w.live, w.put = w.live+len(value), w.put+len(value)
@@ -244,9 +256,10 @@ func (w *soakWriter) remove(i, n int) (start, end []byte) {
 	return start, end
 }
 
-func (w *soakWriter) fill(e *untorn.Engine) error {
+// fill raises the writer's share, and puts values until it is reached.
+func (w *soakWriter) fill(e *untorn.Engine, more int) error {
 	var b untorn.Batch
-	for w.live < soakShareBytes {
+	for w.share += max(more, 4096); w.live < w.share; {
 		b.Put(w.add())
 	}
 	return e.Apply(&b)
@@ -256,7 +269,7 @@ func (w *soakWriter) step(e *untorn.Engine) error {
 	const longestRange = 4
 	i := w.rng.IntN(len(w.entries) - longestRange)
 	entry := &w.entries[i]
-	switch n, full := w.rng.IntN(8), w.live > soakShareBytes; {
+	switch n, full := w.rng.IntN(8), w.live > w.share; {
 	case n == 0:
 		got, err := e.Get(entry.key)
 		if err == nil && !bytes.Equal(got, entry.value) {

@@ -21,12 +21,11 @@ const (
 	// strandedBlocks more make up for the dead bytes that no move can gather.
 	strandedBlocks = 24
 
-	// The reserve also covers some changes to the index. Each change may split a leaf, and
+	// MoveEntries is how many changes to the index the mover's part covers. So many of the
+	// shortest values that lie in blocks fill one block. Each change may split a leaf, and
 	// so needs far more room in a checkpoint than a small value needs for itself.
-	//
-	// MoveEntries are for the mover. So many of the shortest values that lie in blocks fill one block.
 	MoveEntries = 128
-	// replaceEntries are for writes that replace others.
+	// replaceEntries is the same for writes that replace others.
 	replaceEntries = 64
 )
 

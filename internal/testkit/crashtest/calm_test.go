@@ -132,7 +132,9 @@ func recountRoom(e *untorn.Engine, zoneBytes int64) (int64, error) {
 	// A block that is under an eighth dead may stay as it is, and so may the last that the mover wrote.
 	values := whole + shared*8/7 + 2*block
 	// The reserve has room for two checkpoints, whose blobs may be half empty, for the mover and for overwrites.
-	spaceMap := 20 * block * (1 + zoneBytes/(64*mib))
+	// The space map has a sheet for each 64 MiB, with two bytes and a bit for each block.
+	sheets, sheetBytes := 1+zoneBytes/(64*mib), 2048+2*min(zoneBytes, 64*mib)/block
+	spaceMap := block * (17 + sheets*((sheetBytes+block-1)/block))
 	reserve := 2*(2*index+spaceMap) + 24*block + max(96<<10, zoneBytes/256) + max(256<<10, zoneBytes/64)
 	return (zoneBytes - values - reserve) / block * block, nil
 }

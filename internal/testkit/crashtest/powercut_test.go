@@ -2,6 +2,7 @@ package crashtest
 
 import (
 	"errors"
+	"math"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/contracttest"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
@@ -24,6 +26,7 @@ var (
 	longRun  = shape{writers: 6, keys: 8, ops: 400, sizes: mixedSizes, batchLimit: 4}
 	tightRun = shape{writers: 3, keys: 8, ops: 150, sizes: []int{600, 5000, 20000, 150000}, batchLimit: 4, room: 256 << 10}
 	moverRun = shape{writers: 3, keys: 80, ops: 300, sizes: []int{1500}, batchLimit: 12, room: 384 << 10}
+	churnRun = shape{writers: 4, keys: 100, ops: 300, sizes: []int{300, 1500, 5000, 20000}, batchLimit: 12, room: anyRoom}
 	worstRun = shape{
 		writers: 3, keys: 100, ops: 200, keyBytes: 2000, sizes: []int{100, 1500, 1500, 9000}, batchLimit: 40, room: 1 << 20,
 		indexBytes: 64 << 10, cacheBytes: 1 << 20, backups: true,
@@ -40,6 +43,26 @@ func (s shape) withRoom(room int) shape { s.room = room; return s }
 
 func (s shape) withBackups() shape { s.backups = true; return s }
 
+// varied draws the volume's size, and how much of it ballast leaves. Every crash state
+// reads all of the ballast, so a volume that has some stays small.
+func (s shape) varied(r *rand.Rand) shape {
+	const block = blockdev.BlockSize
+	if s.room == 0 {
+		s.extraBytes = r.Int64N(64*mib/block) * block
+		return s
+	}
+	s.extraBytes = r.Int64N(4*mib/block) * block
+	if s.room == anyRoom {
+		s.room = int(float64(untorn.MinVolumeSize+s.extraBytes) * 0.02 * math.Pow(25, r.Float64()))
+	} else {
+		s.room = s.room/2 + r.IntN(s.room/2)
+	}
+	return s
+}
+
+// anyRoom has the seed choose a fill from 50 to 98%.
+const anyRoom = -1
+
 // livesPerVolume is how many crashes in a row a volume is written on after.
 const livesPerVolume = 4
 
@@ -55,11 +78,12 @@ var scenarios = []struct {
 	{"every request of short runs", shortRun, 23, 0, cutEveryWay},
 	{"every request of a lone writer", loneRun, 15, 0, cutEveryWay},
 	{"every request of a crowd", crowdRun, 20, 0, cutEveryWay},
-	{"long runs", longRun, 19, 0.93, func(t tally) bool { return t.checkpoints > 0 }},
+	{"long runs", longRun, 17, 0.93, func(t tally) bool { return t.checkpoints > 0 }},
 	{"backups", shortRun.withBackups().withIndexBudget(), 8, 0.6, func(t tally) bool { return t.backups > 0 }},
 	{"full", tightRun, 4, 0.97, func(t tally) bool { return t.refusals > 0 }},
 	{"full with backups", tightRun.withBackups(), 1, 0.99, func(t tally) bool { return t.refusals > 0 }},
 	{"mover", moverRun, 3, 0.98, func(t tally) bool { return t.moves > 0 }},
+	{"any fill", churnRun, 2, 0.99, func(t tally) bool { return t.moves > 0 }},
 	{"all at once", worstRun, 1, 0.99, func(t tally) bool { return t.refusals > 0 && t.moves > 0 }},
 	{"large index", indexRun, 1, 0.95, func(t tally) bool { return t.checkpoints > 0 }},
 	{"large index on a budget", indexRun.withIndexBudget(), 2, 0.95, func(t tally) bool { return t.checkpoints > 0 }},
@@ -99,11 +123,16 @@ func TestPowerCuts(t *testing.T) {
 			r, quota := rand.New(rand.NewPCG(seed, uint64(i))), (want*s.percent+99)/100
 			var total tally
 			for n := 0; total.states < quota || n < 2 && !testing.Short() || !s.busy(total) && n < 20; n++ {
-				tr := newTrial(t, rigs[n%len(rigs)], s.shape, r.Uint64())
+				tr := newTrial(t, rigs[n%len(rigs)], s.varied(r), r.Uint64())
 				tr.tally, tr.skip, tr.again = &total, s.skip, 0.005
+				if s.room == anyRoom {
+					// The calm phase's put takes hundreds of requests in scattered blocks. Cutting
+					// at each of them, and some of those again, would multiply without end.
+					tr.again = 0
+				}
 				for life := 0; life == 0 || life < livesPerVolume && total.states < quota; life++ {
 					if err := tr.live(); err != nil || t.Failed() {
-						t.Fatalf("volume %d (%v), life %d: %v", n, tr.rig, life, err)
+						t.Fatalf("volume %d (%v, %+v), life %d: %v", n, tr.rig, tr.shape, life, err)
 					}
 				}
 			}

@@ -101,7 +101,7 @@ func newTrial(tb *testing.T, r rig, s shape, seed uint64) *trial {
 	tb.Helper()
 	t := &trial{
 		rig: r, shape: s, tally: &tally{}, test: tb, rand: rand.New(rand.NewPCG(seed, 0)),
-		keys: newKeyspace(s.writers, s.keys, s.keyBytes), disk: r.format(tb, seed),
+		keys: newKeyspace(s.writers, s.keys, s.keyBytes), disk: r.formatSized(tb, seed, untorn.MinVolumeSize+s.extraBytes),
 	}
 	t.holds = t.keys.blank()
 	if s.filled {

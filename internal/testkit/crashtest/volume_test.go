@@ -48,7 +48,12 @@ func (r rig) options() untorn.Options {
 // takes small commits past its cache, with no flush.
 func (r rig) format(tb testing.TB, seed uint64) *simdisk.Disk {
 	tb.Helper()
-	disk := simdisk.New(tb, simdisk.Config{Character: r.character, Seed: seed, FUA: seed%2 == 1})
+	return r.formatSized(tb, seed, untorn.MinVolumeSize)
+}
+
+func (r rig) formatSized(tb testing.TB, seed uint64, size int64) *simdisk.Disk {
+	tb.Helper()
+	disk := simdisk.New(tb, simdisk.Config{Character: r.character, Size: size, Seed: seed, FUA: seed%2 == 1})
 	must(tb, at(disk, func(path string) error { return untorn.Format(tb.Context(), path, formatOptions) }))
 	return disk
 }
