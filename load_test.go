@@ -15,7 +15,7 @@ import (
 func ExampleLoad() {
 	dir, err := os.MkdirTemp("", "untorn-example-")
 	check(err)
-	defer os.RemoveAll(dir)
+	defer func() { check(os.RemoveAll(dir)) }()
 	path := filepath.Join(dir, "squares.untorn")
 
 	check(untorn.Load(context.Background(), path, untorn.LoadOptions{MaxSize: 1 << 30}, func(db *untorn.Engine) error {

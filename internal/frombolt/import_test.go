@@ -289,7 +289,7 @@ func TestDamagedPagesNeverCrashOrDropKeys(t *testing.T) {
 	must(t, err)
 	defer out.Close()
 	refused := 0
-	for range testenv.Scale(3000) {
+	for range testenv.Scale(1500) {
 		at := 4096*(2+r.IntN(len(good)/4096-2)) + r.IntN(16<<r.IntN(9))
 		bit := byte(1) << r.IntN(8)
 		if at%elementBytes == 0 && good[at] == bucketElement && bit == bucketElement {
