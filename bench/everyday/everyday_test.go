@@ -174,6 +174,11 @@ func TestRootLimitTrialTellsSurvivalFromAKill(t *testing.T) {
 		t.Errorf("under a roomy limit: %v:\n%s", err, text)
 	}
 
+	// The cache fills the limit here before the program takes its half.
+	if text, err = output(t, "limit", "-limits=128", "-times=1", "-duration=1500ms", "-dir="+dir); err != nil {
+		t.Errorf("with default options under 128 MiB: %v:\n%s", err, text)
+	}
+
 	swaps, _ := os.ReadFile("/proc/swaps")
 	if bytes.Count(swaps, []byte("\n")) > 1 {
 		return // with swap, a process outlives its limit
