@@ -10,7 +10,7 @@ import (
 // not pay for copying them. So each read earns the right to copy some written bytes.
 const (
 	creditPerRead = 64 << 10
-	maxCredit     = 256 << 20
+	maxCredit     = 32 << 20
 )
 
 type credit struct {

@@ -266,8 +266,20 @@ func (p *Pipeline) send(c *commit, handOn bool) {
 	}
 
 	stopForeseeing()
+	if writes := c.writes(); handOn && c.SlowToCache() {
+		// The writer goes on meanwhile, and its next commit does not wait for these writes.
+		p.mu.Lock()
+		p.inFlightWrites -= writes
+		p.mu.Unlock()
+		go p.retire(c, 0, true)
+	} else {
+		p.retire(c, writes, handOn)
+	}
+}
+
+// retire ends the flight of a commit whose writers have been told, and of the writes of it that still count as in flight.
+func (p *Pipeline) retire(c *commit, writes int64, handOn bool) {
 	p.cfg.Store.CacheWritten(&c.Commit)
-	writes := c.writes()
 	c.reset()
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -27,6 +27,12 @@ func (s *Store) noteWritten(c *Commit) {
 	c.written = w
 }
 
+// SlowToCache says that [Store.CacheWritten] would take longer than handing c to another goroutine.
+func (c *Commit) SlowToCache() bool {
+	const fewBlocks = 8
+	return c.written != nil && c.Stage.Blocks() > fewBlocks
+}
+
 // CacheWritten offers the cache the values of a commit that has been applied. It comes after the writers
 // have been told, so that none of them waits for the copy.
 func (s *Store) CacheWritten(c *Commit) {
