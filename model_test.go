@@ -188,6 +188,14 @@ func (m *model) batch() {
 			b.DeleteRange(start, end)
 		}
 	}
+	// Many puts in key order go into the index together.
+	if prefix := m.key(); m.rng.IntN(4) == 0 {
+		for n := m.rng.IntN(3); n < 60; n += 1 + m.rng.IntN(2) {
+			key := append(prefix[:min(len(prefix), 2):min(len(prefix), 2)], byte(n))
+			m.want[string(key)] = enginetest.Value(m.rng.Uint64(), m.rng.IntN(100))
+			b.Put(key, m.want[string(key)])
+		}
+	}
 	// Now and then the batch is longer than the journal, which must grow for it.
 	if journal := m.e.Stats().Space.Journal; m.opts.MaxSize > 0 && journal < 8<<20 && m.rng.IntN(40) == 0 {
 		for absent := bytes.Repeat([]byte{'z'}, untorn.MaxKeySize); b.Size() < journal; {

@@ -61,17 +61,8 @@ func (m *carrier) applySpilling(items []Item) error {
 
 // applySome applies the first of some items in key order, and as many more as can go with it.
 func (t *Tree) applySome(items []Item) (done int, err error) {
-	// Fewer puts cost less in the leaf's delta. More bytes could call for a second split.
-	const fewPuts, mostBytes = 24, 2 * minPieceBytes
 	extent, _ := t.extent(items[0].Key)
-	for size := 0; done < len(items); done++ {
-		item := &items[done]
-		size += entryOverheadBytes + len(item.Key) + len(item.Loc)
-		if len(item.Loc) == 0 || size > mostBytes || string(item.Key) >= extent.hi {
-			break
-		}
-	}
-	if done < fewPuts {
+	if done = countTogether(items, extent.hi); done < MinTogether {
 		done = max(done, 1)
 		return done, t.apply(items[:done])
 	}
@@ -84,27 +75,44 @@ func (t *Tree) putTogether(items []Item) error {
 	if err != nil {
 		return err
 	}
-	c, e, last := &t.scratch.cursor, &t.scratch.encoder, items[len(items)-1].Key
-	if string(last) >= l.hi { // A page that was taken for damaged has been read after all.
+	if string(items[len(items)-1].Key) >= l.hi { // A page that was taken for damaged has been read after all.
 		l.unlock()
 		return t.apply(items)
 	}
-	e.reset(l.lo)
-	for c.seek(l.leaf, view(l.lo)); c.next(); {
-		order := 1
-		for ; len(items) > 0 && order > 0; items = items[1:] {
-			if order = bytes.Compare(c.key, items[0].Key); order < 0 {
-				break
-			}
-			e.add(items[0].Key, items[0].Loc)
+	return t.rebuildWith(l, items, nil)
+}
+
+// rebuildWith unlocks l, and replaces it with a leaf that has the items too. If replaced is set, it gets
+// the location that each item replaces. An error means only that the new leaf could not be split.
+func (t *Tree) rebuildWith(l held, items []Item, replaced *Page) (err error) {
+	c, e, last := &t.scratch.cursor, &t.scratch.encoder, items[len(items)-1].Key
+	add := func(old []byte) {
+		e.add(items[0].Key, items[0].Loc)
+		if items = items[1:]; replaced != nil {
+			replaced.add(nil, old)
 		}
-		if order != 0 {
-			e.add(c.key, c.loc)
+	}
+	e.reset(l.lo)
+	if c.seek(l.leaf, items[0].Key); !c.next() { // All of them come after the leaf's keys.
+		t.scratch.encode(l.leaf)
+	} else {
+		for c.seek(l.leaf, view(l.lo)); c.next(); {
+			order := 1
+			for len(items) > 0 && order > 0 {
+				if order = bytes.Compare(c.key, items[0].Key); order > 0 {
+					add(nil)
+				}
+			}
+			if order == 0 {
+				add(c.loc)
+			} else {
+				e.add(c.key, c.loc)
+			}
 		}
 	}
 	l.unlock()
-	for _, item := range items {
-		e.add(item.Key, item.Loc)
+	for len(items) > 0 {
+		add(nil)
 	}
 	next := t.newLeaf(l.span, e.out, l.lossy)
 	t.replace(l.leaf, next)

@@ -48,7 +48,7 @@ type TieredOptions struct {
 // sorted runs above the tree, and go down into it when enough have come together.
 // Locations may not be empty.
 //
-// Put, Delete, DeleteRange, Set, Peek, Warm, Begin, BeginLong, End, Snapshot,
+// Put, PutOrdered, Delete, DeleteRange, Set, Peek, Warm, Begin, BeginLong, End, Snapshot,
 // Checkpoint and Checkpoint.Finish are the writer's: one goroutine at a time may call them. Any
 // number may call the rest, beside it.
 type Tiered struct {
@@ -68,9 +68,9 @@ type Tiered struct {
 	closed  bool
 
 	// The writer's own.
-	grouped bool
-	doomed  Page
-	spare   []byte
+	grouped          bool
+	doomed, replaced Page
+	spare            []byte
 
 	// credit is the bytes of leaves that checkpoints may still rewrite by choice. Only Save touches it.
 	credit int64

@@ -98,7 +98,9 @@ func (r *tieredTrial) useBesideCheckpoint(putShare int) {
 		r.snapshot()
 	case n < 6:
 		r.deleteRange()
-	case n < 30:
+	case n < 12:
+		r.putOrdered()
+	case n < 36:
 		checkScan(r.t, r.x.Scan, r.model, r.query(), 3)
 	case n < 200:
 		key := r.nearKey()
@@ -109,6 +111,34 @@ func (r *tieredTrial) useBesideCheckpoint(putShare int) {
 		r.expect("get", key, loc, found, err)
 	default:
 		r.write(putShare)
+	}
+}
+
+// putOrdered puts neighbouring keys, of which some are new, as a sorted batch does.
+func (r *tieredTrial) putOrdered() {
+	start := r.key()
+	keys := []string{string(start)}
+	for i, _ := r.model.search(start); len(keys) < MinTogether+r.rng.IntN(40); {
+		if next := keys[len(keys)-1]; i < len(r.model) && r.rng.IntN(2) == 0 {
+			keys, i = append(keys, r.model[i].key), i+1
+		} else {
+			keys = append(keys, next[:min(len(next), maxKeyBytes-1)]+string([]byte{byte(r.rng.IntN(256))}))
+		}
+	}
+	slices.Sort(keys)
+	var items []Item
+	for _, key := range slices.Compact(keys) {
+		items = append(items, Item{[]byte(key), randomKey(nil, r.rng.Uint64())[:1+r.rng.IntN(8)]})
+	}
+	r.x.Begin()
+	defer r.x.End()
+	for n, old := range r.x.PutOrdered(items) {
+		r.expect("ordered put", items[n].Key, old.Loc, len(old.Loc) > 0, nil)
+		i, found := r.model.search(items[n].Key)
+		if found {
+			r.model = slices.Delete(r.model, i, i+1)
+		}
+		r.model = slices.Insert(r.model, i, &pair{string(items[n].Key), string(items[n].Loc)})
 	}
 }
 

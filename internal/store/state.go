@@ -57,8 +57,9 @@ type scratch struct {
 	freed    []datazone.Run
 	old      []byte
 	// note is the [journal.Note.Replaced] of the records so far.
-	note []byte
-	keys [][]byte
+	note    []byte
+	keys    [][]byte
+	ordered []index.Item
 }
 
 // A replacement is a record that overwrote a value.
@@ -104,17 +105,16 @@ func (s *state) apply(c *journal.Commit, blocks *datazone.Space, noted []byte) e
 		noted = nil // Replay may have dropped a move, and freed the value that the note names.
 	}
 	known := wire.NewReader(noted)
-	for i := range s.records {
-		if i%warmRecords == 0 {
-			s.warm(s.records[i:min(i+warmRecords, len(s.records))])
+	for i := 0; i < len(s.records); {
+		done, err := 0, error(nil)
+		if noted == nil {
+			done, err = s.putOrdered(i)
 		}
-		var err error
-		if old := known.Field(); noted == nil || s.records[i].Kind == journal.DeleteRange {
-			err = s.applyInsisting(i)
-		} else {
-			err = s.applyNoted(i, old)
+		if done == 0 && err == nil {
+			done = min(warmRecords, len(s.records)-i)
+			err = s.applyEach(i, i+done, noted != nil, &known)
 		}
-		if err != nil {
+		if i += done; err != nil {
 			return err
 		}
 	}
@@ -127,6 +127,42 @@ func (s *state) apply(c *journal.Commit, blocks *datazone.Space, noted []byte) e
 	}
 	invariant.Check(s.confirmed[0] < c.Seq, "a commit confirms only those before it")
 	return nil
+}
+
+// applyEach applies the records from one place up to another. If they are noted, known says what each one replaced.
+func (s *state) applyEach(from, to int, noted bool, known *wire.Reader) (err error) {
+	s.warm(s.records[from:to])
+	for i := from; i < to && err == nil; i++ {
+		if old := known.Field(); !noted || s.records[i].Kind == journal.DeleteRange {
+			err = s.applyInsisting(i)
+		} else {
+			err = s.applyNoted(i, old)
+		}
+	}
+	return err
+}
+
+// putOrdered applies the records from a place on, for as long as they are puts in key order that go to
+// one leaf. It returns how many those were, which is none unless they were many.
+func (s *state) putOrdered(from int) (done int, err error) {
+	const mostForOneLeaf = 384
+	s.ordered = s.ordered[:0]
+	for i := from; i < min(from+mostForOneLeaf, len(s.records)); i++ {
+		r := &s.records[i]
+		if r.Kind != journal.Put || i > from && bytes.Compare(s.records[i-1].Key, r.Key) >= 0 {
+			break
+		}
+		s.ordered = append(s.ordered, index.Item{Key: r.Key, Loc: r.Pointer})
+	}
+	if len(s.ordered) < index.MinTogether {
+		return 0, nil
+	}
+	replaced := s.tree.PutOrdered(s.ordered)
+	for i := 0; i < len(replaced) && err == nil; i++ {
+		s.note = wire.AppendField(s.note, replaced[i].Loc)
+		err = s.account(from+i, replaced[i].Loc)
+	}
+	return len(replaced), err
 }
 
 // claim counts all of a commit's values before any record is applied. A block must

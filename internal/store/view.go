@@ -71,7 +71,7 @@ func (v *View) Commit() uint64 { return v.at.commit }
 
 // End closes v, unless it has ended before. Later calls return why.
 func (v *View) End(why error) (first bool) {
-	reason := &fault.ErrEnded // The usual one takes no allocation.
+	reason := &fault.ErrEnded  // The usual one takes no allocation.
 	if why != fault.ErrEnded { //nolint:errorlint // only that very error has this address
 		reason = new(why)
 	}

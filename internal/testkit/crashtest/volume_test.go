@@ -222,7 +222,7 @@ func sample(prefix string, keys, size int) model {
 
 // store writes m in key order, many keys to a commit.
 func (m model) store(e *untorn.Engine) error {
-	for keys := range slices.Chunk(slices.Sorted(maps.Keys(m)), 16) {
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(m)), 32) {
 		var b untorn.Batch
 		for _, key := range keys {
 			b.Put([]byte(key), []byte(m[key]))
