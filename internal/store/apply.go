@@ -98,9 +98,7 @@ func (s *Store) applyInTurn(c *Commit) (broken bool, err error) {
 		c.Note = note.Append(c.Note[:0])
 	}
 	s.noteWritten(c)
-	if len(s.state.records) > 0 {
-		s.merges.noteWrite()
-	}
+	s.merges.noteWrites(len(s.state.records))
 	return false, nil
 }
 
