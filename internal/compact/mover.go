@@ -20,6 +20,7 @@
 //     or more has died, or a view has ended. So the mover comes to rest.
 //   - For a waiting write, passes go on only while they gain blocks or wait for views that were open before them.
 //   - No put can take the room for one batch of moves, in blocks or in the index.
+//     Where an earlier release has let puts take it, package space lends the mover room in the index.
 //   - A write gets ErrFull only if it would not fit with every view gone, and the volume cannot grow.
 //
 // The package imports commit, store and space. It has no lock: one goroutine does all its work.

@@ -39,6 +39,7 @@ func (m *Manager) promise(need Need, rank Rank) bool {
 		return false
 	}
 	m.promised = m.promised.Plus(need)
+	m.lean = m.lean && rank != Ordinary
 	return true
 }
 

@@ -70,3 +70,31 @@ func TestScarce(t *testing.T) {
 		}
 	}
 }
+
+func TestLacksReserve(t *testing.T) {
+	empty := room{zone: datazone.Zone{Blocks: 1 << 16}}
+	whole, forMover := empty.shortfall(Need{}, Ordinary), empty.shortfall(Need{}, Replacing)
+	for _, c := range []struct {
+		name       string
+		free, dead int64
+		want       bool
+	}{
+		{"all of it is free", whole, 0, false},
+		{"overwrites have turned their part into dead space", forMover, whole - forMover, false},
+		{"one block is missing for good", whole - 1, 0, true},
+		{"much is dead, but the mover's part has been taken", forMover - 1, 10_000, true},
+	} {
+		if got := (room{zone: empty.zone, free: c.free}).lacksReserve(c.dead); got != c.want {
+			t.Errorf("%s: got %v", c.name, got)
+		}
+	}
+}
+
+func TestMovesOnALeanVolumeLeaveRoomForACheckpointWithAllTheirSplits(t *testing.T) {
+	r := room{zone: datazone.Zone{Blocks: 4096}, lean: true}
+	for _, moves := range []Need{{Blocks: 5, Entries: 1}, {Blocks: 5, Entries: 1000, EntryBytes: 1 << 20}} {
+		if free := r.shortfall(moves, Moving); free < moves.Blocks+r.checkpointBound(moves) || free < moves.Blocks+2*r.checkpointBound(Need{}) {
+			t.Errorf("%+v are admitted with only %d blocks free", moves, free)
+		}
+	}
+}

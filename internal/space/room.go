@@ -65,13 +65,15 @@ type room struct {
 	promised Need
 	// growsTiered says that the index has tiers, and the volume can grow.
 	growsTiered bool
+	// lean says that the volume lacks part of its reserve: see [room.lacksReserve].
+	lean bool
 }
 
 func (m *Manager) room() *room {
 	return &room{
 		zone: m.zone, free: m.blocks.Free() - m.promised.Blocks + m.setAside, setAside: m.setAside,
 		saved: m.books.Usage.IndexBlocks + m.mapBlocks, index: m.books.Index, promised: m.promised,
-		growsTiered: m.canGrow && m.books.Tiered,
+		growsTiered: m.canGrow && m.books.Tiered, lean: m.lean,
 	}
 }
 
@@ -99,12 +101,34 @@ func (r *room) shortfall(need Need, rank Rank) int64 {
 	if rank != Moving {
 		checkpoint += r.keptForTiers()
 	}
-	checkpoint = max(checkpoint, r.setAside)
-	return need.Blocks + checkpoint + max(0, checkpoint-r.saved) - r.free
+	if r.lean && rank == Moving {
+		// Nothing was kept for the leaves that these moves may split, and batches of a few values gain
+		// nothing. Few moves split a leaf, so the splits need room only in the first of the two checkpoints.
+		return need.Blocks + max(checkpoint, r.forTwoCheckpoints(r.checkpointBound(r.promised))) - r.free
+	}
+	return need.Blocks + r.forTwoCheckpoints(checkpoint) - r.free
+}
+
+// forTwoCheckpoints is the room for a checkpoint of this bound, and for the one after it.
+func (r *room) forTwoCheckpoints(bound int64) int64 {
+	bound = max(bound, r.setAside)
+	return bound + max(0, bound-r.saved)
+}
+
+// lacksReserve says that writes have taken some of the mover's part of the reserve, or that
+// the reserve would be incomplete even with all dead blocks reclaimed. Earlier releases kept
+// less, and so left full volumes in that state. Such a volume is lean until it has room for
+// an ordinary write. Meanwhile, writes that replace others leave only the least that the mover needs.
+func (r room) lacksReserve(deadBlocks int64) bool {
+	r.index = r.index.Flattened()
+	return r.shortfall(Need{}, Replacing) > 0 || r.shortfall(Need{}, Ordinary) > deadBlocks
 }
 
 // keptFrom is the part of the reserve, besides the checkpoint's, that a rank may not take.
 func (r *room) keptFrom(rank Rank) (kept Need) {
+	if r.lean && rank == Replacing {
+		return Need{Blocks: minMoveBlocks}
+	}
 	if rank < Moving {
 		kept = Need{Blocks: min(max(r.zone.Blocks/256, minMoveBlocks), maxMoveBlocks), Entries: MoveEntries}
 	}

@@ -74,6 +74,8 @@ type Manager struct {
 	checkpointed, floor uint64
 	// cramped says that there is too little room for the index's tiers: see [Manager.Cramped].
 	cramped bool
+	// lean says that the volume has lacked part of its reserve since Open: see [room.lacksReserve].
+	lean bool
 
 	line    []*Demand
 	refused uint64
@@ -85,11 +87,13 @@ type Manager struct {
 func New(h *health.Health, blocks *datazone.Space, zone datazone.Zone, journal datazone.Run, books Books,
 	saved *datazone.SavedMap, checkpointed, seq uint64,
 ) *Manager {
-	return &Manager{
+	m := &Manager{
 		health: h, wanted: make(chan struct{}, 1), low: make(chan struct{}, 1),
 		blocks: blocks, zone: zone, journal: journal, books: books,
 		mapBlocks: datazone.CountBlocks(saved.Runs(zone)), checkpointed: checkpointed, floor: seq,
 	}
+	m.lean = m.room().lacksReserve(books.Usage.DeadBytes / blockdev.BlockSize)
+	return m
 }
 
 // Place gives a commit's values their blocks, out of what its writes were promised,

@@ -1,0 +1,49 @@
+package untorn_test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
+	"github.com/untorn-kv/untorn/internal/testkit/testenv"
+)
+
+// The second release filled this volume of 16 MiB until it refused a key, and then overwrote
+// values until it refused those too. That release kept a smaller reserve, and let overwrites take the
+// room that the mover needs in the index. The long keys make that room large. The file may not change.
+const (
+	format2FullVolume     = "testdata/format2-full.volume.gz"
+	format2FullKeys       = 9056
+	format2FullValueBytes = 300
+)
+
+func format2FullKey(n int) []byte { return fmt.Appendf(nil, "%04x%396s", n*40503&0xffff, "") }
+
+func TestVolumeThatAnEarlierReleaseFilledTakesOverwrites(t *testing.T) {
+	path, seed := enginetest.Path(t), testenv.Seed(t)
+	must(t, os.WriteFile(path, unzipped(t, format2FullVolume), 0o600))
+	v := crowdedVolume{
+		crowding: crowding{maxValue: format2FullValueBytes, writers: 16},
+		seed:     seed, source: enginetest.Value(seed, 2*format2FullValueBytes),
+	}
+	for n := range format2FullKeys {
+		v.keys, v.values = append(v.keys, format2FullKey(n)), append(v.values, make([]byte, format2FullValueBytes))
+	}
+	// Each round writes more than was free, and the second starts from what this release has left.
+	for range 2 {
+		v.e = enginetest.Open(t, path, untorn.Options{})
+		must(t, v.overwrite(testenv.Scale(1500), new(workMeter).answered))
+		wantError(t, v.e.Put([]byte("new"), v.values[0]), untorn.ErrFull)
+		enginetest.Close(t, v.e)
+	}
+
+	e, want := enginetest.Open(t, path, untorn.Options{}), map[string]string{}
+	for n, key := range v.keys {
+		want[string(key)] = string(v.values[n])
+	}
+	wantEverything(t, e, want)
+	must(t, e.DeleteRange(nil, []byte("4")))
+	must(t, e.Put([]byte("new"), v.values[0]))
+}
