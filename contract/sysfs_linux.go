@@ -58,7 +58,8 @@ func (h host) disk(d *Device, dir sysDir) (err error) {
 	if d.BlockBytes, err = dir.number("queue/logical_block_size"); err != nil {
 		return err
 	}
-	d.WriteBack = dir.text("queue/write_cache") == "write back"
+	// Before Linux 4.7 the attribute does not exist, and nothing can turn the flushes off.
+	d.WriteBack = dir.text("queue/write_cache") != "write through"
 	d.ReportsCache, d.ReadOnly = reportsCache(dir), dir.text("ro") == "1"
 	d.Zoned = strings.HasPrefix(dir.text("queue/zoned"), "host-")
 	d.KernelAtomic, _ = dir.number("queue/atomic_write_unit_max_bytes") // since Linux 6.11

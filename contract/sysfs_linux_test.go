@@ -125,6 +125,13 @@ func TestCacheIsSeenBehindWriteThrough(t *testing.T) {
 	}
 }
 
+func TestKernelWithoutTheWriteCacheSettingSendsFlushes(t *testing.T) {
+	h := fakeHost(t, "vda", "vda/dev=8:0", "vda/cache_type=write back")
+	if got := Judge(Facts{Device: h.numbered(unix.Mkdev(8, 0))}, Assumptions{}).NotDurable; len(got) > 0 {
+		t.Errorf("the disk is refused: %q", got)
+	}
+}
+
 func TestMapperTables(t *testing.T) {
 	h := fakeHost(t, "dm-0", "dm-0/dev=8:0", "dm-0/dm/name=vg-lv")
 	for table, want := range map[string]string{
