@@ -85,7 +85,7 @@ func preallocate(f *os.File, from, size int64, keepLength bool) error {
 	var fsStat unix.Statfs_t
 	var stat unix.Stat_t
 	if unix.Fstatfs(int(f.Fd()), &fsStat) == nil && unix.Fstat(int(f.Fd()), &stat) == nil && fsStat.Blocks > 0 {
-		free := int64(fsStat.Bavail) * int64(fsStat.Bsize) //nolint:unconvert // its type depends on the architecture
+		free := int64(fsStat.Bavail) * int64(fsStat.Frsize) //nolint:unconvert // its type depends on the architecture
 		if need := size - stat.Blocks*512; need > free {
 			return fmt.Errorf("%w: the file system has %d bytes free; make room or choose a smaller size",
 				syscall.ENOSPC, free)

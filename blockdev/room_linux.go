@@ -19,14 +19,20 @@ func roomOf(f *os.File) Room {
 	if unix.Fstatfs(int(f.Fd()), &system) != nil || unix.Fstat(int(f.Fd()), &stat) != nil {
 		return Room{}
 	}
-	unit := int64(system.Bsize) //nolint:unconvert // its type depends on the architecture
-	room := Room{Total: int64(system.Blocks) * unit, Free: int64(system.Bavail)*unit - max(0, stat.Size-stat.Blocks*512)}
+	room := countedRoom(&system, &stat)
 	switch uint32(system.Type) {
 	case unix.BTRFS_SUPER_MAGIC, unix.BCACHEFS_SUPER_MAGIC, zfsMagic:
 		flags, err := unix.IoctlGetUint32(int(f.Fd()), unix.FS_IOC_GETFLAGS)
 		room.CopyOnWrite = err != nil || flags&flagNoCopyOnWrite == 0
 	}
 	return room
+}
+
+// countedRoom is the room that the system reports, less what the holes in the file will take.
+func countedRoom(system *unix.Statfs_t, stat *unix.Stat_t) Room {
+	// The counts are in units of Frsize. Bsize is the best size for I/O, which on virtiofs can be 256 times that.
+	unit := int64(system.Frsize) //nolint:unconvert // its type depends on the architecture
+	return Room{Total: int64(system.Blocks) * unit, Free: int64(system.Bavail)*unit - max(0, stat.Size-stat.Blocks*512)}
 }
 
 // countAllocations has btrfs commit its transaction. Until then, which may take half a
