@@ -191,7 +191,7 @@ func (m *model) batch() {
 	// Many puts in key order go into the index together.
 	if prefix := m.key(); m.rng.IntN(4) == 0 {
 		for n := m.rng.IntN(3); n < 60; n += 1 + m.rng.IntN(2) {
-			key := append(prefix[:min(len(prefix), 2):min(len(prefix), 2)], byte(n))
+			key := slices.Concat(prefix[:min(len(prefix), 2)], []byte{byte(n)})
 			m.want[string(key)] = enginetest.Value(m.rng.Uint64(), m.rng.IntN(100))
 			b.Put(key, m.want[string(key)])
 		}

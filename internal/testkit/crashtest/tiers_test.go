@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/untorn-kv/untorn"
@@ -81,8 +82,8 @@ func TestCrashDuringALargeRangeDelete(t *testing.T) {
 	})
 }
 
-// format1 returns a disk with the volume of format 1 in testdata, which was not closed.
-func (r rig) format1(t *testing.T, name string, seed uint64) *simdisk.Disk {
+// released returns a disk with a volume in testdata, as an earlier release left it.
+func (r rig) released(t *testing.T, name string, seed uint64) *simdisk.Disk {
 	file, err := os.Open("../../../testdata/" + name)
 	must(t, err)
 	defer file.Close()
@@ -112,7 +113,7 @@ func contents(e *untorn.Engine) (model, error) {
 
 func TestCrashDuringTheUpgradeFromFormat1(t *testing.T) {
 	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
-		disk, readOnly := r.format1(t, "format1.volume.gz", seed), r.options()
+		disk, readOnly := r.released(t, "format1.volume.gz", seed), r.options()
 		readOnly.ReadOnly = true
 		var before model
 		must(t, with(disk, readOnly, func(e *untorn.Engine) (err error) {
@@ -145,5 +146,45 @@ func TestCrashDuringTheUpgradeFromFormat1(t *testing.T) {
 		if sb, err := superblockCopy(disk, 1); err != nil || sb.Features != superblock.Written {
 			t.Errorf("the volume has the features %#x, %v", sb.Features, err)
 		}
+	})
+}
+
+// The second release left this volume full, and with less reserve than is kept now.
+func TestCrashWhileOverwritingAVolumeThatLacksItsReserve(t *testing.T) {
+	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
+		const batches, batchKeys = 40, 8
+		disk, readOnly := r.released(t, "format2-full.volume.gz", seed), r.options()
+		readOnly.ReadOnly = true
+		states := make([]model, 1)
+		must(t, with(disk, readOnly, func(e *untorn.Engine) (err error) {
+			states[0], err = contents(e)
+			return err
+		}))
+		keys, rng := slices.Sorted(maps.Keys(states[0])), rand.New(rand.NewPCG(seed, 0))
+		var moves uint64
+		disk.Guard()
+		cuts, err := cutter{skip: 0.99}.during(disk, seed, func() error {
+			return with(disk, r.options(), func(e *untorn.Engine) (err error) {
+				for n := 0; n < batches && err == nil; n++ {
+					changes := model{}
+					for range batchKeys {
+						key := keys[rng.IntN(len(keys))]
+						changes[key] = string(noise[n:][:len(states[0][key])])
+					}
+					states = append(states, maps.Clone(states[n]))
+					maps.Copy(states[n+1], changes)
+					err = changes.store(e)
+				}
+				moves = e.Stats().Moves
+				return err
+			})
+		})
+		if moves == 0 || len(cuts) == 0 && !testing.Short() {
+			t.Errorf("%d moves and %d cuts", moves, len(cuts))
+		}
+		for _, c := range cuts {
+			err = errors.Join(err, with(c.disk, r.options(), oneOf(states...)))
+		}
+		must(t, errors.Join(err, with(disk, r.options(), oneOf(states[len(states)-1]))))
 	})
 }
