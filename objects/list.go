@@ -1,9 +1,11 @@
 package objects
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 
 	"github.com/untorn-kv/untorn"
 )
@@ -35,65 +37,83 @@ func (s *Store) List(opts ListOptions) iter.Seq2[Info, error] {
 			yield(Info{}, fmt.Errorf("list objects: Limit is %d, and must not be negative", opts.Limit))
 			return
 		}
-		yielded := 0
-		for l := range s.lookAhead(opts) {
-			<-l.done
-			if errors.Is(l.err, ErrNotFound) {
-				continue // It has been deleted since its name was listed.
+		left := cmp.Or(opts.Limit, math.MaxInt)
+		var page []lookup
+		// flush yields the page, and says whether the listing goes on.
+		flush := func() bool {
+			s.describe(page)
+			for _, l := range page {
+				if errors.Is(l.err, ErrNotFound) {
+					continue // It has been deleted since its name was listed.
+				}
+				left--
+				if !yield(l.info, l.err) || left == 0 || errors.Is(l.err, untorn.ErrClosed) {
+					return false
+				}
 			}
-			yielded++
-			if !yield(l.info, l.err) || yielded == opts.Limit || errors.Is(l.err, untorn.ErrClosed) {
+			page = page[:0]
+			return true
+		}
+		for info, err := range s.names(opts) {
+			page = append(page, lookup{info: info, err: err, done: err != nil || info.IsPrefix})
+			if len(page) == min(left, listPageSize) && !flush() {
 				return
 			}
 		}
+		flush()
 	}
 }
 
-// A lookup is one entry of a listing. Its other fields are set when done is closed.
+// listPageSize is how many descriptions a listing reads together.
+const listPageSize = 128
+
+// A lookup is one entry of a listing. Until it is done, it has only a name.
 type lookup struct {
-	done chan struct{}
 	info Info
 	err  error
+	done bool
 }
 
-// lookAhead yields a lookup for each entry, having started the next few.
-func (s *Store) lookAhead(opts ListOptions) iter.Seq[*lookup] {
-	depth := window
-	if opts.Limit > 0 {
-		depth = min(depth, opts.Limit)
-	}
-	return func(yield func(*lookup) bool) {
-		var queue []*lookup
-		for entry, err := range s.names(opts) {
-			queue = append(queue, s.lookUp(entry, err))
-			if len(queue) < depth {
-				continue
-			}
-			if !yield(queue[0]) {
-				return
-			}
-			queue = queue[1:]
+// describe completes each lookup from its summary, or else from its head.
+func (s *Store) describe(page []lookup) {
+	s.readEach(page, kindSummary, func(l *lookup, value []byte, err error) {
+		if err != nil {
+			return
 		}
-		for _, l := range queue {
-			if !yield(l) {
-				return
-			}
+		if info, err := decodeSummary(l.info.Name, value); err == nil {
+			l.info, l.done = info, true
 		}
-	}
+	})
+	s.readEach(page, kindHead, func(l *lookup, value []byte, err error) {
+		h := head{info: l.info}
+		if err == nil {
+			h, err = decodeHead(l.info.Name, value)
+		}
+		h.info.Name = l.info.Name
+		*l = lookup{info: h.info, err: opError("stat object", l.info.Name, orNotFound(err)), done: true}
+	})
 }
 
-func (s *Store) lookUp(entry Info, err error) *lookup {
-	l := &lookup{done: make(chan struct{}), info: entry, err: err}
-	if err != nil || entry.IsPrefix {
-		close(l.done)
-		return l
+// readEach reads the key of one kind for each lookup that is not done.
+func (s *Store) readEach(page []lookup, kind byte, use func(l *lookup, value []byte, err error)) {
+	var keys [][]byte
+	var open []*lookup
+	for i := range page {
+		if !page[i].done {
+			keys, open = append(keys, s.keys.key(kind, page[i].info.Name)), append(open, &page[i])
+		}
 	}
-	go func() {
-		defer close(l.done)
-		l.info, l.err = s.Stat(entry.Name)
-		l.info.Name = entry.Name
-	}()
-	return l
+	if len(keys) == 0 {
+		return
+	}
+	var last error
+	for item, err := range s.engine.GetMany(keys) {
+		use(open[0], item.Value, err)
+		open, last = open[1:], err
+	}
+	for _, l := range open { // The engine has given up, as it does when it is closed.
+		use(l, nil, last)
+	}
 }
 
 // names is List without a limit, that sets only Name and IsPrefix, and reads no head.
