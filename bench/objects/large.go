@@ -87,10 +87,10 @@ func largeFio(b *bench) (figures []float64, err error) {
 	return figures, nil
 }
 
-// peakMemory returns the most that a process has had resident, in MiB, or zero if that is not known.
-func peakMemory(pid int) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)
+// mibIn returns a field of a file in /proc that is given in kB, or zero if there is none.
+func mibIn(file, field string) float64 {
+	text, _ := os.ReadFile(file)
+	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(text)
 	if match == nil {
 		return 0
 	}

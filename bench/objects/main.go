@@ -128,7 +128,7 @@ func (b bench) run(ctx context.Context, only *regexp.Regexp, out io.Writer) (err
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 		if c.name == "large" {
-			fmt.Fprintf(out, "| the process's peak memory until then, MiB | %.0f | | | |\n", peakMemory(os.Getpid()))
+			fmt.Fprintf(out, "| the process's peak memory until then, MiB | %.0f | | | |\n", mibIn("/proc/self/status", "VmHWM"))
 		}
 	}
 	if only.MatchString("s3") {

@@ -43,7 +43,7 @@ func (b *bench) compareS3(ctx context.Context, out io.Writer) error {
 	}{
 		{[]string{"4 KiB gets a second, 64 clients", "the server's CPU time for each, µs"}, (*bench).s3Gets},
 		{[]string{fmt.Sprintf("listing %d keys, keys a second", b.listedKeys)}, (*bench).s3List},
-		{[]string{size + " up, MiB/s", "the same down"}, (*bench).s3Large},
+		{[]string{size + " up, MiB/s", "the server's CPU time for it, ms", "the same down, MiB/s", "the server's CPU time for it, ms"}, (*bench).s3Large},
 		{[]string{"4 KiB puts a second, 64 clients", "the server's CPU time for each, µs"}, (*bench).s3Puts},
 	} {
 		on := func(s *server) side { return func(b *bench) ([]float64, error) { return c.trial(b, s) } }
@@ -51,8 +51,8 @@ func (b *bench) compareS3(ctx context.Context, out io.Writer) error {
 			return err
 		}
 	}
-	us, them := peakMemory(ours.process.Process.Pid), peakMemory(theirs.process.Process.Pid)
-	fmt.Fprintf(out, "| the server's peak resident memory, MiB | %.0f | MinIO | %.0f | %.2f |\n", us, them, us/them)
+	us, them := ours.memory(), theirs.memory()
+	fmt.Fprintf(out, "| the server's memory afterwards, without caches that the kernel can take back, MiB | %.0f | MinIO | %.0f | %.2f |\n", us, them, us/them)
 	return nil
 }
 
@@ -163,17 +163,20 @@ func (s *server) putLarge(size int64) error {
 
 func (b *bench) s3Large(s *server) ([]float64, error) {
 	size := b.largeBytes / 2
-	start := time.Now()
+	cpuAtStart, start := s.cpu(), time.Now()
 	if err := s.putLarge(size); err != nil {
 		return nil, err
 	}
-	stored := time.Now()
+	cpuWhenStored, stored := s.cpu(), time.Now()
 	var got counter
 	err := s.call(http.MethodGet, "/large", nil, 0, &got)
 	if err == nil && int64(got) != size {
 		err = fmt.Errorf("%d of %d bytes came back", got, size)
 	}
-	figures := []float64{float64(size) / mib / stored.Sub(start).Seconds(), float64(size) / mib / time.Since(stored).Seconds()}
+	figures := []float64{
+		float64(size) / mib / stored.Sub(start).Seconds(), float64((cpuWhenStored - cpuAtStart).Milliseconds()),
+		float64(size) / mib / time.Since(stored).Seconds(), float64((s.cpu() - cpuWhenStored).Milliseconds()),
+	}
 	return figures, errors.Join(err, s.call(http.MethodDelete, "/large", nil, 0, io.Discard))
 }
 
@@ -215,6 +218,6 @@ func (b *bench) stallDownloads(ctx context.Context, out io.Writer) (err error) {
 		return err
 	}
 	fmt.Fprintf(out, "| a download beside %d stalled ones under a limit of 256 MiB, MiB/s | %.0f | | | |\n", clients, size/mib/time.Since(start).Seconds())
-	fmt.Fprintf(out, "| the server's peak resident memory then, MiB | %.0f | | | |\n", peakMemory(s.process.Process.Pid))
+	fmt.Fprintf(out, "| the server's memory then, counted in the same way, MiB | %.0f | | | |\n", s.memory())
 	return nil
 }

@@ -136,3 +136,9 @@ func (s *server) cpu() time.Duration {
 	system, _ := strconv.Atoi(fields[systemField])
 	return time.Duration(user+system) * tick
 }
+
+// memory returns the server's anonymous memory in MiB, without the pages that it has offered back to the kernel.
+func (s *server) memory() float64 {
+	file := fmt.Sprintf("/proc/%d/smaps_rollup", s.process.Process.Pid)
+	return mibIn(file, "Anonymous") - mibIn(file, "LazyFree")
+}
