@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
@@ -156,53 +154,4 @@ func (c *call) stat(withParts bool) (objects.Info, []objects.Part, error) {
 		return objects.Info{}, nil, err
 	}
 	return o.Info(), o.Parts(), o.Close()
-}
-
-// pieceSize is all the memory that a download keeps while its client is not reading.
-const pieceSize = 64 << 10
-
-var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
-
-// A download is an object's bytes on their way to the client.
-type download struct {
-	object *objects.Object
-	buffer *[pieceSize]byte
-	// piece has been read and not sent. The bytes from next to end have not been read.
-	piece     []byte
-	next, end int64
-}
-
-// begin reads the first piece while an error can still be sent as one.
-func (d *download) begin(s selection) error {
-	d.buffer, d.next, d.end = pieces.Get().(*[pieceSize]byte), s.start, s.start+s.length
-	return d.readPiece()
-}
-
-func (d *download) readPiece() error {
-	d.piece = d.buffer[:min(pieceSize, d.end-d.next)]
-	_, err := d.object.ReadAt(d.piece, d.next)
-	d.next += int64(len(d.piece))
-	return err
-}
-
-// writeTo adds the bytes that it sends to sent. It returns only the errors of the object, and not the client's.
-func (d *download) writeTo(w io.Writer, sent *int64) error {
-	for len(d.piece) > 0 {
-		n, err := w.Write(d.piece)
-		*sent += int64(n)
-		if err != nil {
-			return nil //nolint:nilerr // the client has gone
-		}
-		if err := d.readPiece(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *download) close() {
-	_ = d.object.Close() // Only a second Close fails.
-	if d.buffer != nil {
-		pieces.Put(d.buffer)
-	}
 }

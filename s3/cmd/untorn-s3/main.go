@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -81,6 +82,7 @@ func parse(args []string, stdout io.Writer) (s settings, err error) {
 	flags.Usage = func() { fmt.Fprint(stdout, usage, flags.FlagUsages()) }
 	listen := flags.String("listen", "127.0.0.1:9000", "the `address` to listen on")
 	maxSize := flags.String("max-size", "1TiB", "the `size` up to which a file volume grows automatically")
+	cacheSize := flags.String("cache-size", "256MiB", "the greatest `size` of the cache for objects that are read repeatedly; 0 turns the cache off")
 	cert := flags.String("tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`")
 	key := flags.String("tls-key", "", "the PEM `file` with the certificate's private key")
 	assume := flags.StringSlice("assume", nil, "promise that the device has these `properties`: cache, atomic or cache,atomic; if it does not, a power cut can lose writes")
@@ -108,6 +110,12 @@ func parse(args []string, stdout io.Writer) (s settings, err error) {
 	if err != nil {
 		return s, fmt.Errorf("--max-size must be a size such as 50GiB: %w", err)
 	}
+	// The engine's own default would grow to hold every download, and filling it makes a download several times slower.
+	cacheBytes, err := units.RAMInBytes(*cacheSize)
+	if err != nil {
+		return s, fmt.Errorf("--cache-size must be a size such as 4GiB: %w", err)
+	}
+	s.engine.CacheBytes = cmp.Or(cacheBytes, -1)
 	for _, clause := range *assume {
 		switch clause {
 		case "cache":

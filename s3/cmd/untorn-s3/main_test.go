@@ -123,6 +123,7 @@ func TestMistakesAreRefusedBeforeAnythingIsOpened(t *testing.T) {
 		{"v", "a b", "secret", "access key"},
 		{"v --listen 9000", "", "", "such as"},
 		{"v --max-size much", "", "", "such as"},
+		{"v --cache-size much", "", "", "such as"},
 		{"v --assume luck", "", "", "cache,atomic"},
 		{"v --upload-idle -1s", "", "", "negative"},
 		{"v --tls-cert " + os.DevNull, "", "", "--tls-key"},
