@@ -31,7 +31,9 @@ func (c client) try(method, body, header, value string) (status int, tag string)
 
 func TestConditionsOnWritesAndReads(t *testing.T) {
 	c := start(t, filepath.Join(t.TempDir(), "v"))
-	one, two := etag([]byte("one")), etag([]byte("two"))
+	_, one := c.try("PUT", "one", "Accept", "*/*")
+	_, two := c.try("PUT", "two", "Accept", "*/*")
+	c.do("DELETE", "/object", "", http.StatusNoContent)
 	for n, step := range []struct {
 		method, body, header, value string
 		status                      int

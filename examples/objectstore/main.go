@@ -1,4 +1,4 @@
-// Objectstore is a small HTTP object store on an untorn volume.
+// Objectstore is a small HTTP object store on package objects. Objects of any size stream in and out.
 //
 //	go run ./examples/objectstore -volume objects.untorn
 //
@@ -33,6 +33,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/admin"
+	"github.com/untorn-kv/untorn/objects"
 )
 
 const defaultAddress = "127.0.0.1:8080"
@@ -78,7 +79,11 @@ func serve(ctx context.Context, listener net.Listener, volume string, size int64
 		}
 		defer func() { _ = commands.Close() }() // A socket that stays does not block the next start.
 	}
-	server := &http.Server{Handler: store{engine}, ReadTimeout: time.Minute}
+	files, err := objects.New(engine, []byte("objectstore"))
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	server := &http.Server{Handler: store{files}, ReadHeaderTimeout: time.Minute}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	log.Printf("serving %s on http://%s", volume, listener.Addr())

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -16,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/objects"
 )
 
 const maxPage = 1000
@@ -24,14 +24,14 @@ var errBadRequest = errors.New("bad request")
 
 // A store takes the URL's path as the key. It uses no ServeMux, which would
 // rewrite keys such as a//b.
-type store struct{ engine *untorn.Engine }
+type store struct{ objects *objects.Store }
 
 func (s store) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	key := []byte(strings.TrimPrefix(r.URL.Path, "/"))
+	key := strings.TrimPrefix(r.URL.Path, "/")
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
 	var err error
 	switch {
-	case reads && len(key) == 0:
+	case reads && key == "":
 		err = s.list(w, r)
 	case reads:
 		err = s.get(w, r, key)
@@ -48,46 +48,42 @@ func (s store) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s store) get(w http.ResponseWriter, r *http.Request, key []byte) error {
-	value, err := s.engine.Get(key)
+func (s store) get(w http.ResponseWriter, r *http.Request, key string) error {
+	o, err := s.objects.Open(key)
 	if err != nil {
 		return err
 	}
+	defer o.Close() //nolint:errcheck // only a second Close fails
 	// Left to guess, a browser would run an uploaded page.
 	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("ETag", etag(value)) // ServeContent checks the conditions against it.
-	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(value))
+	w.Header().Set("ETag", etag(o.Info())) // ServeContent checks the conditions against it.
+	http.ServeContent(w, r, "", time.Time{}, o)
 	return nil
 }
 
 // put needs no batching of its own: concurrent puts share a commit.
-func (s store) put(w http.ResponseWriter, r *http.Request, key []byte) error {
-	if !utf8.Valid(key) {
+func (s store) put(w http.ResponseWriter, r *http.Request, key string) error {
+	if !utf8.ValidString(key) {
 		return fmt.Errorf("%w: a key must be UTF-8, for JSON to list it", errBadRequest)
 	}
-	// One byte past the limit is enough for the engine to refuse the value.
-	value, err := io.ReadAll(io.LimitReader(r.Body, untorn.MaxValueSize+1))
-	if err != nil {
-		return fmt.Errorf("%w: %w", errBadRequest, err)
-	}
-	if conditional(r) {
-		err = s.writeIf(r, key, func(tx *untorn.Tx) error { return tx.Put(key, value) })
-	} else {
-		err = s.engine.Put(key, value)
-	}
+	opts, err := s.putOptions(r, key)
 	if err != nil {
 		return err
 	}
-	w.Header().Set("ETag", etag(value))
+	info, err := s.objects.Put(r.Context(), key, r.Body, opts)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("ETag", etag(info))
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 
-func (s store) delete(w http.ResponseWriter, r *http.Request, key []byte) (err error) {
+func (s store) delete(w http.ResponseWriter, r *http.Request, key string) (err error) {
 	if conditional(r) {
-		err = s.writeIf(r, key, func(tx *untorn.Tx) error { return tx.Delete(key) })
+		err = s.deleteIf(r, key)
 	} else {
-		err = s.engine.Delete(key)
+		err = s.objects.Delete(key)
 	}
 	if err == nil {
 		w.WriteHeader(http.StatusNoContent)
@@ -118,10 +114,8 @@ func (s store) list(w http.ResponseWriter, r *http.Request) error {
 	}
 	result := page{Objects: []object{}, Prefixes: []string{}}
 	var last string
-	for entry, err := range s.engine.List(untorn.ListOptions{
-		Prefix:    []byte(query.Get("prefix")),
-		Delimiter: []byte(query.Get("delimiter")),
-		After:     []byte(query.Get("after")),
+	for entry, err := range s.objects.List(objects.ListOptions{
+		Prefix: query.Get("prefix"), Delimiter: query.Get("delimiter"), After: query.Get("after"), Limit: limit + 1,
 	}) {
 		if err != nil {
 			return err
@@ -130,7 +124,7 @@ func (s store) list(w http.ResponseWriter, r *http.Request) error {
 			result.Next = last
 			break
 		}
-		last = string(entry.Key)
+		last = entry.Name
 		if entry.IsPrefix {
 			result.Prefixes = append(result.Prefixes, last)
 		} else {
@@ -146,9 +140,9 @@ func status(err error) int {
 	switch {
 	case errors.Is(err, untorn.ErrNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, untorn.ErrEmptyKey), errors.Is(err, errBadRequest):
+	case errors.Is(err, untorn.ErrEmptyKey), errors.Is(err, errBadRequest), errors.Is(err, io.ErrUnexpectedEOF):
 		return http.StatusBadRequest
-	case errors.Is(err, errPrecondition):
+	case errors.Is(err, objects.ErrCondition):
 		return http.StatusPreconditionFailed
 	case errors.Is(err, untorn.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/objects"
 )
 
 type client struct {
@@ -99,9 +100,8 @@ func TestRefusals(t *testing.T) {
 	c.do("GET", "/?limit=0", "", http.StatusBadRequest)
 	c.do("GET", "/?prefix=%zz", "", http.StatusBadRequest)
 	c.do("POST", "/a", "x", http.StatusMethodNotAllowed)
-	c.do("PUT", "/"+strings.Repeat("k", untorn.MaxKeySize+1), "x", http.StatusRequestEntityTooLarge)
-	c.do("PUT", "/a", strings.Repeat("v", untorn.MaxValueSize+1), http.StatusRequestEntityTooLarge)
-	c.do("PUT", "/a", strings.Repeat("v", untorn.MaxValueSize), http.StatusInsufficientStorage)
+	c.do("PUT", "/"+strings.Repeat("k", objects.MaxNameSize+1), "x", http.StatusRequestEntityTooLarge)
+	c.do("PUT", "/a", strings.Repeat("v", untorn.MinVolumeSize), http.StatusInsufficientStorage)
 	c.wantGet("/", `{"objects":[],"prefixes":[]}`)
 }
 
