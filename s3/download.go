@@ -71,7 +71,7 @@ func (d *download) writeTo(w io.Writer, sent *int64) error {
 		n, err := w.Write(d.piece)
 		*sent += int64(n)
 		if err != nil {
-			return nil //nolint:nilerr // the client has gone
+			return nil // The client has gone.
 		}
 		if err := d.readPiece(); err != nil {
 			return err

@@ -187,7 +187,11 @@ func (l *libraryContext) BodyRaw() []byte {
 	}
 	l.document = []byte{}
 	if l.exchange.request.ContentLength != 0 {
-		l.exchange.body.allow(maxDocument + 1)
+		limit := maxDocument
+		if method := l.Method(); method == http.MethodGet || method == http.MethodHead {
+			limit = 0 // A public bucket lets everyone send these.
+		}
+		l.exchange.body.allow(limit + 1)
 		l.document, l.documentErr = io.ReadAll(&l.exchange.body)
 	}
 	l.Request().SetBodyRaw(l.document)

@@ -67,7 +67,7 @@ func (c *call) formFile(rest io.Reader) io.Reader {
 	if err != nil {
 		return failingReader{s3err.GetAPIError(s3err.ErrMalformedPOSTRequest)}
 	}
-	return file
+	return verifying(file, c.header.Get("Content-Md5"), utils.HashTypeContentMD5)
 }
 
 type failingReader struct{ err error }

@@ -65,7 +65,7 @@ func (c *call) admit() error {
 	if err := middlewares.ApplyBucketCORS(c, middlewares.BucketFromPath, "")(c.ctx); err != nil {
 		return err
 	}
-	if err := cmp.Or(c.authenticate(), c.ctx.documentErr); err != nil {
+	if err := c.authenticate(); err != nil {
 		return cmp.Or(c.ctx.documentErr, err)
 	}
 	if changed {

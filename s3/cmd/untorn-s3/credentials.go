@@ -52,7 +52,7 @@ func credentialsOf(volume, file string) (accessKey, secretKey string, err error)
 // so a device's files go into the user's configuration folder.
 func besideVolume(volume, suffix string) (string, error) {
 	if info, err := os.Stat(volume); err != nil || info.Mode()&fs.ModeDevice == 0 {
-		return volume + suffix, nil //nolint:nilerr // a missing volume will be a file
+		return volume + suffix, nil // A missing volume will be a file.
 	}
 	dir, err := os.UserConfigDir()
 	if err != nil {
