@@ -146,7 +146,7 @@ func (c *call) DeleteBucketPolicy(_ context.Context, bucket string) error {
 }
 
 // GetBucketAcl reports the only ACL that there is.
-func (c *call) GetBucketAcl(_ context.Context, in *awss3.GetBucketAclInput) ([]byte, error) {
+func (c *call) GetBucketAcl(_ context.Context, in *awss3.GetBucketAclInput) ([]byte, error) { //nolint:revive // the library names it
 	if err := c.needBucket(*in.Bucket); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package s3
 
 import (
 	"encoding/base64"
+	"errors"
 	"hash"
 	"io"
 	"reflect"
@@ -134,7 +135,7 @@ func (r *crc64Reader) sum() string { return base64.StdEncoding.EncodeToString(r.
 func (r *crc64Reader) Read(p []byte) (int, error) {
 	n, err := r.source.Read(p)
 	r.hash.Write(p[:n])
-	if err == io.EOF && r.want != "" && r.sum() != r.want {
+	if errors.Is(err, io.EOF) && r.want != "" && r.sum() != r.want {
 		err = s3err.GetChecksumBadDigestErr(types.ChecksumAlgorithmCrc64nvme)
 	}
 	return n, err
