@@ -122,43 +122,43 @@ func (o *Object) Read(p []byte) (int, error) {
 // ReadAt implements [io.ReaderAt]. Objects are stored in chunks of 256 KiB, and a short read fetches
 // only the chunks that it touches.
 func (o *Object) ReadAt(p []byte, offset int64) (int, error) {
+	end, err := o.endOf(offset, int64(len(p)))
+	var n int
+	if err == nil && o.blob == "" && offset < end {
+		n = copy(p, o.inline[offset:])
+	}
+	for err == nil && offset+int64(n) < end {
+		err = o.withPiece(offset+int64(n), end, func(_ *cursor, piece []byte) { n += copy(p[n:], piece) })
+	}
+	if err == nil && n < len(p) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+// endOf checks a read, and returns where it ends.
+func (o *Object) endOf(offset, length int64) (int64, error) {
 	switch {
 	case o.closed.Load():
 		return 0, o.fail("read", fs.ErrClosed)
-	case offset < 0:
-		return 0, o.fail("read", fmt.Errorf("the offset %d is negative: %w", offset, fs.ErrInvalid))
+	case offset < 0 || length < 0:
+		return 0, o.fail("read", fmt.Errorf("the offset %d or the length %d is negative: %w", offset, length, fs.ErrInvalid))
 	}
-	var n int
-	switch inside := p[:min(int64(len(p)), max(o.info.Size-offset, 0))]; {
-	case len(inside) == 0:
-	case o.blob == "":
-		n = copy(inside, o.inline[offset:])
-	default:
-		var err error
-		n, err = o.readChunks(inside, offset)
-		if err != nil {
-			return n, o.fail("read", err)
-		}
-	}
-	if n < len(p) {
-		return n, io.EOF
-	}
-	return n, nil
+	return offset + min(length, max(o.info.Size-offset, 0)), nil
 }
 
-// readChunks fills p, which must not reach past the object's end.
-func (o *Object) readChunks(p []byte, offset int64) (n int, err error) {
+// withPiece calls use with the bytes from offset to end, or to the end of their chunk. use must not block.
+func (o *Object) withPiece(offset, end int64, use func(c *cursor, piece []byte)) error {
 	c := o.idle.Swap(nil)
 	if c == nil {
 		c = &cursor{object: o}
 	}
 	chunkMemory.resume(c)
-	for n < len(p) && err == nil {
-		var piece []byte
-		piece, err = c.read(offset+int64(n), offset+int64(len(p)))
-		n += copy(p[n:], piece)
+	piece, err := c.read(offset, end)
+	if err == nil {
+		use(c, piece)
 	}
-	if err != nil || offset+int64(n) == o.info.Size {
+	if err != nil || c.runEnd == o.info.Size {
 		c.drop(len(c.ahead))
 	}
 	chunkMemory.park(c)
@@ -169,7 +169,7 @@ func (o *Object) readChunks(p []byte, offset int64) (n int, err error) {
 			err = fs.ErrClosed // Close may have freed the chunk.
 		}
 	}
-	return n, err
+	return o.fail("read", err)
 }
 
 // keep makes c the idle cursor, and frees the memory of the one that it replaces.
@@ -180,20 +180,66 @@ func (o *Object) keep(c *cursor) {
 	}
 }
 
-// copySize is the memory that WriteTo holds while its writer blocks. A chunk's memory can be taken back meanwhile.
+// WriteTo implements [io.WriterTo]: it writes the contents from the current position to the end.
+func (o *Object) WriteTo(w io.Writer) (int64, error) {
+	n, err := o.WriteRange(w, o.position, o.info.Size)
+	o.position += n
+	return n, err
+}
+
+// WriteRange writes length bytes from offset on to w, or fewer if the object ends first. It returns
+// the number of bytes written. It is faster than copying from an [io.SectionReader], and does not use
+// or change the position.
+func (o *Object) WriteRange(w io.Writer, offset, length int64) (int64, error) {
+	end, err := o.endOf(offset, length)
+	next := offset
+	write := func(piece []byte) error {
+		n, err := w.Write(piece)
+		next += int64(n)
+		if err == nil && n < len(piece) {
+			return io.ErrShortWrite
+		}
+		return err
+	}
+	for err == nil && next < end {
+		if o.blob == "" {
+			err = write(o.inline[next:end])
+		} else {
+			err = o.writePiece(next, end, write)
+		}
+	}
+	return next - offset, err
+}
+
+// copySize is the memory that a blocked write holds, unless it has been lent a chunk.
 const copySize = 64 << 10
 
 var copyBuffers = sync.Pool{New: func() any { return new([copySize]byte) }}
 
-// WriteTo implements [io.WriterTo]: it writes the contents from the current position to the end.
-func (o *Object) WriteTo(w io.Writer) (int64, error) {
-	buffer := copyBuffers.Get().(*[copySize]byte)
-	defer copyBuffers.Put(buffer)
-	start := o.position
-	// The wrappers hide WriteTo and ReadFrom, which would make CopyBuffer call back here or ignore the buffer.
-	n, err := io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{o}, buffer[:])
-	o.position = start + n
-	return n, err
+// writePiece passes write the next bytes from offset on. write may block for any time, so it gets
+// the chunk's own memory only while few writers have one, and otherwise a copy of a part of it.
+func (o *Object) writePiece(offset, end int64, write func([]byte) error) error {
+	var piece []byte
+	select {
+	case lentChunks <- struct{}{}:
+		defer func() { <-lentChunks }()
+		var lent []*fetch
+		err := o.withPiece(offset, end, func(c *cursor, p []byte) {
+			piece, lent = p, []*fetch{c.ahead[0]}
+			c.ahead = slices.Delete(c.ahead, 0, 1)
+		})
+		defer chunkMemory.release(lent)
+		if err != nil {
+			return err
+		}
+	default:
+		buffer := copyBuffers.Get().(*[copySize]byte)
+		defer copyBuffers.Put(buffer)
+		if err := o.withPiece(offset, min(end, offset+copySize), func(_ *cursor, p []byte) { piece = append(buffer[:0], p...) }); err != nil {
+			return err
+		}
+	}
+	return write(piece)
 }
 
 // Seek implements [io.Seeker]. It does no I/O.

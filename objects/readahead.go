@@ -16,6 +16,10 @@ const (
 // chunkMemory bounds the memory of all cursors.
 var chunkMemory = newFetchBudget()
 
+// lentChunks has an element for each chunk that is lent to a writer. Such a chunk still counts
+// in chunkMemory, but cannot be taken back, so only a few are lent.
+var lentChunks = make(chan struct{}, maxFetches/4)
+
 // A fetchBudget counts the chunks that cursors hold. A cursor is parked between its reads, and
 // the budget may then take its chunks away, which the cursor fetches again if it goes on. So a
 // reader that stalls, such as a download to a paused client, costs others nothing.
@@ -36,7 +40,7 @@ func newFetchBudget() *fetchBudget {
 
 // acquire says whether a cursor that holds some chunks may fetch one more. A cursor that holds
 // none is never refused, but may have to wait. That wait ends, because cursors that are not
-// parked wait only for the device.
+// parked wait only for the device, and most chunks cannot be lent.
 func (b *fetchBudget) acquire(holding int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

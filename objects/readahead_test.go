@@ -43,3 +43,40 @@ func TestPausedReadersShareOneBoundAndAllFinish(t *testing.T) {
 		t.Errorf("%d chunks are still held", held-before)
 	}
 }
+
+// A pausedWriter blocks in its first write until it is resumed.
+type pausedWriter struct {
+	bytes.Buffer
+	paused *sync.WaitGroup
+	resume <-chan struct{}
+}
+
+func (w *pausedWriter) Write(p []byte) (int, error) {
+	if w.Len() == 0 {
+		w.paused.Done()
+		<-w.resume
+	}
+	return w.Buffer.Write(p)
+}
+
+func TestBlockedWritersHoldUpNoOtherReader(t *testing.T) {
+	s, data := newStore(t), content(1, 2*chunkSize+5)
+	put(t, s, "a", data)
+	o := must(s.Open("a"))
+	defer o.Close()
+	var paused, finished sync.WaitGroup
+	resume := make(chan struct{})
+	for i := range maxFetches + 10 {
+		paused.Add(1)
+		finished.Go(func() {
+			w := &pausedWriter{paused: &paused, resume: resume}
+			if n, err := o.WriteRange(w, int64(i), chunkSize); err != nil || n != chunkSize || !bytes.Equal(w.Bytes(), data[i:][:chunkSize]) {
+				t.Errorf("writer %d got %d bytes and %v", i, n, err)
+			}
+		})
+	}
+	paused.Wait()
+	wantObject(t, s, "a", data)
+	close(resume)
+	finished.Wait()
+}

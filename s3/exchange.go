@@ -108,7 +108,7 @@ func (x *exchange) showHeader(header http.Header) error {
 }
 
 // send sends the reply that the library has made. It returns an error only if the object could not be read.
-func (x *exchange) send() error {
+func (x *exchange) send() (err error) {
 	reply, header := &x.scratch.fast.Response, x.writer.Header()
 	for name, value := range reply.Header.All() {
 		key := string(name)
@@ -122,7 +122,8 @@ func (x *exchange) send() error {
 	}
 	if x.download != nil {
 		x.writer.WriteHeader(reply.StatusCode())
-		return x.download.writeTo(x.writer, &x.sent)
+		x.sent, err = x.download.writeTo(x.writer)
+		return err
 	}
 	body := reply.Body()
 	if len(body) > 0 {
@@ -138,7 +139,7 @@ func (x *exchange) send() error {
 
 func (x *exchange) close() {
 	if x.download != nil {
-		x.download.close()
+		_ = x.download.object.Close() // Only a second Close fails.
 	}
 	framework.ReleaseCtx(x.ctx.Ctx)
 	x.scratch.fast.Request.Reset()

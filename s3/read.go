@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -103,20 +104,18 @@ func (c *call) GetObject(_ context.Context, in *awss3.GetObjectInput) (*awss3.Ge
 	if err != nil {
 		return nil, err
 	}
-	d := &download{object: o}
 	var parts []objects.Part
 	if in.PartNumber != nil {
 		parts = o.Parts()
 	}
 	s, err := c.selectFrom(o.Info(), parts, in.PartNumber)
-	if err == nil {
-		err = d.begin(s)
+	if err == nil && s.length > 0 {
+		_, err = o.ReadAt(make([]byte, 1), s.start) // Damage at the start can still be sent as an error.
 	}
 	if err != nil {
-		d.close()
-		return nil, err
+		return nil, errors.Join(err, o.Close())
 	}
-	c.download = d
+	c.download = &download{object: o, selection: s}
 	return describe(o.Info(), s, in.ChecksumMode), nil
 }
 
@@ -154,4 +153,31 @@ func (c *call) stat(withParts bool) (objects.Info, []objects.Part, error) {
 		return objects.Info{}, nil, err
 	}
 	return o.Info(), o.Parts(), o.Close()
+}
+
+// A download is an object's bytes on their way to the client.
+type download struct {
+	object *objects.Object
+	selection
+}
+
+// writeTo returns only the errors of the object, and not the client's.
+func (d *download) writeTo(client io.Writer) (int64, error) {
+	w := &watchedWriter{Writer: client}
+	n, err := d.object.WriteRange(w, d.start, d.length)
+	if w.failed {
+		err = nil
+	}
+	return n, err
+}
+
+type watchedWriter struct {
+	io.Writer
+	failed bool
+}
+
+func (w *watchedWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.failed = err != nil
+	return n, err
 }
