@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -26,6 +25,7 @@ const (
 
 // answer runs the request, and leaves the reply in the library's context.
 func (c *call) answer() {
+	utils.ContextKeyHostID.Set(c.ctx, "untorn") // The library would draw 65 random bytes for each request.
 	_ = controllers.ProcessController(c.ctx, func(fiber.Ctx) (*controllers.Response, error) { // It only fills in the reply.
 		reply, err := &controllers.Response{}, c.admit()
 		if err == nil {
@@ -110,15 +110,13 @@ func (c *call) adoptHeaderParameters() (changed bool, _ error) {
 	return changed, nil
 }
 
-// credentialScope finds the region in the credential of a signature.
-var credentialScope = regexp.MustCompile(`/[0-9]{8}/([^/]*)/s3/aws4_request`)
-
 // regionIn returns the region that the client signed for. The server is in whatever region the client believes.
 func regionIn(credential string) string {
-	if match := credentialScope.FindStringSubmatch(credential); match != nil {
-		return match[1]
+	scope, _, found := strings.Cut(credential, "/s3/aws4_request")
+	if !found {
+		return "us-east-1"
 	}
-	return "us-east-1"
+	return scope[strings.LastIndexByte(scope, '/')+1:]
 }
 
 // authenticate verifies the signature, or else that the bucket's policy opens the operation to everyone.

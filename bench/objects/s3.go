@@ -18,7 +18,11 @@ import (
 	"github.com/untorn-kv/untorn/bench/internal/measure"
 )
 
-const s3Clients = 64
+const (
+	s3Clients = 64
+	// readKeys is few enough that each server has read every one in the first round, however fast it is.
+	readKeys = 5000
+)
 
 // compareS3 runs untorn-s3 and MinIO with their default settings, and measures them in turn.
 func (b *bench) compareS3(ctx context.Context, out io.Writer) error {
@@ -111,7 +115,7 @@ func (b *bench) s3Puts(s *server) ([]float64, error) {
 
 func (b *bench) s3Gets(s *server) ([]float64, error) {
 	return b.drive(s, func(record int64, buffer *bytes.Buffer) error {
-		record %= b.listedKeys
+		record %= min(b.listedKeys, readKeys)
 		buffer.Reset()
 		err := s.call(http.MethodGet, pathOf("loaded", record), nil, 0, buffer)
 		if err == nil && !smallValuesOf.Match(record, buffer.Bytes()) {
