@@ -235,7 +235,7 @@ func (o *Object) writePiece(offset, end int64, write func([]byte) error) error {
 	default:
 		buffer := copyBuffers.Get().(*[copySize]byte)
 		defer copyBuffers.Put(buffer)
-		if err := o.withPiece(offset, min(end, offset+copySize), func(_ *cursor, p []byte) { piece = append(buffer[:0], p...) }); err != nil {
+		if err := o.withPiece(offset, min(end, offset+copySize), func(_ *cursor, p []byte) { piece = buffer[:copy(buffer[:], p)] }); err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ const (
 
 // answer runs the request, and leaves the reply in the library's context.
 func (c *call) answer() {
-	utils.ContextKeyHostID.Set(c.ctx, "untorn") // The library would draw 65 random bytes for each request.
+	utils.ContextKeyHostID.Set(c.ctx, "untorn")                                               // The library would draw 65 random bytes for each request.
 	_ = controllers.ProcessController(c.ctx, func(fiber.Ctx) (*controllers.Response, error) { // It only fills in the reply.
 		reply, err := &controllers.Response{}, c.admit()
 		if err == nil {
