@@ -1,0 +1,5 @@
+package manual
+
+import "github.com/untorn-kv/untorn/objects"
+
+var store *objects.Store
