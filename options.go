@@ -23,7 +23,7 @@ const (
 type Mode int
 
 const (
-	// ModeAuto, the default, uses ModeFsyncFree if the storage meets the device contract, and
+	// ModeAuto is the default. It uses ModeFsyncFree if the storage meets the device contract, and
 	// ModeSync otherwise. If the storage stops meeting the contract while the volume is open, the
 	// engine switches to ModeSync.
 	ModeAuto Mode = iota
