@@ -17,7 +17,7 @@ func scanAll(tb testing.TB, r untorn.Reader) {
 }
 
 func TestEveryReaderUsesTheCacheButVerify(t *testing.T) {
-	const keys, size = 2000, 1000
+	const keys, size = 800, 1000 // These fit the segment that is being filled, which the kernel cannot take.
 	path := enginetest.Path(t)
 	e := enginetest.Open(t, path, untorn.Options{})
 	putNumbered(t, e, keys, size, 0)

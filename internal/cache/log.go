@@ -32,7 +32,7 @@ type log struct {
 	full, plentiful atomic.Bool
 	// size and tableSize are in bytes.
 	size, tableSize atomic.Int64
-	// tidying is set while the table is being swept or replaced. New entries are not kept meanwhile.
+	// tidying is set while a large table is being swept or replaced. New entries are not kept meanwhile, so that nobody waits for that.
 	tidying atomic.Bool
 	_       [64]byte
 
@@ -212,9 +212,9 @@ func (l *log) mapPages(bytes int64, huge bool) []byte {
 // the log, and then doubles the table if that was not enough. If the table may not
 // grow, the log gets shorter instead. It needs mu.
 func (l *log) tidy() {
-	l.tidying.Store(true)
-	defer l.tidying.Store(false)
 	t := l.table.Load()
+	l.tidying.Store(len(t.memory) >= hugePageBytes)
+	defer l.tidying.Store(false)
 	if t.sweep(l.tail.Load()); t.used < len(t.slots)/2 {
 		return
 	}

@@ -22,7 +22,7 @@ func wantDeviceError(t *testing.T, err error) {
 func TestBackupOverABadSectorReturnsTheDevicesError(t *testing.T) {
 	_, v := standard(t)
 	parts, disk := v.parts(t), v.image.disk(t)
-	e := open(t, disk, untorn.Options{IndexBytes: 1})
+	e := open(t, disk, untorn.Options{IndexBytes: 1, CacheBytes: -1})
 	for _, bad := range []*part{find(t, parts, wholeValue, whole(1)), find(t, parts, leaf, long(2, 3))} {
 		unreadable(disk, *bad)
 		wantDeviceError(t, e.Backup(t.Context(), io.Discard))
@@ -34,7 +34,7 @@ func TestBackupOverABadSectorReturnsTheDevicesError(t *testing.T) {
 func TestDeviceThatStopsReadingIsNotTakenForDamage(t *testing.T) {
 	_, v := standard(t)
 	disk := v.image.disk(t)
-	e := open(t, disk, untorn.Options{IndexBytes: 1, ReadOnly: true})
+	e := open(t, disk, untorn.Options{IndexBytes: 1, CacheBytes: -1, ReadOnly: true})
 	closed := v.image.disk(t)
 	for name, c := range map[string]struct {
 		disk *simdisk.Disk

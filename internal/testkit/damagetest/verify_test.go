@@ -139,7 +139,7 @@ func TestVerifyWithBadSectors(t *testing.T) {
 	_, v := standard(t)
 	parts, disk := v.parts(t), v.image.disk(t)
 	unreadable(disk, *find(t, parts, wholeValue, whole(1)))
-	e := open(t, disk, untorn.Options{IndexBytes: 1})
+	e := open(t, disk, untorn.Options{IndexBytes: 1, CacheBytes: -1})
 	if report := verify(t, e); len(report.Damage) != 1 || !names(report, whole(1)) {
 		t.Errorf("found %.200v", report.Damage)
 	}
