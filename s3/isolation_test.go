@@ -1,8 +1,10 @@
 package s3_test
 
 import (
+	"bufio"
 	"bytes"
 	"mime/multipart"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -81,19 +83,21 @@ func TestPresignedURLDoesOnlyWhatWasSignedUntilItsKeyIsRevoked(t *testing.T) {
 func (f *fixture) form(signer, key, contents string, restrict func(*minio.PostPolicy) error, cut int) *http.Request {
 	policy := minio.NewPostPolicy()
 	ok(f.t, policy.SetBucket(bucket))
-	ok(f.t, policy.SetKey(key))
+	folder, _, _ := strings.Cut(key, "$")
+	ok(f.t, policy.SetKeyStartsWith(folder))
 	ok(f.t, policy.SetExpires(time.Now().Add(time.Minute).UTC()))
 	if restrict != nil {
 		ok(f.t, restrict(policy))
 	}
 	link, fields, err := f.client(signer, secretKey, nil).PresignedPostPolicy(ctx, policy)
 	ok(f.t, err)
+	fields["key"] = key
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
 	for name, value := range fields {
 		ok(f.t, form.WriteField(name, value))
 	}
-	must(must(form.CreateFormFile("file", "a.txt")).Write([]byte(contents)))
+	must(must(form.CreateFormFile("file", `C:\Users\me\a b.txt`)).Write([]byte(contents)))
 	ok(f.t, form.Close())
 	body.Truncate(body.Len() - cut)
 	r := must(http.NewRequest("POST", link.String(), &body))
@@ -113,4 +117,47 @@ func TestFormThatIsCutShortOrBreaksItsPolicyStoresNothing(t *testing.T) {
 		return p.SetChecksum(minio.ChecksumSHA256.ChecksumBytes([]byte("other")))
 	}, 0), 400, "")
 	f.want("a", []byte("old"))
+}
+
+func TestFormPutsItsFilesNameIntoTheKey(t *testing.T) {
+	f := start(t, signed)
+	f.addKey("app", false, bucket)
+	f.setPolicy(statement("Deny", "app", "s3:PutObject", "bucket/denied/*.txt"))
+	f.expectOf(f.form("app", "uploads/${filename}", strings.Repeat("x", 30_000), nil, 0), 204, "")
+	f.want("uploads/a b.txt", bytes.Repeat([]byte("x"), 30_000))
+	f.expectOf(f.form("app", "denied/${filename}", "new", nil, 0), 403, "AccessDenied")
+	f.expectOf(f.form("app", "late/${filename}", "new", func(p *minio.PostPolicy) error {
+		return p.SetContentDisposition(strings.Repeat("x", 10<<10))
+	}, 0), 400, "within its first 20 KiB")
+}
+
+func TestCutConnectionStoresNothing(t *testing.T) {
+	f := start(t, signed)
+	f.put("a", []byte("old"))
+	upload := must(f.core.NewMultipartUpload(ctx, bucket, "a", minio.PutObjectOptions{}))
+	keys := f.engine.Stats().Keys
+	for _, size := range []int{1000, mib} {
+		contents := strings.Repeat("x", size)
+		for _, r := range []*http.Request{
+			f.request(accessKey, "PUT", "/bucket/a", contents),
+			f.request(accessKey, "PUT", "/bucket/a?partNumber=1&uploadId="+upload, contents),
+			f.form(accessKey, "a", contents, nil, 0),
+		} {
+			var wire bytes.Buffer
+			ok(t, r.Write(&wire))
+			conn := must(net.Dial("tcp", r.URL.Host)).(*net.TCPConn)
+			must(conn.Write(wire.Bytes()[:wire.Len()-100]))
+			ok(t, conn.CloseWrite())
+			response := must(http.ReadResponse(bufio.NewReader(conn), r))
+			if response.StatusCode != http.StatusBadRequest {
+				t.Errorf("%s %s, cut short, gets %s", r.Method, r.URL, response.Status)
+			}
+			ok(t, response.Body.Close())
+			ok(t, conn.Close())
+		}
+	}
+	f.want("a", []byte("old"))
+	if now := f.engine.Stats().Keys; now != keys {
+		t.Errorf("%d keys have become %d", keys, now)
+	}
 }
