@@ -37,13 +37,19 @@ func (p *Page) add(key, loc []byte) {
 	p.Items = append(p.Items, Item{p.arena[start:mid:mid], p.arena[mid:end:end]})
 }
 
-// take adds up to limit of the cursor's next keys before end, which may be nil. It says whether it stopped
+// take adds up to limit of the next keys before end, from a cursor on l. It says whether it stopped
 // for lack of room, and the cursor then has the first key that was left out.
-func (p *Page) take(c *cursor, end []byte, limit int) (full bool) {
+func (p *Page) take(c *cursor, l *leaf, end []byte, limit int) (full bool) {
+	// The entries before sure need not be compared with end. For many keys it pays to find out where that is.
+	const manyKeys = 16
+	sure := 0
+	if end = endWithin(l, end); end == nil {
+		sure = len(c.run)
+	} else if limit >= manyKeys && string(end) > l.lo {
+		sure = l.base.seek(end, l.lo).off
+	}
 	for limit += len(p.Items); ; {
-		if end == nil {
-			p.takeShort(c, limit)
-		}
+		p.takeShort(c, sure, limit)
 		switch {
 		case !c.next() || end != nil && bytes.Compare(c.key, end) >= 0:
 			return false
@@ -54,12 +60,12 @@ func (p *Page) take(c *cursor, end []byte, limit int) (full bool) {
 	}
 }
 
-// takeShort is take's loop for the usual entries: short ones of the base, while the page has the memory for them.
+// takeShort is take's loop for the usual entries: short ones of the base before the offset sure, while the page has the memory for them.
 // It copies a fixed number of bytes for each, which takes a few instructions and no call.
-func (p *Page) takeShort(c *cursor, limit int) {
+func (p *Page) takeShort(c *cursor, sure, limit int) {
 	const short = 32
 	run, off, key := c.run, c.off, &c.inBase
-	stop := min(c.stop, len(run)-3-2*short)
+	stop := min(c.stop, sure, len(run)-3-2*short)
 	arena, used := p.arena[:min(cap(p.arena), pageBytes)], len(p.arena)
 	items, n := p.Items[:min(cap(p.Items), limit)], len(p.Items)
 	for ; off < stop && n < len(items) && used+2*short <= len(arena); n++ {
@@ -84,7 +90,7 @@ func (p *Page) takeShort(c *cursor, limit int) {
 // the last ones. It returns where those start, in start's storage.
 func (p *Page) takeLast(c *cursor, l *leaf, start, end []byte) []byte {
 	items, used := len(p.Items), len(p.arena)
-	for c.seek(l, start); p.take(c, endWithin(l, end), pageBytes); {
+	for c.seek(l, start); p.take(c, l, end, pageBytes); {
 		start = append(start[:0], c.key...)
 		p.Items, p.arena = p.Items[:items], p.arena[:used]
 		p.add(c.key, c.loc)

@@ -147,7 +147,7 @@ func (s *scanner) step(from source) (full bool, err error) {
 	switch {
 	case !s.CountOnly:
 		c.seek(l.leaf, s.lo)
-		if s.page.take(c, end, s.room()) {
+		if s.page.take(c, l.leaf, s.hi, s.room()) {
 			s.lo = s.keep(c.key)
 			return true, nil
 		}

@@ -71,7 +71,7 @@ func (w *window) take(l held, list *Page) {
 		return
 	}
 	c.seek(l.leaf, w.lo)
-	if list.take(c, endWithin(l.leaf, w.hi), cmp.Or(w.limit, pageBytes)) {
+	if list.take(c, l.leaf, w.hi, cmp.Or(w.limit, pageBytes)) {
 		w.hi = append(w.hi[:0], c.key...)
 	}
 }

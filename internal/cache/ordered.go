@@ -16,7 +16,7 @@ const (
 	// After this many wrong guesses in a row, the copy is taken to have ended.
 	maxWrongGuesses = 2
 	// maxWarmedOrdered bytes of a copy are fetched at once. The processor's own prefetching takes over from there.
-	maxWarmedOrdered = 8 << 10
+	maxWarmedOrdered = 2 << 10
 )
 
 func isAnchor(p *datazone.Pointer) bool { return p.Shared() && p.Hash%anchorEvery == 0 }

@@ -50,8 +50,9 @@ type CursorOptions struct {
 // A cursor starts with a small page, so that a short scan reads little, and then takes larger ones.
 const (
 	firstPageKeys = 6
-	pageGrowth    = 4
-	maxPageKeys   = 512
+	// Each later page doubles the keys that have been listed, within these bounds.
+	minPageKeys = 24
+	maxPageKeys = 512
 	// maxWindowValues are looked up in the cache together.
 	maxWindowValues = 64
 	// firstValues are read together at the start of a scan that wants all values and has no limit.
@@ -139,7 +140,7 @@ func (c *Cursor) Seek(r Range, reverse bool) bool {
 	c.dropAhead()
 	c.rest, c.bound = r.Keep(reverse, c.bound) // r may refer to the page.
 	c.reverse, c.ended, c.err = reverse, r.Empty(), nil
-	c.pageKeys, c.listed = max(firstPageKeys, c.streak), 0
+	c.pageKeys, c.listed = max(firstPageKeys, c.streak, min(c.opts.Limit, maxPageKeys/4)), 0
 	c.now.reset()
 	return c.turnPage()
 }
@@ -228,7 +229,8 @@ func (c *Cursor) readPage(b *batch) (err error) {
 	if err := c.read(q, &b.page); err != nil {
 		return err
 	}
-	c.pageKeys, c.listed = min(pageGrowth*c.pageKeys, maxPageKeys), c.listed+len(b.Items)
+	c.listed += len(b.Items)
+	c.pageKeys = min(max(c.listed, c.pageKeys, minPageKeys), maxPageKeys)
 	if b.damage != nil {
 		b.Items = append(b.Items, index.Item{})
 	}
