@@ -41,7 +41,10 @@ func (a *Array[T]) Mine() *T { return a.At(Mine()) }
 // All yields every stripe's value.
 func (a *Array[T]) All() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
-		for i := 0; i < Count && yield(&a[i].value); i++ {
+		for i := range a {
+			if !yield(&a[i].value) {
+				return
+			}
 		}
 	}
 }
