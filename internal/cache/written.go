@@ -7,10 +7,11 @@ import (
 )
 
 // Values that were just written are the likeliest to be read, but a program that only writes should
-// not pay for copying them. So each read earns the right to copy some written bytes.
+// not pay for copying them. So each read earns the right to copy some written bytes. A program that
+// has read much may then write a long burst, and still find those values in memory.
 const (
 	creditPerRead = 64 << 10
-	maxCredit     = 32 << 20
+	maxCredit     = 1 << 30
 )
 
 type credit struct {
