@@ -129,10 +129,11 @@ func (c *comparison) measure(ctx context.Context, s shape, parent string, stderr
 	}()
 	for _, name := range c.stores {
 		work := c.serving
+		o := order{Store: name, Shape: s, Parent: parent, Serve: &work}
 		if name != untornName {
-			work.Profiles = ""
+			work.Profiles, work.PageCache = "", o.dir()
 		}
-		started, err := order{Store: name, Shape: s, Parent: parent, Serve: &work}.start(ctx, stderr)
+		started, err := o.start(ctx, stderr)
 		if err != nil {
 			return nil, err
 		}
@@ -140,53 +141,62 @@ func (c *comparison) measure(ctx context.Context, s shape, parent string, stderr
 	}
 	t = &table{shape: s, stores: c.stores, warmed: map[string]float64{}}
 	for _, name := range c.stores {
-		if t.warmed[name], err = children[name].answer(); err != nil {
+		share, err := children[name].answer()
+		if err != nil {
 			return nil, fmt.Errorf("warming %s: %w", name, err)
 		}
+		t.warmed[name] = share.Number
 	}
 	fmt.Fprintf(stderr, "%v: opened and warmed in %.1f s\n", s, time.Since(began).Seconds())
 
 	for _, r := range c.rows {
-		rates, err := c.measureRow(r, children)
+		rates, spoiled, err := c.measureRow(r, children)
 		if err != nil {
 			return nil, err
 		}
 		t.results = append(t.results, result{r, rates})
+		if spoiled {
+			t.spoiled = append(t.spoiled, r.name)
+		}
 	}
 	return t, nil
 }
 
-// measureRow returns each store's median rate. Another store goes first in each
-// round, and round 0 is for warming up.
-func (c *comparison) measureRow(r row, children map[string]*child) (map[string]float64, error) {
-	samples := map[string][]float64{}
+// measureRow returns each store's median rate. Another store goes first in each round, and round 0
+// is for warming up. The row is spoiled if a peer read from the disk in half of its slices.
+func (c *comparison) measureRow(r row, children map[string]*child) (medians map[string]float64, spoiled bool, err error) {
+	samples, fromDisk := map[string][]float64{}, map[string]int{}
 	for round := range c.rounds + 1 {
 		for turn := range c.stores {
 			name := c.stores[(round+turn)%len(c.stores)]
 			rate, err := children[name].ask(request{Row: r.name, First: round == 0, Last: round == c.rounds})
 			if err != nil {
-				return nil, fmt.Errorf("row %s of %s: %w", r.name, name, err)
+				return nil, false, fmt.Errorf("row %s of %s: %w", r.name, name, err)
 			}
-			samples[name] = append(samples[name], rate)
+			samples[name] = append(samples[name], rate.Number)
+			if rate.FromDisk {
+				fromDisk[name]++
+			}
 		}
 	}
-	medians := map[string]float64{}
+	medians = map[string]float64{}
 	for name, rates := range samples {
 		medians[name] = report.Median(rates[1:])
+		spoiled = spoiled || 2*fromDisk[name] >= c.rounds
 	}
-	return medians, nil
+	return medians, spoiled, nil
 }
 
-func (c *child) ask(r request) (float64, error) {
+func (c *child) ask(r request) (answer, error) {
 	if err := json.NewEncoder(c.requests).Encode(r); err != nil {
-		return 0, err
+		return answer{}, err
 	}
 	return c.answer()
 }
 
-func (c *child) answer() (number float64, err error) {
-	if err = c.answers.Decode(&number); errors.Is(err, io.EOF) {
+func (c *child) answer() (reply answer, err error) {
+	if err = c.answers.Decode(&reply); errors.Is(err, io.EOF) {
 		err = errors.New("its process has ended")
 	}
-	return number, err
+	return reply, err
 }

@@ -23,6 +23,15 @@ type serving struct {
 	Slice, Warm time.Duration
 	// Profiles, if set, is the folder for a CPU profile of each row.
 	Profiles string
+	// PageCache is the store's folder, if the store reads through the page cache.
+	PageCache string
+}
+
+// An answer is one number from a child.
+type answer struct {
+	Number float64
+	// FromDisk says that a peer read from the disk, although its data should have been in memory.
+	FromDisk bool
 }
 
 // A request asks for one slice of a row.
@@ -34,10 +43,11 @@ type request struct {
 
 func (s *serving) serve(data *dataset, db store.DB) error {
 	requests, answers := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	answer, err := s.warm(data, db)
+	share, err := s.warm(data, db)
+	reply := answer{Number: share}
 	var current *rowRun
 	for err == nil {
-		if err := answers.Encode(answer); err != nil {
+		if err := answers.Encode(reply); err != nil {
 			return err
 		}
 		var r request
@@ -47,10 +57,10 @@ func (s *serving) serve(data *dataset, db store.DB) error {
 			return err
 		}
 		if r.First {
-			current = &rowRun{serving: s, row: rows[rowIndex(r.Row)], db: db}
-			answer, err = current.begin(data)
+			current = &rowRun{serving: s, row: rows[rowIndex(r.Row)], db: db, data: data}
+			reply, err = answer{}, current.begin()
 		} else {
-			answer, err = current.slice()
+			reply, err = current.residentSlice()
 		}
 		if r.Last {
 			err = errors.Join(err, current.end())
@@ -64,6 +74,11 @@ func (s *serving) serve(data *dataset, db store.DB) error {
 
 // warm reads every value once, unless time runs out, and returns the share that it has read.
 func (s *serving) warm(data *dataset, db store.DB) (share float64, err error) {
+	if s.PageCache != "" {
+		if err := readFiles(s.PageCache); err != nil {
+			return 0, err
+		}
+	}
 	const parts = 4
 	clients, results := make([]*client, parts), make(chan error)
 	for i := range clients {
@@ -92,6 +107,8 @@ type rowRun struct {
 	*serving
 	row     row
 	db      store.DB
+	data    *dataset
+	rewarms int
 	clients []*client
 	workers []*measure.Worker
 	profile *os.File
@@ -99,9 +116,9 @@ type rowRun struct {
 
 // begin runs a slice to warm up. A store with several ways to write gets a
 // slice for each, and keeps the fastest.
-func (r *rowRun) begin(data *dataset) (rate float64, err error) {
+func (r *rowRun) begin() (err error) {
 	for i := range r.row.goroutines {
-		c := newClient(data, r.db, rowIndex(r.row.name)<<8+i)
+		c := newClient(r.data, r.db, rowIndex(r.row.name)<<8+i)
 		r.clients = append(r.clients, c)
 		r.workers = append(r.workers, &measure.Worker{Do: func(int64) error { return r.row.do(c) }})
 	}
@@ -113,19 +130,18 @@ func (r *rowRun) begin(data *dataset) (rate float64, err error) {
 	for i, tune := range tunings {
 		tune()
 		if rates[i], err = r.slice(); err != nil {
-			return 0, err
+			return err
 		}
 	}
-	rate = slices.Max(rates)
-	tunings[slices.Index(rates, rate)]()
+	tunings[slices.Index(rates, slices.Max(rates))]()
 	if r.Profiles == "" {
-		return rate, nil
+		return nil
 	}
-	name := fmt.Sprintf("%s.%dMB.%d.prof", r.row.name, data.DataBytes/megabyte, data.ValueBytes)
+	name := fmt.Sprintf("%s.%dMB.%d.prof", r.row.name, r.data.DataBytes/megabyte, r.data.ValueBytes)
 	if r.profile, err = os.Create(filepath.Join(r.Profiles, name)); err != nil {
-		return 0, err
+		return err
 	}
-	return rate, pprof.StartCPUProfile(r.profile)
+	return pprof.StartCPUProfile(r.profile)
 }
 
 // slice runs the row for one slice, or for more if a busy machine let no call begin in that time.

@@ -16,6 +16,8 @@ type table struct {
 	// warmed is the share of the data that each store had read before the first row.
 	warmed  map[string]float64
 	results []result
+	// spoiled names the rows in which a peer kept reading from the disk.
+	spoiled []string
 }
 
 // A result is a row with the median rate of each store.
@@ -70,6 +72,9 @@ func (t *table) markdown() string {
 		if share := t.warmed[name]; share < 1 {
 			text += fmt.Sprintf("**%s had read only %.0f%% of its data when `-warm` ran out.**\n\n", name, math.Floor(100*share))
 		}
+	}
+	if t.spoiled != nil {
+		text += fmt.Sprintf("**A peer kept losing its page cache, which flatters untorn in these rows: %s.**\n\n", strings.Join(t.spoiled, ", "))
 	}
 	if verdicts := t.verdicts(); verdicts != nil {
 		text += report.Table([]string{"target", "ratio:", "verdict"}, verdicts) + "\n"
