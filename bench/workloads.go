@@ -180,12 +180,12 @@ var workloads = []workload{
 	},
 }
 
-// ycsb has a volume just over 1 GiB, so that untorn's default cache has its full 64 MiB.
+// ycsb is a mix of reads and overwrites, on data that fits in every store's cache.
 func ycsb(letter string, readShare float64) workload {
 	return workload{
 		name: "ycsb-" + letter, title: fmt.Sprintf("YCSB %c, %.0f%% reads", letter[0]-'a'+'A', 100*readShare), charted: true,
 		note: "100 workers on 50,000 records of 1 KiB, Zipfian, each read once before the clock starts. They fit in the page cache, " +
-			"and in the 64 MiB of untorn's default cache and of Pebble's.",
+			"in untorn's default cache, and in Pebble's cache of 64 MiB.",
 		drive: driveYCSB, share: 0.75, workers: 100, valueBytes: kib, readShare: readShare, dataSet: "ycsb", records: 50_000, fullness: 0.047,
 		subjects: []subject{untornSync, pebble, badger, bolt},
 	}
