@@ -100,7 +100,7 @@ func find(workloadName, storeName string) (*workload, subject, bool) {
 func (t *trial) config() store.Config {
 	return store.Config{
 		Dir: t.dir, Workers: t.workers, ValueBytes: t.valueBytes, Reads: t.readShare > 0 || t.transacts, Transacts: t.transacts,
-		MemoryBytes: t.memoryBytes, VolumeBytes: t.volumeBytes, JournalBytes: t.journalBytes,
+		NoFlush: t.noFlush, Uncached: t.uncached, MemoryBytes: t.memoryBytes, VolumeBytes: t.volumeBytes, JournalBytes: t.journalBytes,
 	}
 }
 

@@ -35,6 +35,8 @@ type workload struct {
 	burstReaders int64
 	// noFlush runs the trials on a stand-in for a drive that needs no flush.
 	noFlush bool
+	// uncached makes untorn read every value from the disk.
+	uncached bool
 	// memoryBytes limits each trial's memory, with its part of the page cache.
 	memoryBytes int64
 
@@ -65,7 +67,7 @@ const (
 	standIn   = " The disk is a loop device that is sent no flushes. It stands in for a drive that meets the contract, and is not one."
 	audited   = "A value is a number of 8 bytes. Afterwards, each must have gained just what its transactions added. " +
 		"Pebble has no transactions that read, so it is given striped locks."
-	scanned = "A value has 1,000 bytes, and an operation is one value."
+	scanned = "A value has 1,000 bytes, and an operation is one value. The cache is off, so every value comes from the disk."
 )
 
 // burstBytes is the size of the values in a burst of large reads.
@@ -158,12 +160,12 @@ var workloads = []workload{
 	},
 	{
 		name: "scan-ordered", title: "Scan of 400,000 values written in key order", note: scanned,
-		drive: driveScan, share: 0.5, workers: 1, valueBytes: 1000, readShare: 1, records: 400_000, fullness: 0.6,
+		drive: driveScan, share: 0.5, workers: 1, valueBytes: 1000, readShare: 1, records: 400_000, fullness: 0.6, uncached: true,
 		subjects: []subject{untornSync, untornBackup},
 	},
 	{
 		name: "scan-random", title: "Scan of 400,000 values written in random order", note: scanned + " One of fio's is a read of 4 KiB.",
-		drive: driveScan, share: 0.5, workers: 1, valueBytes: 1000, readShare: 1, records: 400_000, shuffled: true, fullness: 0.6,
+		drive: driveScan, share: 0.5, workers: 1, valueBytes: 1000, readShare: 1, records: 400_000, shuffled: true, fullness: 0.6, uncached: true,
 		subjects: []subject{untornSync, fioRead1, fioRead2, fioReadDeep},
 	},
 	ycsb("a", 0.5), ycsb("b", 0.95), ycsb("c", 1),

@@ -23,6 +23,10 @@ type Config struct {
 	Transacts bool
 	// LoadOnly says that the store is closed again once it is loaded, so it needs no log.
 	LoadOnly bool
+	// NoFlush says that Dir is on the stand-in for a drive that needs no flush.
+	NoFlush bool
+	// Uncached turns untorn's value cache off.
+	Uncached bool
 	// MemoryBytes is all the memory that the process may use, or zero for no limit.
 	MemoryBytes int64
 	// VolumeBytes and JournalBytes size untorn's volume. A journal of zero is the default one.

@@ -59,7 +59,11 @@ func (u Untorn) engine(c Config) (*untorn.Engine, error) {
 	opts := untorn.Options{
 		Mode:           untorn.ModeSync,
 		DisableIOUring: u.Pread,
+		Assume:         contract.Assumptions{ProtectedCache: c.NoFlush},
 		Logger:         slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+	}
+	if c.Uncached {
+		opts.CacheBytes = -1
 	}
 	if u.FsyncFree {
 		opts.Mode = untorn.ModeFsyncFree
