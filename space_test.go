@@ -160,7 +160,11 @@ func TestChurnNeverFillsAndSpaceEqualsARecount(t *testing.T) {
 
 	var values, live int64
 	for _, entry := range list(t, e, untorn.ListOptions{}) {
-		values, live = values+entry.Size, live+entry.Size
+		values += entry.Size
+		if entry.Size <= 32 {
+			continue // The last value may be this short, and is then stored in the index.
+		}
+		live += entry.Size
 		if padding := -entry.Size & 4095; padding <= entry.Size/8 {
 			live += padding
 		}
