@@ -48,8 +48,8 @@ func (e *Engine) list(src source, opts ListOptions) iter.Seq2[Entry, error] {
 }
 
 func (e *Engine) yieldEntries(src source, listing *store.Listing, left int, yield func(Entry, error) bool) error {
-	keys, opts, grouped := listing.Range(), store.CursorOptions{}, len(listing.Delimiter) > 0
-	if !grouped {
+	keys, opts := listing.Range(), store.CursorOptions{}
+	if len(listing.Delimiter) == 0 {
 		opts.Limit = left
 	}
 	it, err := src.iterate(keys, forList, opts)
@@ -68,8 +68,8 @@ func (e *Engine) yieldEntries(src source, listing *store.Listing, left int, yiel
 			continue
 		}
 		var entry Entry
-		if grouped && listing.Group(key) != nil {
-			entry, err = Entry{Key: kept.clone(listing.Group(key)), IsPrefix: true}, nil
+		if group := listing.Group(key); group != nil {
+			entry, err = Entry{Key: kept.clone(group), IsPrefix: true}, nil
 			_, keys = keys.Split(store.Prefixed(entry.Key), listing.Reverse)
 		} else {
 			entry.Key = kept.clone(key)

@@ -108,8 +108,14 @@ func (e *Engine) Sync() error {
 		return errors.Join(err, fmt.Errorf("an earlier asynchronous write was refused, which Sync reports until the "+
 			"volume is reopened; use a WriteGroup to wait for your own writes alone: %w", refused.err))
 	}
-	if err == nil || errors.Is(refused.err, ErrFailed) {
-		return refused.err
+	return withRefusal(refused.err, err)
+}
+
+// withRefusal combines the refusal of one write with the result of waiting for the others.
+// The failure of the engine is the cause of both, and is reported once.
+func withRefusal(refused, waited error) error {
+	if waited == nil || errors.Is(refused, ErrFailed) {
+		return refused
 	}
-	return errors.Join(refused.err, err)
+	return errors.Join(refused, waited)
 }

@@ -38,8 +38,7 @@ func (e *Engine) View(fn func(*Snapshot) error) error {
 	if err != nil {
 		return err
 	}
-	defer s.view.End(ErrEnded)
-	defer s.closed.Store(true)
+	defer func() { _ = s.Close() }() // It fails only if fn has closed the snapshot.
 	return fn(s)
 }
 

@@ -62,11 +62,8 @@ func (g *WriteGroup) WaitContext(ctx context.Context) error {
 	latest, refused := g.latest, g.refused
 	g.mu.Unlock()
 	err := latest.WaitContext(ctx)
-	switch {
-	case refused == nil, err != nil && errors.Is(err, ctx.Err()):
+	if refused == nil || err != nil && errors.Is(err, ctx.Err()) {
 		return err
-	case err == nil, errors.Is(refused, ErrFailed):
-		return refused
 	}
-	return errors.Join(refused, err)
+	return withRefusal(refused, err)
 }

@@ -106,13 +106,9 @@ func (s *Store) readEach(page []lookup, kind byte, use func(l *lookup, value []b
 	if len(keys) == 0 {
 		return
 	}
-	var last error
 	for item, err := range s.engine.GetMany(keys) {
 		use(open[0], item.Value, err)
-		open, last = open[1:], err
-	}
-	for _, l := range open { // The engine has given up, as it does when it is closed.
-		use(l, nil, last)
+		open = open[1:]
 	}
 }
 

@@ -33,6 +33,20 @@ func diskDir(t *testing.T) string {
 	return dir
 }
 
+func smallBolt(t *testing.T) (string, *dataset, store.DB) {
+	t.Helper()
+	dir, data := diskDir(t), newDataset(shape{200_000, 100})
+	if err := stores[boltName].Load(dir, data); err != nil {
+		t.Fatal(err)
+	}
+	db, err := stores[boltName].Open(dir, data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	return dir, data, db
+}
+
 func output(t *testing.T, args ...string) (string, error) {
 	var out strings.Builder
 	err := run(t.Context(), args, &out, os.Stderr)
@@ -83,15 +97,7 @@ func (f faultyDB) Scan(r store.Range, reverse bool, limit int, visit store.Visit
 }
 
 func TestWrongAnswersAreNoticed(t *testing.T) {
-	dir, data := diskDir(t), newDataset(shape{200_000, 100})
-	if err := stores[boltName].Load(dir, data); err != nil {
-		t.Fatal(err)
-	}
-	db, err := stores[boltName].Open(dir, data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close()
+	_, data, db := smallBolt(t)
 	expectWrong := func(what string, fault func(store.Visit) store.Visit, do func(*client) error) {
 		t.Helper()
 		c := newClient(data, faultyDB{db, fault}, 0)

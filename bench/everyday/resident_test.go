@@ -10,15 +10,7 @@ import (
 )
 
 func TestAPeerThatLostItsPageCacheIsWarmedAgainOrReported(t *testing.T) {
-	dir, data := diskDir(t), newDataset(shape{200_000, 100})
-	if err := stores[boltName].Load(dir, data); err != nil {
-		t.Fatal(err)
-	}
-	db, err := stores[boltName].Open(dir, data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close()
+	dir, data, db := smallBolt(t)
 	file, err := os.Create(filepath.Join(dir, "evicted"))
 	if err != nil {
 		t.Fatal(err)
