@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/untorn-kv/untorn/internal/check"
+	"github.com/untorn-kv/untorn/internal/engine/check"
 )
 
 // Backup writes a point-in-time copy of every key and value to w, in a checksummed format that

@@ -3,7 +3,7 @@ package untorn
 import (
 	"fmt"
 
-	"github.com/untorn-kv/untorn/internal/commit"
+	"github.com/untorn-kv/untorn/internal/engine/commit"
 )
 
 // A Batch collects changes that [Engine.Apply] then makes atomically, in the order in which they

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 

@@ -3,7 +3,7 @@ package untorn
 import (
 	"errors"
 
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // Close finishes the writes that have already been accepted, saves a checkpoint so that the next

@@ -14,7 +14,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 	"github.com/untorn-kv/untorn/journal"
 )

@@ -3,7 +3,8 @@ package untorn
 import (
 	"cmp"
 
-	"github.com/untorn-kv/untorn/internal/store"
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
 // A Cursor iterates over keys in byte order, forward or backward. Get one from [Engine.Cursor],
@@ -27,7 +28,7 @@ type Cursor struct {
 	engine *Engine
 	// it is nil if the cursor could not be opened, or has been closed.
 	it    store.Iterator
-	keys  store.Range
+	keys  keyrange.Range
 	bound []byte
 	// prefix is that of a [Namespace]. Key leaves it out, and Seek adds it.
 	prefix string
@@ -80,7 +81,7 @@ func (c *Cursor) Last() bool { return c.start(c.keys, true) }
 // reports whether there is one. If there is none, a following Prev moves to the last key.
 func (c *Cursor) Seek(key []byte) bool {
 	c.bound = append(append(c.bound[:0], c.prefix...), key...) // The copy keeps the caller's key off the heap.
-	return c.start(c.keys.Within(store.Range{Start: c.bound}), false)
+	return c.start(c.keys.Within(keyrange.Range{Start: c.bound}), false)
 }
 
 // Next moves to the next key, and reports whether there is one. If the cursor is new, or Prev has
@@ -91,7 +92,7 @@ func (c *Cursor) Next() bool { return c.move(false) }
 // moved past the last key, Prev moves to the last key.
 func (c *Cursor) Prev() bool { return c.move(true) }
 
-func (c *Cursor) start(keys store.Range, reverse bool) bool {
+func (c *Cursor) start(keys keyrange.Range, reverse bool) bool {
 	if c.it == nil {
 		if c.err == nil {
 			c.err = pathError("cursor", c.engine.path, ErrEnded)
@@ -108,7 +109,7 @@ func (c *Cursor) move(reverse bool) bool {
 	case c.state == atKey && onward:
 		return c.arrive(c.it.Step())
 	case c.state == atKey:
-		var behind store.Range
+		var behind keyrange.Range
 		behind, c.bound = c.keys.Past(c.it.Key(), reverse, c.bound)
 		return c.start(behind, reverse)
 	case c.state == unmoved, c.state == closed, c.state == pastEnd && !onward:

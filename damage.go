@@ -1,6 +1,6 @@
 package untorn
 
-import "github.com/untorn-kv/untorn/internal/check"
+import "github.com/untorn-kv/untorn/internal/engine/check"
 
 // DamageKind identifies the part of a volume that is damaged.
 type DamageKind string

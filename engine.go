@@ -6,18 +6,18 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/untorn-kv/untorn/internal/checkpoint"
-	"github.com/untorn-kv/untorn/internal/commit"
-	"github.com/untorn-kv/untorn/internal/compact"
-	"github.com/untorn-kv/untorn/internal/discard"
-	"github.com/untorn-kv/untorn/internal/fault"
-	"github.com/untorn-kv/untorn/internal/growth"
-	"github.com/untorn-kv/untorn/internal/health"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/health"
+	"github.com/untorn-kv/untorn/internal/base/meter"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
+	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/discard"
+	"github.com/untorn-kv/untorn/internal/engine/mover"
+	"github.com/untorn-kv/untorn/internal/engine/resize"
+	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/txn"
 	"github.com/untorn-kv/untorn/internal/memory"
-	"github.com/untorn-kv/untorn/internal/meter"
-	"github.com/untorn-kv/untorn/internal/store"
-	"github.com/untorn-kv/untorn/internal/txn"
-	"github.com/untorn-kv/untorn/internal/volume"
 )
 
 // An Engine is an open volume, like a DB in bbolt. Get one from [Open], and close it with
@@ -30,8 +30,8 @@ type Engine struct {
 	store       *store.Store
 	intake      commit.Intake
 	checkpoints *checkpoint.Checkpointer
-	mover       *compact.Mover
-	grower      *growth.Grower
+	mover       *mover.Mover
+	grower      *resize.Grower
 	runner      *txn.Runner
 	discarder   *discard.Discarder
 	memory      *memory.Account

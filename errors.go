@@ -3,7 +3,7 @@ package untorn
 import (
 	"io/fs"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 // These are the errors that callers may want to handle. Test for them with [errors.Is], because

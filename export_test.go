@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/untorn-kv/untorn/internal/compact"
-	"github.com/untorn-kv/untorn/internal/store"
-	"github.com/untorn-kv/untorn/internal/txn"
-	"github.com/untorn-kv/untorn/internal/volume"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/mover"
+	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/txn"
 )
 
 // RecheckOften makes the engines that a test opens ask about their device every millisecond.
@@ -26,9 +26,9 @@ func LosePatience(tb testing.TB) {
 
 // ShortenMoverList lets a sweep of the mover list only this many bytes, for the length of a test.
 func ShortenMoverList(tb testing.TB, bytes int64) {
-	usual := compact.ListBytes
-	compact.ListBytes = bytes
-	tb.Cleanup(func() { compact.ListBytes = usual })
+	usual := mover.ListBytes
+	mover.ListBytes = bytes
+	tb.Cleanup(func() { mover.ListBytes = usual })
 }
 
 // FlattenSooner has scans ask for a flat index after a few thousand keys, for the length of a test.

@@ -3,7 +3,7 @@ package untorn
 import (
 	"context"
 
-	"github.com/untorn-kv/untorn/internal/volume"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
 )
 
 // Format creates an empty volume on a block device or in a file, and creates the file if it does

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/growth"
-	"github.com/untorn-kv/untorn/internal/superblock"
-	"github.com/untorn-kv/untorn/internal/volume"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/resize"
 )
 
 // Grow enlarges a volume that is not open. It extends a file, or makes the volume use the new space
@@ -32,8 +32,8 @@ func (e *Engine) Grow(ctx context.Context, opts GrowOptions) error {
 
 // growth returns the policy for a volume that is opened to serve, or to be restored into.
 // A restore is to end near the size of what it stores, and nobody minds if it waits.
-func (o Options) growth(purpose superblock.State) growth.Policy {
-	policy := growth.Policy{Limit: min(o.MaxSize/blockdev.BlockSize, superblock.MaxBlocks), Share: 4}
+func (o Options) growth(purpose superblock.State) resize.Policy {
+	policy := resize.Policy{Limit: min(o.MaxSize/blockdev.BlockSize, superblock.MaxBlocks), Share: 4}
 	if purpose == superblock.Restoring {
 		policy.Share, policy.OnDemand = 16, true
 	}

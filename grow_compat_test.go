@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
@@ -31,7 +31,7 @@ func TestAVolumeWhoseJournalHasMovedOpens(t *testing.T) {
 	for _, readOnly := range []bool{true, false, true} {
 		e := enginetest.Open(t, disk.Path(), untorn.Options{ReadOnly: readOnly})
 		wantEverything(t, e, grownContents())
-		if s := e.Stats(); s.FormatVersion != 2 || s.MaxBatchBytes < 1<<20 {
+		if s := e.Stats(); s.FormatVersion != 3 || s.MaxBatchBytes < 1<<20 {
 			t.Errorf("format %d, with batches of %d bytes", s.FormatVersion, s.MaxBatchBytes)
 		}
 		enginetest.Close(t, e)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
@@ -230,7 +230,7 @@ func TestGrowAnOpenFile(t *testing.T) {
 	must(t, os.Truncate(path, 48<<20))
 	must(t, grow(0))
 	must(t, noFlaws(path))
-	if s := e.Stats(); s.FormatVersion != 2 {
+	if s := e.Stats(); s.FormatVersion != 3 {
 		t.Errorf("format %d, though the journal has moved", s.FormatVersion)
 	}
 	enginetest.Close(t, e)

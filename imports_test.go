@@ -4,6 +4,7 @@ import (
 	"go/parser"
 	"go/token"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,21 +17,21 @@ const module = "github.com/untorn-kv/untorn"
 // knowsOf has the parts of the engine, and the parts that each may import. It is the
 // diagram in docs/architecture.md.
 var knowsOf = map[string]string{
-	"internal/txn":        "commit store space health",
-	"internal/growth":     "checkpoint commit store space volume health",
-	"internal/discard":    "space volume health",
-	"internal/check":      "store volume health",
-	"internal/compact":    "commit store space health",
-	"internal/checkpoint": "commit store space volume health",
-	"internal/commit":     "store space health",
-	"internal/store":      "space health",
-	"internal/space":      "health",
-	"internal/volume":     "health",
-	"internal/health":     "",
+	"internal/engine/txn":        "commit store space health",
+	"internal/engine/resize":     "checkpoint commit store space volume health",
+	"internal/engine/discard":    "space volume health",
+	"internal/engine/check":      "store volume health",
+	"internal/engine/mover":      "commit store space health",
+	"internal/engine/checkpoint": "commit store space volume health",
+	"internal/engine/commit":     "store space health",
+	"internal/engine/store":      "space health",
+	"internal/engine/space":      "health",
+	"internal/disk/volume":       "health",
+	"internal/base/health":       "",
 }
 
 // buildingBlocks lie below the parts, and may import none of them.
-var buildingBlocks = []string{"blockdev", "contract", "datazone", "fallback", "index", "journal", "nvmeid", "internal/superblock"}
+var buildingBlocks = []string{"blockdev", "contract", "datazone", "fallback", "index", "journal", "nvmeid", "internal/disk/superblock"}
 
 // importsOf returns the module's packages that a folder's files import on any system, tests apart.
 func importsOf(t *testing.T, dir string) (imports []string) {
@@ -44,8 +45,8 @@ func importsOf(t *testing.T, dir string) (imports []string) {
 			t.Fatal(err)
 		}
 		for _, spec := range file.Imports {
-			path, _ := strconv.Unquote(spec.Path.Value)
-			if rest, ours := strings.CutPrefix(path, module); ours {
+			quoted, _ := strconv.Unquote(spec.Path.Value)
+			if rest, ours := strings.CutPrefix(quoted, module); ours {
 				imports = append(imports, strings.TrimPrefix(rest, "/"))
 			}
 		}
@@ -64,7 +65,7 @@ func mayImport(from, to string) bool {
 	case strings.HasPrefix(to, "internal/testkit/"):
 		return false
 	case toPart && fromPart:
-		return slices.Contains(strings.Fields(knowsOf[from]), strings.TrimPrefix(to, "internal/"))
+		return slices.Contains(strings.Fields(knowsOf[from]), path.Base(to))
 	case toPart:
 		return !slices.Contains(buildingBlocks, from)
 	}

@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"iter"
 
-	"github.com/untorn-kv/untorn/internal/store"
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
 // An Entry describes a key without its value. [Engine.List] and [Engine.Stat] return entries.
@@ -31,7 +32,7 @@ func (e *Engine) List(opts ListOptions) iter.Seq2[Entry, error] {
 }
 
 func (e *Engine) list(src source, opts ListOptions) iter.Seq2[Entry, error] {
-	listing := &store.Listing{
+	listing := &keyrange.Listing{
 		Prefix: bytes.Clone(opts.Prefix), After: bytes.Clone(opts.After), Delimiter: bytes.Clone(opts.Delimiter), Reverse: opts.Reverse,
 	}
 	limit := opts.Limit
@@ -47,7 +48,7 @@ func (e *Engine) list(src source, opts ListOptions) iter.Seq2[Entry, error] {
 	}
 }
 
-func (e *Engine) yieldEntries(src source, listing *store.Listing, left int, yield func(Entry, error) bool) error {
+func (e *Engine) yieldEntries(src source, listing *keyrange.Listing, left int, yield func(Entry, error) bool) error {
 	keys, opts := listing.Range(), store.CursorOptions{}
 	if len(listing.Delimiter) == 0 {
 		opts.Limit = left
@@ -70,7 +71,7 @@ func (e *Engine) yieldEntries(src source, listing *store.Listing, left int, yiel
 		var entry Entry
 		if group := listing.Group(key); group != nil {
 			entry, err = Entry{Key: kept.clone(group), IsPrefix: true}, nil
-			_, keys = keys.Split(store.Prefixed(entry.Key), listing.Reverse)
+			_, keys = keys.Split(keyrange.Prefixed(entry.Key), listing.Reverse)
 		} else {
 			entry.Key = kept.clone(key)
 			entry.Size, err = it.Size()

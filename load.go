@@ -9,8 +9,8 @@ import (
 	"os"
 
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/superblock"
-	"github.com/untorn-kv/untorn/internal/volume"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
 )
 
 // LoadOptions configures [Load].

@@ -13,7 +13,7 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/target"
+	"github.com/untorn-kv/untorn/internal/disk/target"
 	"github.com/untorn-kv/untorn/internal/testkit/contracttest"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )

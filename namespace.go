@@ -7,9 +7,9 @@ import (
 	"iter"
 	"math"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/namespace"
-	"github.com/untorn-kv/untorn/internal/store"
 )
 
 // A Namespace is a named set of keys, like a bucket in bbolt. As with a bucket, it can contain
@@ -102,7 +102,7 @@ func (n *Namespace) prefixed(part []byte) []byte {
 // sequence. For example, batch.DeleteRange(users.Bounds()) does the same as [Namespace.Drop] as
 // part of a batch.
 func (n *Namespace) Bounds() (start, end []byte) {
-	all := store.Prefixed([]byte(n.path))
+	all := keyrange.Prefixed([]byte(n.path))
 	return all.Start, all.End
 }
 
@@ -137,7 +137,7 @@ func (n *Namespace) Delete(key []byte) error {
 // affect child namespaces or the sequence.
 func (n *Namespace) DeleteRange(start, end []byte) error {
 	if end == nil {
-		end = store.Prefixed([]byte(n.prefix)).End
+		end = keyrange.Prefixed([]byte(n.prefix)).End
 	} else {
 		end = n.end(end)
 	}

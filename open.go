@@ -8,18 +8,18 @@ import (
 	"io/fs"
 	"log/slog"
 
+	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/cache"
-	"github.com/untorn-kv/untorn/internal/checkpoint"
-	"github.com/untorn-kv/untorn/internal/commit"
-	"github.com/untorn-kv/untorn/internal/compact"
-	"github.com/untorn-kv/untorn/internal/discard"
-	"github.com/untorn-kv/untorn/internal/growth"
-	"github.com/untorn-kv/untorn/internal/health"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
+	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/discard"
+	"github.com/untorn-kv/untorn/internal/engine/mover"
+	"github.com/untorn-kv/untorn/internal/engine/resize"
+	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/txn"
 	"github.com/untorn-kv/untorn/internal/memory"
-	"github.com/untorn-kv/untorn/internal/store"
-	"github.com/untorn-kv/untorn/internal/superblock"
-	"github.com/untorn-kv/untorn/internal/txn"
-	"github.com/untorn-kv/untorn/internal/volume"
 )
 
 // Open opens the volume at path, which is a file or a block device. If the volume was not closed
@@ -121,14 +121,14 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		e.intake.Resize(shares)
 	})
 	e.checkpoints = checkpoint.New(e.health, e.volume, e.store, e.intake)
-	e.grower = growth.New(growth.Config{
+	e.grower = resize.New(resize.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints,
 		Policy: opts.growth(accept), MaxSize: opts.MaxSize,
 	})
 	e.intake.Journal = e.grower
 	e.runner = &txn.Runner{Intake: e.intake, Log: log}
 	e.discarder = &discard.Discarder{Health: e.health, Log: log, Volume: e.volume, Space: e.store.Space(), ZoneStart: sb.DataStart()}
-	e.mover = &compact.Mover{
+	e.mover = &mover.Mover{
 		Health: e.health, Log: log, Store: e.store, Intake: e.intake, Grow: e.grower.MakeRoom,
 		Checkpoint: func() error { return e.checkpoints.Save(nil) },
 	}

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/untorn-kv/untorn/internal/commit"
-	"github.com/untorn-kv/untorn/internal/health"
+	"github.com/untorn-kv/untorn/internal/base/health"
+	"github.com/untorn-kv/untorn/internal/engine/commit"
 )
 
 // A Pending is a handle to an asynchronous write, such as one from [Engine.PutAsync]. You may copy

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"iter"
 
-	"github.com/untorn-kv/untorn/internal/meter"
-	"github.com/untorn-kv/untorn/internal/store"
+	"github.com/untorn-kv/untorn/internal/base/meter"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
 // A Reader reads keys and values. [Engine], [Snapshot], [Tx] and [Namespace] all implement it, so a

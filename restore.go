@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/untorn-kv/untorn/internal/archive"
-	"github.com/untorn-kv/untorn/internal/progress"
+	"github.com/untorn-kv/untorn/internal/base/progress"
 )
 
 // Restore fills a volume from a backup that [Engine.Backup] wrote. If path does not exist, Restore

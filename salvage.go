@@ -5,8 +5,8 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/untorn-kv/untorn/internal/check"
-	"github.com/untorn-kv/untorn/internal/volume"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/check"
 )
 
 // Salvage reads what it can from a volume, even one that [Open] refuses as damaged. It calls save

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/untorn-kv/untorn/internal/store"
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
 // ScanOptions selects the keys for [Engine.Scan], [Engine.Count] and [Engine.Cursor]. The zero
@@ -24,14 +25,14 @@ type ScanOptions struct {
 }
 
 // keys checks the options, and returns a copy of their range.
-func (o *ScanOptions) keys() (store.Range, error) {
+func (o *ScanOptions) keys() (keyrange.Range, error) {
 	if err := checkLimit(o.Limit); err != nil {
-		return store.Nothing, err
+		return keyrange.Nothing, err
 	}
 	if err := checkEnd(o.End); err != nil {
-		return store.Nothing, err
+		return keyrange.Nothing, err
 	}
-	return store.Prefixed(o.Prefix).Within(store.Range{Start: o.Start, End: o.End}).Clone(), nil
+	return keyrange.Prefixed(o.Prefix).Within(keyrange.Range{Start: o.Start, End: o.End}).Clone(), nil
 }
 
 func checkLimit(limit int) error {
@@ -76,7 +77,7 @@ func (e *Engine) scan(src source, opts ScanOptions) iter.Seq2[Item, error] {
 	}
 }
 
-func (e *Engine) yieldItems(src source, keys store.Range, reverse bool, opts store.CursorOptions, yield func(Item, error) bool) error {
+func (e *Engine) yieldItems(src source, keys keyrange.Range, reverse bool, opts store.CursorOptions, yield func(Item, error) bool) error {
 	it, err := src.iterate(keys, forScan, opts)
 	if err != nil {
 		return err

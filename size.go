@@ -2,7 +2,7 @@ package untorn
 
 import (
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // SizeFor returns a volume size, in bytes, that is large enough for the given number of keys.

@@ -1,7 +1,8 @@
 package untorn
 
 import (
-	"github.com/untorn-kv/untorn/internal/store"
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
 // A source is what a [Reader] reads from.
@@ -11,7 +12,7 @@ type source interface {
 	// getMany is [store.View.GetMany]. If it returns an error, it has yielded nothing.
 	getMany(keys [][]byte, yield func([]byte, error) bool) error
 	// iterate returns an iterator that will stay within keys.
-	iterate(keys store.Range, use purpose, opts store.CursorOptions) (store.Iterator, error)
+	iterate(keys keyrange.Range, use purpose, opts store.CursorOptions) (store.Iterator, error)
 }
 
 // A purpose is the call that an iterator serves.
@@ -36,7 +37,7 @@ func (p present) getMany(keys [][]byte, yield func([]byte, error) bool) error {
 	return oneMoment{view}.getMany(keys, yield)
 }
 
-func (p present) iterate(_ store.Range, use purpose, opts store.CursorOptions) (store.Iterator, error) {
+func (p present) iterate(_ keyrange.Range, use purpose, opts store.CursorOptions) (store.Iterator, error) {
 	if use == forList {
 		return p.Cursor(opts), nil
 	}
@@ -51,7 +52,7 @@ func (m oneMoment) getMany(keys [][]byte, yield func([]byte, error) bool) error 
 	return nil
 }
 
-func (m oneMoment) iterate(_ store.Range, _ purpose, opts store.CursorOptions) (store.Iterator, error) {
+func (m oneMoment) iterate(_ keyrange.Range, _ purpose, opts store.CursorOptions) (store.Iterator, error) {
 	if err := m.Err(); err != nil {
 		return nil, err
 	}
@@ -85,7 +86,7 @@ func (s txSource) getMany(keys [][]byte, yield func([]byte, error) bool) error {
 	return run.GetMany(keys, yield)
 }
 
-func (s txSource) iterate(keys store.Range, use purpose, opts store.CursorOptions) (store.Iterator, error) {
+func (s txSource) iterate(keys keyrange.Range, use purpose, opts store.CursorOptions) (store.Iterator, error) {
 	run, err := s.running()
 	if err != nil {
 		return nil, err

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
-	"github.com/untorn-kv/untorn/internal/stall"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/stall"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 

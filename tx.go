@@ -7,8 +7,8 @@ import (
 	"iter"
 	"sync/atomic"
 
-	"github.com/untorn-kv/untorn/internal/commit"
-	"github.com/untorn-kv/untorn/internal/txn"
+	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/txn"
 )
 
 // Update runs fn in a serializable read-write transaction. If fn returns nil, Update commits the

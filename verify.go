@@ -3,7 +3,7 @@ package untorn
 import (
 	"context"
 
-	"github.com/untorn-kv/untorn/internal/check"
+	"github.com/untorn-kv/untorn/internal/engine/check"
 )
 
 // Verify checks a point-in-time view of the whole volume, reading from the device and not from the

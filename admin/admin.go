@@ -35,7 +35,7 @@ import (
 	"sync"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/remote"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 )
 
 // A Server serves requests from the untorn command on one socket. Get one from [Listen] or

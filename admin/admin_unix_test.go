@@ -16,7 +16,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/admin"
-	"github.com/untorn-kv/untorn/internal/remote"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 	"github.com/untorn-kv/untorn/untorntest"
 )

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
 

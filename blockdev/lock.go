@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 // lockPatience outlasts the lock of a killed process, which its unfinished

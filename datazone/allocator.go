@@ -3,7 +3,7 @@ package datazone
 import (
 	"math/bits"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 // A Class is a kind of content that is kept apart from the others, so that what

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/untorn-kv/untorn/internal/fault"
-	"github.com/untorn-kv/untorn/internal/wire"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // FuzzPointerAndMap decodes a pointer, and loads saved maps whose hashes are right

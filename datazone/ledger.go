@@ -4,7 +4,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 const (

@@ -6,8 +6,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/untorn-kv/untorn/internal/fault"
-	"github.com/untorn-kv/untorn/internal/wire"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 const (
@@ -71,8 +72,9 @@ func AppendLost(dst []byte, size int64) []byte {
 	return binary.AppendUvarint(append(dst, lostHead), uint64(size))
 }
 
-// Parse decodes a pointer and checks that it lies in the zone. The result refers to b.
+// Parse decodes a pointer, which may follow a [stamp.Stamp], and checks that it lies in the zone. The result refers to b.
 func (z Zone) Parse(b []byte) (p Pointer, err error) {
+	b = stamp.Skip(b)
 	if runs := z.parseUsual(&p, b); runs > 0 {
 		p.runs = b[runs:]
 		return p, nil
@@ -82,6 +84,7 @@ func (z Zone) Parse(b []byte) (p Pointer, err error) {
 
 // ParseInto is Parse without a copy of the result, for loops over many pointers. It makes b escape to the heap.
 func (z Zone) ParseInto(p *Pointer, b []byte) (err error) {
+	b = stamp.Skip(b)
 	if runs := z.parseUsual(p, b); runs > 0 {
 		p.runs = b[runs:]
 		return nil
@@ -92,6 +95,7 @@ func (z Zone) ParseInto(p *Pointer, b []byte) (err error) {
 
 // SizeOf returns the size of the value that an encoded pointer names.
 func (z Zone) SizeOf(b []byte) (int64, error) {
+	b = stamp.Skip(b)
 	if head, n := shortHead(b); n > 0 {
 		return head >> flagBits, nil
 	}

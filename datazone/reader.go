@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 // The bounds of one round of ReadEach.

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"github.com/untorn-kv/untorn/internal/fault"
-	"github.com/untorn-kv/untorn/internal/wire"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 const (

@@ -1,6 +1,6 @@
 // Package index maps keys to locations with a fractal adaptive radix tree.
 // Locations and blob references are opaque to it, and it does no I/O of its
-// own. Of this module it imports only internal/wire and internal/stripe.
+// own. Of this module it imports only internal/base/wire and internal/base/stripe.
 //
 // This package is not for users of untorn. Its API may change freely between releases.
 //

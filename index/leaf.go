@@ -3,7 +3,7 @@ package index
 import (
 	"sync"
 
-	"github.com/untorn-kv/untorn/internal/stripe"
+	"github.com/untorn-kv/untorn/internal/base/stripe"
 )
 
 // leaf holds the keys of one span, which never changes.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/untorn-kv/untorn/internal/wire"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // maxTopBytes is the largest top page that is itself the root. The caller keeps

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/untorn-kv/untorn/internal/stripe"
+	"github.com/untorn-kv/untorn/internal/base/stripe"
 )
 
 // A stack is the tiers above the tree, as they are between two changes of their

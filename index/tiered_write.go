@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/untorn-kv/untorn/internal/stripe"
+	"github.com/untorn-kv/untorn/internal/base/stripe"
 )
 
 // Begin is [Tree.Begin].

@@ -31,7 +31,7 @@ import (
 	"github.com/klauspost/crc32"
 
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/wire"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 func TestCommitsOfEveryAwkwardLengthComeBack(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 // FuzzJournal parses records, and replays a wrapped ring after edits of three

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/testkit/memdisk"
 )
 

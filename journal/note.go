@@ -3,8 +3,8 @@ package journal
 import (
 	"encoding/binary"
 
-	"github.com/untorn-kv/untorn/internal/fault"
-	"github.com/untorn-kv/untorn/internal/wire"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // notesKind is the first byte of a commit that has notes.

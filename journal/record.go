@@ -1,8 +1,8 @@
 package journal
 
 import (
-	"github.com/untorn-kv/untorn/internal/fault"
-	"github.com/untorn-kv/untorn/internal/wire"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // Kind is what a record does.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 // A Replay reads back the commits that follow a checkpoint. Each falls into one

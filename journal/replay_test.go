@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/untorn-kv/untorn/internal/fault"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 )
 
 // standardLog wraps, and has commits at 6, 7 to 9, 10 and 11 to 12. The last two

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 )
 
 func TestUploadIsTakenUpAfterAPowerCut(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )

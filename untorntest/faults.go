@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 )
 
 // CutPower simulates a power cut. Writes on an engine that is open then fail with

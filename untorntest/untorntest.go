@@ -30,8 +30,8 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/simdisk"
-	"github.com/untorn-kv/untorn/internal/target"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/target"
 )
 
 // Open returns an engine on a new, empty in-memory volume, which grows as needed up to 4 GiB. The

@@ -14,7 +14,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/archive"
-	"github.com/untorn-kv/untorn/internal/remote"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 )
 
 // backupMagic starts every backup, of any version.

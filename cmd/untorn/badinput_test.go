@@ -9,7 +9,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // untouched checks, when the test ends, that dir is just as it is now.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/nvmesaved"
+	"github.com/untorn-kv/untorn/internal/cli/nvmesaved"
 )
 
 func newContractCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/powertest"
+	"github.com/untorn-kv/untorn/internal/cli/powertest"
 )
 
 const powertestExample = `  # Run this from another machine, and cut the host's power while it runs.

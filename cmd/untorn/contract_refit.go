@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/untorn-kv/untorn/internal/refit"
+	"github.com/untorn-kv/untorn/internal/disk/refit"
 )
 
 func newRefitCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/remote"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 )
 
 func newFormatCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/frombolt"
+	"github.com/untorn-kv/untorn/internal/cli/frombolt"
 )
 
 func importBolt(cmd *cobra.Command, path, file string, size int64, opts untorn.Options) error {

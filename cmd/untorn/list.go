@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 	"github.com/untorn-kv/untorn/internal/namespace"
-	"github.com/untorn-kv/untorn/internal/remote"
 )
 
 type listFlags struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/remote"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 )
 
 var errValueTooLarge = fmt.Errorf("%w: the limit for a value is %s", untorn.ErrTooLarge, formatSize(untorn.MaxValueSize))

@@ -12,8 +12,8 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/remote"
-	"github.com/untorn-kv/untorn/internal/volume"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
 )
 
 // readOnly is how the commands that only read open a volume.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/remote"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
 

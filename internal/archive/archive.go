@@ -27,9 +27,9 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/untorn-kv/untorn/internal/fault"
-	"github.com/untorn-kv/untorn/internal/superblock"
-	"github.com/untorn-kv/untorn/internal/wire"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/wire"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 const (

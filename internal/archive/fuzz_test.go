@@ -8,8 +8,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/untorn-kv/untorn/internal/fault"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 const testMaxKey, testMaxValue = 16, 1 << 20

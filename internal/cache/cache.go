@@ -26,7 +26,7 @@ import (
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/internal/stripe"
+	"github.com/untorn-kv/untorn/internal/base/stripe"
 )
 
 const (

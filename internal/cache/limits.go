@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/untorn-kv/untorn/internal/meter"
+	"github.com/untorn-kv/untorn/internal/base/meter"
 )
 
 const (

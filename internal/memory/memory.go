@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/meter"
+	"github.com/untorn-kv/untorn/internal/base/meter"
 )
 
 const (

@@ -5,7 +5,7 @@ package contracttest
 
 import (
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 )
 
 // Conforming returns a raw namespace that meets every clause: no volatile cache,

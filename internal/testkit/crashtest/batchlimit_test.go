@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 )
 
 // oversized returns values under keys whose records take this many KiB or a little more.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/simdisk"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 var tinyRun = shape{writers: 2, keys: 4, ops: 8, keyBytes: 3000, sizes: mixedSizes, batchLimit: 4}

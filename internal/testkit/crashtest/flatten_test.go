@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/store"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
 // Scans alone start a checkpoint here, which pushes every run into the tree.

@@ -8,7 +8,7 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // A witness keeps the offence that would have failed a test.

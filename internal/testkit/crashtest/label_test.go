@@ -8,8 +8,8 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/simdisk"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // releasedLabel is block 0 as the first two releases wrote it.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/contracttest"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )

@@ -10,9 +10,9 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/simdisk"
-	"github.com/untorn-kv/untorn/internal/superblock"
-	"github.com/untorn-kv/untorn/internal/target"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/target"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 

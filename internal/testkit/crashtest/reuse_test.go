@@ -10,8 +10,8 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/simdisk"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // Churn within one journal can pass through every free block, the reserve's too.

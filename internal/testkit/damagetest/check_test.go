@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 )
 
 func nothing(string) bool  { return false }

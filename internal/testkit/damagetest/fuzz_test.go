@@ -11,8 +11,8 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/internal/simdisk"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 var fuzzedKinds = []string{label, copyOfSuper, confirmed, unconfirmed, sharedValue, wholeValue, leaf, innerPage, root, mapSheet, mapDirectory}

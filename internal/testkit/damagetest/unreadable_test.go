@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 )
 
 // wantDeviceError checks that err is the disk's own, and passes no verdict on the data.

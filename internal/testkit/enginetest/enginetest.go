@@ -13,7 +13,7 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/target"
+	"github.com/untorn-kv/untorn/internal/disk/target"
 )
 
 // AssumeAll lets a test run in fsync-free mode on a disk that reports nothing.

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn/blockdev"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // Superblock returns the newest superblock of a volume.

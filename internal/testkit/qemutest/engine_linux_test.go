@@ -10,7 +10,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/contract"
-	"github.com/untorn-kv/untorn/internal/target"
+	"github.com/untorn-kv/untorn/internal/disk/target"
 )
 
 // engine runs the engine on raw namespaces, and lets the kernel say what it sent.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/untorn-kv/untorn/internal/nvmesaved"
+	"github.com/untorn-kv/untorn/internal/cli/nvmesaved"
 	"github.com/untorn-kv/untorn/nvmeid"
 )
 

@@ -10,12 +10,13 @@ import (
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/internal/checkpoint"
-	"github.com/untorn-kv/untorn/internal/commit"
-	"github.com/untorn-kv/untorn/internal/health"
-	"github.com/untorn-kv/untorn/internal/space"
-	"github.com/untorn-kv/untorn/internal/store"
-	"github.com/untorn-kv/untorn/internal/superblock"
+	"github.com/untorn-kv/untorn/internal/base/health"
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
+	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/space"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/testkit/memdisk"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -164,7 +165,7 @@ func (r *Rig) Pointer(key []byte) []byte {
 	r.tb.Helper()
 	c := r.Store.Cursor(store.CursorOptions{})
 	defer c.Close()
-	if !c.Seek(store.Only(key), false) {
+	if !c.Seek(keyrange.Only(key), false) {
 		Must(r.tb, c.Err())
 		return nil
 	}

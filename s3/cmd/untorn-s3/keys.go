@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/remote"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 	"github.com/untorn-kv/untorn/s3/internal/keyring"
 )
 

@@ -1,0 +1,98 @@
+package keyrange
+
+import (
+	"bytes"
+	"slices"
+	"sort"
+)
+
+// A Set is the keys of any number of ranges, whose bounds must not change. Adding
+// one and asking both take logarithmic time. The zero value is empty.
+type Set struct {
+	// Each run is in order, has no two ranges that touch, and is over twice as long as the next.
+	runs [][]Range
+}
+
+// Add puts r's keys in the set.
+func (s *Set) Add(r Range) {
+	if r.Empty() {
+		return
+	}
+	run, n := []Range{r}, len(s.runs)
+	for ; n > 0 && len(s.runs[n-1]) <= 2*len(run); n-- {
+		run = union(s.runs[n-1], run)
+	}
+	s.runs = append(s.runs[:n], run)
+}
+
+func union(a, b []Range) []Range {
+	run := make([]Range, 0, len(a)+len(b))
+	for len(a)+len(b) > 0 {
+		if len(a) == 0 || len(b) > 0 && bytes.Compare(b[0].Start, a[0].Start) < 0 {
+			a, b = b, a
+		}
+		next, last := a[0], len(run)-1
+		a = a[1:]
+		switch {
+		case last < 0 || run[last].End != nil && bytes.Compare(run[last].End, next.Start) < 0:
+			run = append(run, next)
+		case next.End == nil || !run[last].Has(next.End):
+			run[last].End = next.End
+		}
+	}
+	return run
+}
+
+// Clone returns a set that later changes to s leave as it is.
+func (s *Set) Clone() Set { return Set{slices.Clone(s.runs)} }
+
+// AddAll puts the keys of another set in s.
+func (s *Set) AddAll(other *Set) {
+	for _, run := range other.runs {
+		for _, r := range run {
+			s.Add(r)
+		}
+	}
+}
+
+// Empty says that the set has no key.
+func (s *Set) Empty() bool { return len(s.runs) == 0 }
+
+// Has says whether key is in the set.
+func (s *Set) Has(key []byte) bool {
+	for _, run := range s.runs {
+		if rest := endingAfter(run, key); len(rest) > 0 && rest[0].Has(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// Overlaps says whether any key of r is in the set.
+func (s *Set) Overlaps(r Range) bool {
+	for _, run := range s.runs {
+		if rest := endingAfter(run, r.Start); len(rest) > 0 && !rest[0].Within(r).Empty() {
+			return true
+		}
+	}
+	return false
+}
+
+// Leading returns a range of the set that has the first keys that a scan of r would come to.
+func (s *Set) Leading(r Range, reverse bool) (lead Range, found bool) {
+	for _, run := range s.runs {
+		rest := endingAfter(run, r.Start)
+		if reverse {
+			n := sort.Search(len(rest), func(i int) bool { return r.End != nil && bytes.Compare(rest[i].Start, r.End) >= 0 })
+			rest = rest[max(n-1, 0):]
+		}
+		if len(rest) > 0 && rest[0].Leads(r, reverse) {
+			return rest[0], true
+		}
+	}
+	return Range{}, false
+}
+
+func endingAfter(run []Range, key []byte) []Range {
+	return run[sort.Search(len(run), func(i int) bool { return run[i].End == nil || bytes.Compare(run[i].End, key) > 0 }):]
+}

@@ -1,0 +1,173 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/engine/space"
+	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/journal"
+)
+
+// An Intake is the way into a pipeline. It does all that a write can do on its
+// caller's goroutine, beside other writers. It has no lock and no state.
+type Intake struct {
+	*Pipeline
+	Store *store.Store
+	// Journal lengthens the journal for writes that it cannot hold yet.
+	Journal interface {
+		// MaxBatchBytes is what the longest journal that can be had holds.
+		MaxBatchBytes() int64
+		FitBatch(ctx context.Context, recordBytes int64) error
+	}
+}
+
+// Submit admits writes that are to take effect together, and returns the ID to
+// [Pipeline.Wait] for. waits says that the caller is about to do that. If it fails,
+// none of the writes has any effect.
+func (in Intake) Submit(writes []Write, waits bool) (id uint64, err error) {
+	id, err = in.submit(context.Background(), writes, nil, waits)
+	if !errors.Is(err, ErrHeld) {
+		return id, err
+	}
+	var nothing Reads
+	if _, err := in.TakeTurn(context.Background(), &nothing, 0); err != nil {
+		return 0, err
+	}
+	defer in.Reset(&nothing, true)
+	return in.submit(context.Background(), writes, &nothing, waits)
+}
+
+// SubmitIf is Submit for writes that depend on reads, by a caller that is about to
+// wait. It fails with [fault.ErrConflict] or [ErrHeld] if they cannot be admitted now.
+func (in Intake) SubmitIf(ctx context.Context, writes []Write, reads *Reads) (id uint64, err error) {
+	if len(writes) == 0 {
+		return 0, nil // It has its place in the order at the moment that it read.
+	}
+	reads.abandoned = ctx.Done()
+	id, err = in.submit(ctx, writes, reads, true)
+	if errors.Is(err, errAbandoned) {
+		return 0, ctx.Err()
+	}
+	return id, err
+}
+
+func (in Intake) submit(ctx context.Context, writes []Write, reads *Reads, waits bool) (id uint64, err error) {
+	cost, err := in.prepare(ctx, writes)
+	if err != nil || len(writes) == 0 {
+		return 0, err
+	}
+	// The values have their room by now, so the journal never grows for writes that are then refused.
+	err = in.fitJournal(ctx, cost.recordBytes)
+	if err == nil {
+		id, err = in.join(writes, &cost, reads, waits)
+	}
+	if err != nil {
+		in.Store.Space().Cancel(cost.need)
+	}
+	return id, err
+}
+
+// prepare checks writes, loads their index and has their room promised.
+func (in Intake) prepare(ctx context.Context, writes []Write) (cost, error) {
+	cost := costOf(writes)
+	if err := in.CheckSize(cost.recordBytes); err != nil {
+		return cost, err
+	}
+	if err := in.health.Admit(); err != nil {
+		return cost, err
+	}
+	if err := in.prefetch(writes); err != nil || cost.need.Entries == 0 {
+		return cost, err // Deletes need no room.
+	}
+	err := in.reserve(ctx, writes, &cost)
+	return cost, err
+}
+
+// BatchLimit is the most that the records of writes which go together may take.
+func (in Intake) BatchLimit() int64 { return max(in.MaxBatchBytes(), in.Journal.MaxBatchBytes()) }
+
+// CheckSize refuses writes whose records, by [Write.RecordBytes], cannot go in one commit.
+func (in Intake) CheckSize(recordBytes int64) error {
+	if recordBytes <= in.MaxBatchBytes() || recordBytes <= in.BatchLimit() {
+		return nil
+	}
+	return fmt.Errorf("batch is %w: its journal records may take %d bytes, and the limit is %d; "+
+		"split it, or raise MaxSize or grow the volume, whose journal grows with it", fault.ErrTooLarge, recordBytes, in.BatchLimit())
+}
+
+// fitJournal returns nil once the journal is long enough for these records.
+func (in Intake) fitJournal(ctx context.Context, recordBytes int64) error {
+	if recordBytes <= in.MaxBatchBytes() {
+		return nil
+	}
+	if err := in.Journal.FitBatch(ctx, recordBytes); err != nil {
+		return err
+	}
+	return in.CheckSize(recordBytes) // Another growth may have taken the room for a longer journal.
+}
+
+func (in Intake) prefetch(writes []Write) error {
+	pin, err := in.Store.Space().Pin()
+	if err != nil {
+		return err
+	}
+	defer in.Store.Space().Unpin(pin)
+	var absent [][]byte
+	for i := 0; i < len(writes) && err == nil; i++ {
+		// The copies keep the callers' keys off the heap on the usual path.
+		if w := &writes[i]; w.Kind == journal.DeleteRange {
+			err = in.Store.PrefetchRange(append([]byte(nil), w.Key...), append([]byte(nil), w.Arg...))
+		} else if !in.Store.AtHand(w.Key) {
+			absent = append(absent, append([]byte(nil), w.Key...))
+		}
+	}
+	if err != nil || len(absent) == 0 {
+		return err
+	}
+	return in.Store.Prefetch(absent)
+}
+
+func (in Intake) reserve(ctx context.Context, writes []Write, cost *cost) error {
+	blocks, need := in.Store.Space(), cost.need
+	if writes[0].Kind == journal.Move {
+		// The mover is what others wait for, so it must not wait itself.
+		if !blocks.TryReserve(need, space.Moving) {
+			return fault.ErrFull
+		}
+		return nil
+	}
+	if blocks.TryReserve(need, space.Ordinary) {
+		return nil
+	}
+	if stored, freed := in.weigh(writes); freed.Covers(stored) {
+		// The index counts twice in the reserve, so a value would take more there than it frees in a block.
+		cost.inBlocks = stored.InlineBytes > freed.InlineBytes
+		return blocks.Reserve(ctx, need, space.Replacing)
+	}
+	return blocks.Reserve(ctx, need, space.Ordinary)
+}
+
+// weigh returns what writes store and, up to as much, what they overwrite or delete. A write
+// in flight may make that untrue, which costs the reserve no more than that write's room.
+func (in Intake) weigh(writes []Write) (stored, freed store.Load) {
+	for i := range writes {
+		if w := &writes[i]; w.Kind == journal.Put {
+			stored.Add(w.Key, int64(len(w.Value)), w.inline())
+		}
+	}
+	counted := map[string]bool{}
+	for i := 0; i < len(writes) && !freed.Covers(stored); i++ {
+		// The copies keep the callers' keys off the heap on the usual path.
+		w := &writes[i]
+		r := keyrange.Only(append([]byte(nil), w.Key...))
+		if w.Kind == journal.DeleteRange {
+			r.End = append([]byte(nil), w.Arg...)
+		}
+		in.Store.Weigh(r, &freed, stored, counted)
+	}
+	return stored, freed
+}

@@ -1,0 +1,133 @@
+package mover
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"sort"
+
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
+	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/space"
+	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/journal"
+)
+
+const (
+	// A batch of moves stays within these, but for its first value, since other writes share its commit.
+	maxBatchValueBytes  = 256 << 10
+	maxBatchRecordBytes = 256 << 10
+
+	// A batch with fewer bytes than this, and fewer values than the reserve has room for, is small.
+	smallBatchBytes = 64 << 10
+)
+
+// need is the room that moving s takes in the index.
+func (s *survivor) need() space.Need {
+	pointer := int64(len(stamp.Skip([]byte(s.entry[s.keyLen:]))))
+	return space.Need{Entries: 1, EntryBytes: max(0, datazone.MaxPointerBytes(int64(s.size))-pointer)}
+}
+
+// longestBatch returns how many of the moves can go together. small says that a lack
+// of room has made it a small batch, which would lose much to the padding of its last block.
+func longestBatch(moves []survivor, maxRecordBytes int64, fits func(space.Need) bool) (n int, small bool) {
+	var needs []space.Need
+	var need space.Need
+	var values, records int64
+	for i := range moves {
+		s := &moves[i]
+		values += int64(s.size)
+		records += int64(journal.RecordOverhead+len(s.entry)) + datazone.MaxPointerBytes(int64(s.size))
+		if i > 0 && (values > maxBatchValueBytes || records > maxRecordBytes) {
+			break
+		}
+		need = need.Plus(s.need())
+		need.Blocks = datazone.BlocksFor(values)
+		needs = append(needs, need)
+	}
+	n = sort.Search(len(needs), func(i int) bool { return !fits(needs[i]) })
+	return n, n < len(needs) && n < space.MoveEntries && needs[n].Blocks*blockdev.BlockSize < smallBatchBytes
+}
+
+// leastPadded returns the count of values, at least half of them, that leaves the least of its last block empty.
+func leastPadded(moves []commit.Write) (n int) {
+	values, least := 0, blockdev.BlockSize
+	for i := range moves {
+		values += len(moves[i].Value)
+		if padding := -values & (blockdev.BlockSize - 1); 2*(i+1) >= len(moves) && padding <= least {
+			n, least = i+1, padding
+		}
+	}
+	return n
+}
+
+// moveBatch moves the next values of a pass, up to limit of them. It checks each against its
+// hash, and skips one that is damaged or that its key has left since the sweep.
+func (m *Mover) moveBatch(ps *pass, limit int) error {
+	entries, place := make([]store.Entry, limit), make(map[*store.Entry]int, limit)
+	for i := range entries {
+		entries[i], place[&entries[i]] = ps.moves[i].stored(), i
+	}
+	var writes []commit.Write
+	var sources []int
+	unreadable := map[int]error{}
+	err := m.Store.ReadCurrent(entries, func(e *store.Entry, hash uint64, value []byte, err error) {
+		if err != nil {
+			unreadable[place[e]] = fmt.Errorf("key %s: %w", fault.QuoteKey(e.Key), err)
+			return
+		}
+		writes, sources = append(writes, commit.Move(e.Key, e.Pointer, bytes.Clone(value), hash)), append(sources, place[e])
+	})
+	if err != nil {
+		return err
+	}
+	// Only now is it known which values are still there, and so where the batch best ends.
+	n := len(writes)
+	if limit < len(ps.moves) {
+		n = leastPadded(writes)
+	}
+	n, err = m.commit(writes[:n])
+	if err != nil {
+		return err
+	}
+	if n < len(writes) {
+		writes, entries = writes[:n], entries[:sources[n]]
+	}
+
+	ps.moves = ps.moves[len(entries):]
+	before := ps.ledger.Usage().Blocks
+	for i := range entries {
+		if cause := unreadable[i]; cause != nil {
+			m.Log.Warn("the mover skips a value that it cannot read", "cause", cause)
+		} else if p, err := m.Store.Zone().Parse(entries[i].Pointer); err == nil {
+			_, _ = ps.ledger.Release(&p, nil) // A value that died before the ledger was copied frees nothing in it.
+		}
+	}
+	ps.gained += before - ps.ledger.Usage().Blocks - datazone.BlocksFor(valueBytes(writes))
+	return nil
+}
+
+// commit makes the first of some moves, and returns how many. Writers may have taken some of
+// the room since the batch was measured, so it tries fewer, down to what the reserve has room for.
+func (m *Mover) commit(moves []commit.Write) (n int, err error) {
+	id, err := m.Intake.Submit(moves, true)
+	switch full := errors.Is(err, fault.ErrFull); {
+	case full && len(moves) > space.MoveEntries:
+		return m.commit(moves[:leastPadded(moves[:max(len(moves)*3/4, space.MoveEntries)])])
+	case full && valueBytes(moves) > smallBatchBytes:
+		return m.commit(moves[:leastPadded(moves[:len(moves)*3/4])])
+	case err != nil:
+		return 0, err
+	}
+	return len(moves), m.Intake.Wait(id)
+}
+
+func valueBytes(moves []commit.Write) (sum int64) {
+	for i := range moves {
+		sum += int64(len(moves[i].Value))
+	}
+	return sum
+}

@@ -1,0 +1,181 @@
+package mover
+
+import (
+	"errors"
+
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/engine/space"
+)
+
+// maxLossBlocks is how far a pass may fall below its greatest gain so far. A batch that ends
+// within a stretch loses a block or two until the next one. More is lost only to padding,
+// when batches are so small that going on would use up the mover's reserve.
+const maxLossBlocks = 4
+
+// A pass is one sweep of the index, and the moves that were planned from it.
+type pass struct {
+	aim
+	// before is the usage when the pass began.
+	before datazone.Usage
+	// moves are those still to make. possible is the bytes that the plan would gain if it spared no view.
+	moves    []survivor
+	possible int64
+	// ledger is a copy from which the moved values are taken out. By it, the pass has
+	// freed gained blocks more than it took, and mostGained at its best.
+	ledger             *datazone.Ledger
+	gained, mostGained int64
+	// partial says that the sweep had too many values to list, and spared that the plan leaves blocks to views.
+	partial, spared bool
+	// declined says that no move was planned because all of them together would not be enough for the write.
+	declined bool
+	// pause lets writers have the processor and the device between two steps.
+	pause func()
+}
+
+// begin sweeps the index and plans a pass. The pass may have ended by the time it returns.
+func (m *Mover) begin(a aim) *pass {
+	blocks := m.Store.Space()
+	m.Store.FreezeViews() // A young view would keep all that the moves free.
+	p := blocks.Pressure()
+	sparing := m.spares(&p)
+	pause := m.Intake.Pacer(func() bool {
+		p := blocks.Pressure()
+		return p.First != nil || p.Spare < p.Gainable/3
+	})
+	rankBy := sparseFirst
+	if a.maxCost == tidyCost {
+		rankBy = inSparseBlocks
+	}
+	ps, err := m.plan(a, rankBy, sparing, pause)
+	if err == nil && ps.partial && a.maxCost > tidyCost && ps.possible < min(a.goal, ListBytes)/4 {
+		// The list may be full of sparse blocks that gain nothing without their neighbours.
+		var other *pass
+		other, err = m.plan(a, bySegment, sparing, pause)
+		if other.possible > ps.possible {
+			ps = other
+		}
+	}
+	ps.before, ps.pause, m.pass = p.Usage, pause, ps
+	if err != nil || len(ps.moves) == 0 {
+		m.end(err)
+	}
+	return ps
+}
+
+// spares says whether a pass is to leave alone the blocks that views hold. Moving their
+// values frees nothing until those views end, and takes room meanwhile. But readers may
+// overlap for ever. So once the views that a pass has spared have all ended, the next pass
+// spares none: the views that open after a move do not hold the blocks that it emptied.
+func (m *Mover) spares(p *space.Pressure) bool {
+	outlasted := m.sparedUpTo != 0 && !m.sparedAreOpen(p)
+	if m.sparedUpTo == 0 || outlasted {
+		m.sparedUpTo = p.NewestHold
+	}
+	return p.NewestHold != 0 && !outlasted
+}
+
+func (m *Mover) sparedAreOpen(p *space.Pressure) bool {
+	return p.OldestHold != 0 && p.OldestHold <= m.sparedUpTo
+}
+
+// plan makes one sweep, and chooses the cheapest moves that reach the aim.
+func (m *Mover) plan(a aim, rankBy func(*datazone.Ledger) ranking, sparing bool, pause func()) (*pass, error) {
+	found, err := m.sweep(rankBy, pause)
+	ps := &pass{aim: a, partial: found.partial, ledger: m.Store.Ledger()}
+	if err != nil {
+		return ps, err
+	}
+	l := newLayout(found.survivors, ps.ledger, func(block int64) bool { return sparing && m.Store.Space().Reached(block) })
+	if found.partial {
+		// The list has only some of the dead space, and the same share of that is the goal.
+		a.goal = min(a.goal, l.choose(a.maxCost, false)/2)
+	}
+	var cost float64
+	cost, ps.possible = a.cheapest(func(cost float64) int64 { return l.choose(cost, false) })
+	if ps.possible < a.short && !found.partial {
+		ps.declined = true
+		return ps, nil
+	}
+	planned := l.choose(cost, true)
+	ps.spared = planned < ps.possible
+	if ps.spared && planned < a.short+2*blockdev.BlockSize && a.maxCost == urgentCost {
+		planned = l.choose(urgentCost, true) // Costly moves are better than ending a view.
+	}
+	if planned >= blockdev.BlockSize {
+		ps.moves = l.moves()
+	}
+	return ps, nil
+}
+
+// advance makes the next batch of moves, or ends the pass. It returns false, and does
+// neither, if views keep the room that the batch needs.
+func (m *Mover) advance() bool {
+	ps := m.pass
+	n, stuck, err := m.makeRoomForBatch()
+	if stuck {
+		return false
+	}
+	if err == nil && n > 0 {
+		err = m.moveBatch(ps, n)
+		m.unsaved = true
+	}
+	if errors.Is(err, fault.ErrFull) {
+		return true // Writers have taken the room meanwhile. They cannot take the mover's reserve.
+	}
+	ps.mostGained = max(ps.mostGained, ps.gained)
+	if err != nil || n == 0 || len(ps.moves) == 0 || ps.gained < ps.mostGained-maxLossBlocks {
+		m.end(err)
+	}
+	return true
+}
+
+// makeRoomForBatch returns how many values there is room to move together. If they are few,
+// it first gets back what earlier moves have taken of the mover's reserve.
+func (m *Mover) makeRoomForBatch() (n int, stuck bool, err error) {
+	blocks := m.Store.Space()
+	measure := func() (n int, small bool) {
+		fits := func(need space.Need) bool { return blocks.Fits(need, space.Moving) }
+		return longestBatch(m.pass.moves, min(maxBatchRecordBytes, m.Intake.MaxBatchBytes()/4), fits)
+	}
+	n, small := measure()
+	if small {
+		m.Store.FreezeViews()
+		err = m.settle()
+		n, small = measure()
+	}
+	// Moves that the index has buffered count in the reserve as new keys would, until they are saved.
+	if err == nil && small && m.unsaved && blocks.Pressure().Tiered {
+		err = errors.Join(m.checkpoint(), m.settle())
+		n, small = measure()
+	}
+	return n, err == nil && small && blocks.Pressure().Kept > 0, err
+}
+
+// end ends the pass. Unless that has gained a fair share of what there seemed to be, the
+// rest is beyond reach, and no move is due until more has died.
+func (m *Mover) end(err error) {
+	ps := m.pass
+	m.pass, ps.moves, ps.ledger = nil, nil, nil
+	if err != nil && m.Health.Admit() == nil {
+		m.Log.Warn("the mover could not finish a pass", "cause", err)
+	}
+	if ps.declined {
+		return
+	}
+	gained := ps.gained * blockdev.BlockSize
+	if gained > 0 && (ps.partial || gained >= max(ps.goal, ps.before.SparseDeadBytes)/2) {
+		m.Store.Space().Rest(0, 0, 0)
+		return
+	}
+	var deadBytes int64
+	var untilHold uint64
+	if ps.maxCost > tidyCost { // A pass that only tidies says nothing about dense blocks.
+		deadBytes = ps.before.DeadBytes - gained
+	}
+	if ps.spared {
+		untilHold = m.sparedUpTo
+	}
+	m.Store.Space().Rest(deadBytes, ps.before.SparseDeadBytes-gained, untilHold)
+}

@@ -1,0 +1,125 @@
+package mover
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/testkit/testenv"
+)
+
+var testZone = datazone.Zone{Blocks: 4096}
+
+// layOut puts values end to end, and lists those that live. A negative size is a value that has died.
+func layOut(t *testing.T, sizes []int, limit int64) (*list, *datazone.Ledger) {
+	t.Helper()
+	ledger := datazone.NewLedger(testZone)
+	free, err := datazone.NewSpace(ledger, &datazone.SavedMap{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var stage datazone.Stage
+	defer stage.Reset()
+	var slots []datazone.Slot
+	for _, size := range sizes {
+		slots = append(slots, stage.Add(make([]byte, max(size, -size)), 1, datazone.ClassShared))
+	}
+	stage.Place(free, nil)
+	var items []index.Item
+	for i, slot := range slots {
+		if loc := stage.AppendPointer(nil, slot); sizes[i] > 0 {
+			items = append(items, index.Item{Key: []byte("key"), Loc: loc})
+			if err := ledger.Claim(parse(t, loc)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	found, rank := &list{limit: limit}, sparseFirst(ledger)
+	for _, item := range items {
+		found.add(item, parse(t, item.Loc), rank)
+	}
+	return found, ledger
+}
+
+func parse(t *testing.T, loc []byte) *datazone.Pointer {
+	t.Helper()
+	p, err := testZone.Parse(loc)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &p
+}
+
+// outcome works out from the ledger alone what some moves write, and what they free beyond that.
+func outcome(t *testing.T, moves []survivor, ledger *datazone.Ledger) (moved, gain int64) {
+	t.Helper()
+	after := ledger.Clone()
+	for i := range moves {
+		if _, err := after.Release(parse(t, moves[i].stored().Pointer), nil); err != nil {
+			t.Fatal(err)
+		}
+		moved += int64(moves[i].size)
+	}
+	return moved, (ledger.Usage().Blocks-after.Usage().Blocks)*block - moved
+}
+
+func neverHeld(int64) bool { return false }
+
+func TestPlanIsTheBestOfAllSetsOfMoves(t *testing.T) {
+	rng := rand.New(rand.NewPCG(testenv.Seed(t), 0))
+	for range testenv.Scale(200) {
+		sizes, longest := make([]int, 9), 1000<<rng.IntN(5)
+		for i := range sizes {
+			sizes[i] = (1 + rng.IntN(longest)) * min(1, 2*rng.IntN(4)-1)
+		}
+		found, ledger := layOut(t, sizes, ListBytes)
+		cost := int64(1) << rng.IntN(6)
+		var best int64
+		for set := range 1 << len(found.survivors) {
+			var moves []survivor
+			for i, s := range found.survivors {
+				if set>>i&1 == 1 {
+					moves = append(moves, s)
+				}
+			}
+			moved, gain := outcome(t, moves, ledger)
+			best = max(best, gain*cost-moved)
+		}
+		l := newLayout(found.survivors, ledger, neverHeld)
+		planned := l.choose(float64(cost), false)
+		if moved, gain := outcome(t, l.moves(), ledger); gain != planned || gain*cost-moved != best {
+			t.Fatalf("%v at cost %d: the plan was to gain %d, and gains %d for %d. That scores %d, and the best moves %d",
+				sizes, cost, planned, gain, moved, gain*cost-moved, best)
+		}
+	}
+}
+
+func TestPlanSparesTheBlocksThatAViewHolds(t *testing.T) {
+	found, ledger := layOut(t, []int{96, -4000, 1096, -3000}, ListBytes)
+	l := newLayout(found.survivors, ledger, func(b int64) bool { return b == found.survivors[0].first() })
+	if all, unheld := l.choose(1, false), l.choose(1, true); all != 7000 || unheld != 3000 {
+		t.Errorf("the plans gain %d bytes in all, and %d beside the view", all, unheld)
+	}
+}
+
+func TestShortListKeepsTheDeadestBlocksAndEmptiesNoneInPart(t *testing.T) {
+	var sizes []int
+	for n := range 8000 { // Each block has eight values. One in ten is sparse, and the others an eighth dead.
+		if n%8 == 0 || n/8%10 == 0 && n%8 < 6 {
+			sizes = append(sizes, -512)
+		} else {
+			sizes = append(sizes, 512)
+		}
+	}
+	const limit = 32 << 10
+	found, ledger := layOut(t, sizes, limit)
+	l := newLayout(found.survivors, ledger, neverHeld)
+	if gain := l.choose(1, false); !found.partial || found.bytes > limit || gain != 100*6*512 {
+		t.Errorf("a list of %d bytes gains %d from the sparse blocks", found.bytes, gain)
+	}
+	planned := l.choose(urgentCost, false)
+	if _, gain := outcome(t, l.moves(), ledger); gain != planned {
+		t.Errorf("the plan was to gain %d bytes, and gains %d", planned, gain)
+	}
+}

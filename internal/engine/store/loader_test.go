@@ -1,0 +1,94 @@
+package store_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/testkit/storetest"
+)
+
+var errSector = errors.New("the sector cannot be read")
+
+// victim is a key in the middle of the index, whose neighbours share its leaf.
+const victim = modelKeys / 2
+
+// withBadSector returns a store that has loaded no leaf, and cannot read the victim's so many times.
+func withBadSector(t *testing.T, failures int) *storetest.Rig {
+	r := storetest.New(t, store.Options{})
+	var writes []commit.Write
+	for n := range modelKeys {
+		writes = append(writes, commit.Put(key(n), nil))
+	}
+	r.Commit(writes...)
+	r.Checkpoint()
+
+	// An empty value takes no read, so the last block that a get reads is its leaf's.
+	var bad int64
+	scout := storetest.Open(t, r.Disk.Clone(), store.Options{})
+	scout.Disk.AfterRead = func(block int64, _ []byte) error {
+		bad = block
+		return nil
+	}
+	_, err := scout.Store.Get(key(victim), nil)
+	must(t, err)
+
+	r = storetest.Open(t, r.Disk.Clone(), store.Options{})
+	r.Disk.AfterRead = func(block int64, _ []byte) error {
+		if block != bad || failures == 0 {
+			return nil
+		}
+		failures--
+		return errSector
+	}
+	return r
+}
+
+// lostKeys lets the sector read again, and counts the keys that are damaged all the same.
+func lostKeys(t *testing.T, r *storetest.Rig) (lost int) {
+	t.Helper()
+	r.Disk.AfterRead = nil
+	for n := range modelKeys {
+		_, err := r.Store.Get(key(n), nil)
+		if errors.Is(err, fault.ErrCorrupt) {
+			lost++
+		} else {
+			must(t, err)
+		}
+	}
+	return lost
+}
+
+func TestABadSectorFailsReadsAndNewWritesAndLosesNothing(t *testing.T) {
+	r := withBadSector(t, 1000)
+	_, getErr := r.Store.Get(key(victim), nil)
+	for call, err := range map[string]error{
+		"a get":                           getErr,
+		"a put":                           r.Store.Prefetch([][]byte{key(victim)}),
+		"a range delete that ends within": r.Store.PrefetchRange(key(0), key(victim)),
+	} {
+		if !errors.Is(err, errSector) || errors.Is(err, fault.ErrCorrupt) {
+			t.Errorf("%s gets %v", call, err)
+		}
+	}
+	must(t, r.Store.PrefetchRange(key(0), key(modelKeys)))
+	if lost := lostKeys(t, r); lost > 0 {
+		t.Errorf("%d keys are lost", lost)
+	}
+}
+
+func TestADurableRecordGivesUpALeafOnlyIfItsSectorStaysBad(t *testing.T) {
+	for failures, wantLoss := range map[int]bool{3: false, 1000: true} {
+		r := withBadSector(t, failures)
+		r.Commit(commit.Put(key(victim), []byte("new")))
+		must(t, r.Health.Admit())
+		if lost := lostKeys(t, r); (lost > 0) != wantLoss || lost > modelKeys/2 {
+			t.Errorf("after %d failed reads, %d keys are lost", failures, lost)
+		}
+		if got, err := r.Store.Get(key(victim), nil); err != nil || string(got) != "new" {
+			t.Errorf("after %d failed reads, the record's key has %q, %v", failures, got, err)
+		}
+	}
+}
