@@ -28,10 +28,10 @@ func grownContents() map[string]string {
 func TestAVolumeWhoseJournalHasMovedOpens(t *testing.T) {
 	disk := simdisk.New(t, simdisk.Config{Size: 41 << 20})
 	disk.Poke(0, unzipped(t, grownVolume))
-	for _, readOnly := range []bool{true, false, true} {
+	for i, readOnly := range []bool{true, false, true} {
 		e := enginetest.Open(t, disk.Path(), untorn.Options{ReadOnly: readOnly})
 		wantEverything(t, e, grownContents())
-		if s := e.Stats(); s.FormatVersion != 3 || s.MaxBatchBytes < 1<<20 {
+		if s := e.Stats(); s.FormatVersion != min(2+i, 3) || s.MaxBatchBytes < 1<<20 {
 			t.Errorf("format %d, with batches of %d bytes", s.FormatVersion, s.MaxBatchBytes)
 		}
 		enginetest.Close(t, e)

@@ -19,6 +19,10 @@ const (
 	flagCodec   = 2
 	flagBits    = 2
 
+	// A version is padded to this length. So for a volume's first 67 million journal blocks, an
+	// overwrite leaves its entry as long as it was, and the index can change the entry in place.
+	minVersionBytes = 4
+
 	// MaxBytes bounds a stamp, and ExpiryBytes is the length of a stamp that has only an expiry.
 	MaxBytes    = 1 + binary.MaxVarintLen64 + 8
 	ExpiryBytes = 1 + 1 + 8
@@ -37,12 +41,19 @@ func (s Stamp) ExpiredAt(now int64) bool { return s.Expires != 0 && s.Expires <=
 
 // Append encodes s. The caller appends the pointer.
 func (s Stamp) Append(dst []byte) []byte {
-	switch {
-	case s.Expires != 0:
-		dst = binary.AppendUvarint(append(dst, head), s.Version<<flagBits|flagExpires)
-		return binary.LittleEndian.AppendUint64(dst, uint64(s.Expires))
-	case s.Version != 0:
-		return binary.AppendUvarint(append(dst, head), s.Version<<flagBits)
+	if s == (Stamp{}) {
+		return dst
+	}
+	word := s.Version << flagBits
+	if s.Expires != 0 {
+		word |= flagExpires
+	}
+	dst = append(dst, head)
+	for i := 1; s.Version != 0 && i < minVersionBytes; i++ {
+		dst, word = append(dst, byte(word)|0x80), word>>7
+	}
+	if dst = binary.AppendUvarint(dst, word); s.Expires != 0 {
+		dst = binary.LittleEndian.AppendUint64(dst, uint64(s.Expires))
 	}
 	return dst
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/klauspost/crc32"
 
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -118,7 +119,7 @@ func (s *shadow) apply(r *journal.Record) {
 		}
 	case r.Kind == journal.Delete:
 		s.remove(string(r.Key))
-	case r.Kind == journal.Put || bytes.Equal(s.pointers[string(r.Key)], r.Arg):
+	case r.Kind == journal.Put || bytes.Equal(stamp.Skip(s.pointers[string(r.Key)]), stamp.Skip(r.Arg)):
 		_ = s.put(r.Key, r.Pointer)
 	default: // A move that came too late. Recovery checks its copy all the same.
 		s.use(r.Pointer, +1)

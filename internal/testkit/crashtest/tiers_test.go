@@ -135,7 +135,7 @@ func TestCrashDuringTheUpgradeFromFormat1(t *testing.T) {
 			// The first release opens what neither copy keeps from it, so that may hold nothing new.
 			allowed := []model{before}
 			for n := range superblock.CopyBlocks {
-				if sb, err := superblockCopy(c.disk, n); err == nil && sb.Version() == 2 {
+				if sb, err := superblockCopy(c.disk, n); err == nil && sb.Version() == 3 {
 					allowed = []model{before, after}
 				}
 			}

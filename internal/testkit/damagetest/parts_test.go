@@ -10,6 +10,7 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/base/wire"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
@@ -203,7 +204,7 @@ func (s *survey) addJournal(pointers map[string][]byte) {
 		records, err := journal.ParseRecords(nil, c.Records, untorn.MaxKeySize)
 		must(s.tb, err)
 		for _, r := range records {
-			if r.Kind == journal.Put || r.Kind == journal.Move && bytes.Equal(pointers[string(r.Key)], r.Arg) {
+			if r.Kind == journal.Put || r.Kind == journal.Move && bytes.Equal(stamp.Skip(pointers[string(r.Key)]), stamp.Skip(r.Arg)) {
 				pointers[string(r.Key)] = r.Pointer
 			}
 		}
