@@ -6,102 +6,20 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
-
-// smallJournalVolume formats a simulated disk on which checkpoints come often.
-func smallJournalVolume(t *testing.T) string {
-	path := simdisk.New(t, simdisk.Config{}).Path()
-	must(t, untorn.Format(t.Context(), path, untorn.FormatOptions{JournalSize: 256 << 10}))
-	return path
-}
-
-func everything(tb testing.TB, e *untorn.Engine) map[string]string {
-	tb.Helper()
-	all := map[string]string{}
-	for _, entry := range list(tb, e, untorn.ListOptions{}) {
-		value, err := e.Get(entry.Key)
-		must(tb, err)
-		all[string(entry.Key)] = string(value)
-	}
-	return all
-}
-
-func wantEverything(tb testing.TB, e *untorn.Engine, want map[string]string) {
-	tb.Helper()
-	if got := everything(tb, e); !maps.Equal(got, want) {
-		tb.Fatalf("the volume's %d keys and values are not the %d wanted", len(got), len(want))
-	}
-}
-
-// putNumbered stores values that depend on round.
-func putNumbered(tb testing.TB, e *untorn.Engine, keys, size, round int) {
-	tb.Helper()
-	pending := make([]untorn.Pending, keys)
-	for n := range pending {
-		pending[n] = e.PutAsync(numbered(n), enginetest.Value(uint64(round*keys+n), size))
-	}
-	for _, p := range pending {
-		must(tb, p.Wait())
-	}
-}
 
 func backupOf(tb testing.TB, e *untorn.Engine) []byte {
 	tb.Helper()
 	var out bytes.Buffer
 	must(tb, e.Backup(tb.Context(), &out))
 	return out.Bytes()
-}
-
-func restoreQuietly(ctx context.Context, path string, r io.Reader) error {
-	return untorn.Restore(ctx, path, r, untorn.RestoreOptions{Assume: enginetest.AssumeAll, Logger: enginetest.Quiet})
-}
-
-// restored opens a backup's contents on a simulated disk.
-func restored(t *testing.T, backup []byte) *untorn.Engine {
-	t.Helper()
-	path := smallJournalVolume(t)
-	must(t, restoreQuietly(t.Context(), path, bytes.NewReader(backup)))
-	return enginetest.Open(t, path, untorn.Options{})
-}
-
-// A stalledBackup has begun, and waits in its first write.
-type stalledBackup struct {
-	out              bytes.Buffer
-	stalled, resumed chan struct{}
-	done             chan error
-}
-
-func stallBackup(ctx context.Context, t *testing.T, e *untorn.Engine) *stalledBackup {
-	s := &stalledBackup{stalled: make(chan struct{}), resumed: make(chan struct{}), done: make(chan error, 1)}
-	go func() { s.done <- e.Backup(ctx, s) }()
-	select {
-	case <-s.stalled:
-	case err := <-s.done:
-		t.Fatalf("the backup ended with %v before it wrote", err)
-	}
-	return s
-}
-
-func (s *stalledBackup) Write(p []byte) (int, error) {
-	if s.out.Len() == 0 {
-		close(s.stalled)
-		<-s.resumed
-	}
-	return s.out.Write(p)
-}
-
-func (s *stalledBackup) finish() error {
-	close(s.resumed)
-	return <-s.done
 }
 
 // Each batch moves a counter on, and replaces a window of keys that depend on it, so
@@ -168,15 +86,15 @@ func TestStalledBackupBlocksNoWriter(t *testing.T) {
 			}
 			enginetest.Verify(t, e)
 			for i, b := range backups {
-				must(t, b.finish())
-				wantEverything(t, restored(t, b.out.Bytes()), wants[i])
+				must(t, b.Finish())
+				wantEverything(t, restored(t, b.Out.Bytes()), wants[i])
 			}
 		})
 	}
 }
 
 func TestStalledBackupExpiresBeforeAPutIsRefusedForItsSake(t *testing.T) {
-	untorn.LosePatience(t)
+	enginetest.LosePatience(t)
 	e := enginetest.Open(t, smallJournalVolume(t), untorn.Options{IndexBytes: 1})
 	keys := fill(t, e, enginetest.Value(1, 4096))
 	b := stallBackup(t.Context(), t, e)
@@ -188,7 +106,7 @@ func TestStalledBackupExpiresBeforeAPutIsRefusedForItsSake(t *testing.T) {
 		must(t, e.Delete(numbered(2*n)))
 	}
 	must(t, e.Put([]byte("large"), make([]byte, 1<<20)))
-	err := b.finish()
+	err := b.Finish()
 	wantError(t, err, untorn.ErrExpired, "writers", "checkpoint", "make room")
 	if errors.Is(err, untorn.ErrFull) {
 		t.Errorf("an expired backup passes for a full disk: %v", err)
@@ -206,9 +124,9 @@ func TestInterruptedBackupIsNoBackup(t *testing.T) {
 		} else {
 			cancel()
 		}
-		wantError(t, b.finish(), want)
+		wantError(t, b.Finish(), want)
 		cancel()
-		wantError(t, restoreQuietly(t.Context(), smallJournalVolume(t), &b.out), untorn.ErrCorrupt, "cut short")
+		wantError(t, restoreQuietly(t.Context(), smallJournalVolume(t), &b.Out), untorn.ErrCorrupt, "cut short")
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -44,16 +43,6 @@ func format1Contents() map[string]string {
 		all[key] = format1Value(key, size)
 	}
 	return all
-}
-
-func unzipped(t *testing.T, name string) []byte {
-	zipped, err := os.ReadFile(name)
-	must(t, err)
-	r, err := gzip.NewReader(bytes.NewReader(zipped))
-	must(t, err)
-	data, err := io.ReadAll(r)
-	must(t, err)
-	return data
 }
 
 func TestFormat1VolumeOpens(t *testing.T) {

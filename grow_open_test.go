@@ -169,7 +169,7 @@ func TestAFullFileSystemIsNamedAndGrowthResumes(t *testing.T) {
 }
 
 func TestASnapshotMakesTheVolumeGrowAndDoesNotExpire(t *testing.T) {
-	untorn.LosePatience(t)
+	enginetest.LosePatience(t)
 	_, e := growingDisk(t, 64<<20)
 	for n := range 10 {
 		must(t, e.Put(numbered(n), bytes.Repeat([]byte{1}, 1<<20)))

@@ -162,8 +162,8 @@ func serveThrough(t *testing.T, dir string, change func(*testing.T, string) func
 	must(t, e.Put([]byte("last"), []byte("w")))
 	mode := e.Mode()
 	enginetest.Close(t, e)
-	if mode != untorn.ModeFsyncFree || log.count("level=ERROR")+log.count("moved")+log.count("sync mode until") > 0 {
-		t.Errorf("mode %v, and the log is:\n%s", mode, &log.buf)
+	if mode != untorn.ModeFsyncFree || log.Count("level=ERROR")+log.Count("moved")+log.Count("sync mode until") > 0 {
+		t.Errorf("mode %v, and the log is:\n%s", mode, log.String())
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 func openExposed(t *testing.T, path string, opts untorn.Options) (*untorn.Engine, *logBuffer) {
 	t.Helper()
 	log := &logBuffer{}
-	opts.Size, opts.Logger = untorn.MinVolumeSize, log.logger()
+	opts.Size, opts.Logger = untorn.MinVolumeSize, log.Logger()
 	e, err := untorn.Open(path, opts)
 	must(t, err)
 	t.Cleanup(func() { _ = e.Close() })
@@ -75,7 +75,7 @@ func TestIdleEngineSaysThatItsFileIsLost(t *testing.T) {
 		e, log := openExposed(t, "volume", untorn.Options{})
 		t.Chdir(t.TempDir())
 		must(t, lose(filepath.Join(dir, "volume")))
-		eventually(t, "a logged cause", func() bool { return log.count(cause) > 0 })
+		eventually(t, "a logged cause", func() bool { return log.Count(cause) > 0 })
 		wantError(t, e.Put([]byte("next"), nil), untorn.ErrFailed, cause)
 		wantBackupToSave(t, e)
 	}
@@ -113,14 +113,14 @@ func TestMovedVolumeKeepsServing(t *testing.T) {
 		e, log := openExposed(t, filepath.Join(dir, "folder/volume"), untorn.Options{Assume: enginetest.AssumeAll})
 		mode := e.Mode()
 		must(t, os.Rename(filepath.Join(dir, moved), filepath.Join(dir, "new")))
-		eventually(t, "a warning", func() bool { return log.count("needs its new path") > 0 })
+		eventually(t, "a warning", func() bool { return log.Count("needs its new path") > 0 })
 		must(t, e.Put([]byte("next"), []byte("w")))
 		if e.Mode() != mode {
 			t.Errorf("the mode went from %v to %v", mode, e.Mode())
 		}
 		enginetest.Close(t, e)
-		if log.count("needs its new path") != 1 {
-			t.Errorf("the log is:\n%s", &log.buf)
+		if log.Count("needs its new path") != 1 {
+			t.Errorf("the log is:\n%s", log.String())
 		}
 		now := filepath.Join(dir, "new", "folder/volume"[len(moved):])
 		wantValue(t, enginetest.Open(t, now, untorn.Options{}), []byte("next"), []byte("w"))

@@ -64,9 +64,9 @@ func TestRootReleasedFormatsGainTheSignatureAtAWritableOpen(t *testing.T) {
 			t.Fatalf("%s has a signature before any writable Open: %s", released, out)
 		}
 		var log logBuffer
-		enginetest.Close(t, enginetest.Open(t, path, untorn.Options{Logger: log.logger()}))
-		if log.count("label") > 0 {
-			t.Errorf("the old label was taken for damage:\n%s", &log.buf)
+		enginetest.Close(t, enginetest.Open(t, path, untorn.Options{Logger: log.Logger()}))
+		if log.Count("label") > 0 {
+			t.Errorf("the old label was taken for damage:\n%s", log.String())
 		}
 		wantToolsToSeeItTaken(t, path, false)
 	}

@@ -1,8 +1,6 @@
 package untorn_test
 
 import (
-	"fmt"
-	"os"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -12,15 +10,6 @@ import (
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
-
-func residentMiB(t *testing.T) float64 {
-	text, err := os.ReadFile("/proc/self/statm")
-	must(t, err)
-	var size, resident int
-	_, err = fmt.Sscan(string(text), &size, &resident)
-	must(t, err)
-	return float64(resident*os.Getpagesize()) / (1 << 20)
-}
 
 // The buffers lie outside Go's heap, so only the process's size shows them.
 func TestCloseAfterAFailedWriteFreesTheCommitThatWasNeverSent(t *testing.T) {

@@ -75,7 +75,7 @@ func TestRefusedIOUringFallsBack(t *testing.T) {
 				filterErr = errors.Join(filterErr, refuseCall(call, c.errno))
 			}
 			if filterErr == nil {
-				e, err = untorn.Open(path, untorn.Options{Size: untorn.MinVolumeSize, Logger: log.logger()})
+				e, err = untorn.Open(path, untorn.Options{Size: untorn.MinVolumeSize, Logger: log.Logger()})
 			}
 		})
 		testenv.Need(t, filterErr == nil, "needs seccomp")
@@ -84,9 +84,9 @@ func TestRefusedIOUringFallsBack(t *testing.T) {
 		wantValue(t, e, []byte("k"), []byte("v"))
 		stats := e.Stats()
 		enginetest.Close(t, e)
-		testenv.Need(t, stats.DirectIO && (c.want == pread || log.count("io_setup") == 0), "needs direct I/O and Linux AIO")
-		if stats.IOUring || stats.AIO != (c.want == aio) || log.count(c.want) != 1 {
-			t.Errorf("%v for calls %v: io_uring %v, AIO %v, and the log: %s", c.errno, c.calls, stats.IOUring, stats.AIO, &log.buf)
+		testenv.Need(t, stats.DirectIO && (c.want == pread || log.Count("io_setup") == 0), "needs direct I/O and Linux AIO")
+		if stats.IOUring || stats.AIO != (c.want == aio) || log.Count(c.want) != 1 {
+			t.Errorf("%v for calls %v: io_uring %v, AIO %v, and the log: %s", c.errno, c.calls, stats.IOUring, stats.AIO, log.String())
 		}
 	}
 }

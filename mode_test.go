@@ -1,14 +1,11 @@
 package untorn_test
 
 import (
-	"bytes"
 	"errors"
-	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
@@ -73,35 +70,6 @@ func (p *probe) Info() blockdev.Info {
 	return info
 }
 
-type logBuffer struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.buf.Write(p)
-}
-
-func (l *logBuffer) count(text string) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Count(l.buf.String(), text)
-}
-
-func (l *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
-
-// eventually waits for what a background goroutine does. The limit only keeps a failure from hanging.
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for start := time.Now(); !done(); time.Sleep(time.Millisecond) {
-		if time.Since(start) > time.Minute {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
-}
-
 func TestModeFollowsTheContractAndFlushesAtTheDevice(t *testing.T) {
 	path := enginetest.Path(t)
 	p := simulateFacts(t, path)
@@ -121,10 +89,10 @@ func TestModeFollowsTheContractAndFlushesAtTheDevice(t *testing.T) {
 	} {
 		var log logBuffer
 		p.become(c.facts)
-		c.opts.Logger = log.logger()
+		c.opts.Logger = log.Logger()
 		e := enginetest.Open(t, path, c.opts)
-		if e.Mode() != c.want || log.count("mode="+c.want.String()) != 1 || log.count(c.why) == 0 {
-			t.Fatalf("case %d: mode %v, want %v because of %q; the log:\n%s", n, e.Mode(), c.want, c.why, &log.buf)
+		if e.Mode() != c.want || log.Count("mode="+c.want.String()) != 1 || log.Count(c.why) == 0 {
+			t.Fatalf("case %d: mode %v, want %v because of %q; the log:\n%s", n, e.Mode(), c.want, c.why, log.String())
 		}
 		p.writes.Store(0)
 		p.flushes.Store(0)
@@ -175,11 +143,11 @@ func TestDeviceGetsWorseWhileRunning(t *testing.T) {
 				p := simulateFacts(t, path)
 				p.become(contracttest.Conforming())
 				var log logBuffer
-				e := enginetest.Open(t, path, untorn.Options{Mode: mode, Logger: log.logger()})
+				e := enginetest.Open(t, path, untorn.Options{Mode: mode, Logger: log.Logger()})
 				must(t, e.Put([]byte("k"), []byte("v")))
 				p.flushes.Store(0)
 				p.facts.Store(worse)
-				eventually(t, "a flush and a logged error", func() bool { return p.flushes.Load() > 0 && log.count("level=ERROR") > 0 })
+				eventually(t, "a flush and a logged error", func() bool { return p.flushes.Load() > 0 && log.Count("level=ERROR") > 0 })
 				if e.Contract().Met {
 					t.Error("the report still says met")
 				}
@@ -205,10 +173,10 @@ func TestDeviceThatCannotBeAskedIsFlushedUntilItAnswers(t *testing.T) {
 		p := simulateFacts(t, path)
 		p.become(contracttest.Conforming())
 		var log logBuffer
-		e := enginetest.Open(t, path, untorn.Options{Mode: mode, Logger: log.logger()})
+		e := enginetest.Open(t, path, untorn.Options{Mode: mode, Logger: log.Logger()})
 		p.flushes.Store(0)
 		p.facts.Store(nil)
-		eventually(t, "a flush and a warning", func() bool { return p.flushes.Load() > 0 && log.count("sysfs has gone") == 1 })
+		eventually(t, "a flush and a warning", func() bool { return p.flushes.Load() > 0 && log.Count("sysfs has gone") == 1 })
 		p.flushes.Store(0)
 		must(t, e.Put([]byte("k"), []byte("v")))
 		if e.Mode() != untorn.ModeSync || e.Contract().Met || p.flushes.Load() == 0 {
@@ -225,9 +193,9 @@ func TestOpenLogsOneShortLine(t *testing.T) {
 	path := enginetest.Path(t)
 	simulateFacts(t, path).become(contract.Facts{Device: contract.Device{Name: "sda", Kind: contract.Opaque, What: "a SCSI disk"}})
 	var log logBuffer
-	e := enginetest.Open(t, path, untorn.Options{Logger: log.logger()})
-	if log.count("\n") != 1 || log.count(`mode=sync why="cache unknown, atomic unknown" `) != 1 || log.count("remedy") != 0 {
-		t.Errorf("the log is:\n%s", &log.buf)
+	e := enginetest.Open(t, path, untorn.Options{Logger: log.Logger()})
+	if log.Count("\n") != 1 || log.Count(`mode=sync why="cache unknown, atomic unknown" `) != 1 || log.Count("remedy") != 0 {
+		t.Errorf("the log is:\n%s", log.String())
 	}
 	if why := e.Contract().Reasons(); !strings.Contains(why, "remedy") {
 		t.Errorf("the report has no remedy: %s", why)

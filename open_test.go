@@ -217,9 +217,9 @@ func TestLargerSizeIsLoggedWithTheWayToGrow(t *testing.T) {
 		want int
 	}{{size, 0}, {size, 0}, {untorn.MinVolumeSize, 0}, {32 << 20, 1}} {
 		var log logBuffer
-		enginetest.Close(t, enginetest.Open(t, path, untorn.Options{Size: c.size, Logger: log.logger()}))
-		if log.count("untorn grow") != c.want {
-			t.Errorf("with a size of %d, the log is:\n%s", c.size, &log.buf)
+		enginetest.Close(t, enginetest.Open(t, path, untorn.Options{Size: c.size, Logger: log.Logger()}))
+		if log.Count("untorn grow") != c.want {
+			t.Errorf("with a size of %d, the log is:\n%s", c.size, log.String())
 		}
 	}
 }

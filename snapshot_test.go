@@ -69,7 +69,7 @@ func TestSnapshotKeepsItsMomentThroughChurnThatReusesEveryOtherBlock(t *testing.
 }
 
 func TestForgottenSnapshotExpiresBeforeAPutIsRefused(t *testing.T) {
-	untorn.LosePatience(t)
+	enginetest.LosePatience(t)
 	for _, size := range []int{1000, 64 << 10} {
 		e, _ := onSimulatedDisk(t, untorn.Options{})
 		keys := 10 << 20 / size
@@ -190,7 +190,7 @@ func TestScanGoesOnPastADamagedValue(t *testing.T) {
 }
 
 func TestExpiredSnapshotDoesNotPassForAFullDisk(t *testing.T) {
-	untorn.LosePatience(t)
+	enginetest.LosePatience(t)
 	const keys, size = 160, 64 << 10
 	e, _ := onSimulatedDisk(t, untorn.Options{})
 	putNumbered(t, e, keys, size, 0)

@@ -3,7 +3,6 @@ package untorn_test
 import (
 	"bytes"
 	"errors"
-	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -14,36 +13,6 @@ import (
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
-
-func openFast(tb testing.TB, size int64) *untorn.Engine {
-	return enginetest.Open(tb, enginetest.Path(tb), untorn.Options{Size: size, Assume: enginetest.AssumeAll})
-}
-
-// mixedSize is log-uniform from 200 B to 256 KiB.
-func mixedSize(rng *rand.Rand) int { return int(200 * math.Pow(256<<10/200.0, rng.Float64())) }
-
-// fill puts numbered keys with one value until the volume is full, and returns their count.
-func fill(tb testing.TB, e *untorn.Engine, value []byte) (keys int) {
-	tb.Helper()
-	for step := 256; step > 0; {
-		var b untorn.Batch
-		for n := range step {
-			b.Put(numbered(keys+n), value)
-		}
-		if err := e.Apply(&b); err == nil {
-			keys += step
-		} else {
-			wantError(tb, err, untorn.ErrFull, "delete keys")
-			step /= 4
-		}
-	}
-	return keys
-}
-
-func liveShare(e *untorn.Engine) float64 {
-	s := e.Stats()
-	return float64(s.KeyBytes+s.ValueBytes) / float64(s.Space.Total)
-}
 
 // facebook/rocksdb 919.
 func TestFullIsNotSticky(t *testing.T) {
@@ -113,41 +82,6 @@ func TestMoverRunsByItself(t *testing.T) {
 	for n := range keys {
 		wantValue(t, e, numbered(n), enginetest.Value(uint64(n), 300))
 	}
-}
-
-// churn overwrites a set of keys from several goroutines, until they have put this many bytes.
-func churn(tb testing.TB, e *untorn.Engine, sizes []int, seed uint64, total int64) {
-	const writers = 32
-	source := enginetest.Value(seed, 512<<10)
-	var left atomic.Int64
-	left.Store(total)
-	var wg sync.WaitGroup
-	for w := range uint64(writers) {
-		wg.Go(func() {
-			for rng := rand.New(rand.NewPCG(seed, w)); left.Load() > 0; {
-				n := rng.IntN(len(sizes))
-				if err := e.Put(numbered(n), source[rng.IntN(256<<10):][:sizes[n]]); err != nil {
-					tb.Error(err)
-					return
-				}
-				left.Add(-int64(sizes[n]))
-			}
-		})
-	}
-	wg.Wait()
-}
-
-// fillMixed fills a share of the volume with values of mixed sizes, and returns each key's.
-func fillMixed(tb testing.TB, e *untorn.Engine, seed uint64, share float64) (sizes []int) {
-	rng, source := rand.New(rand.NewPCG(seed, 0)), enginetest.Value(seed, 256<<10)
-	var last untorn.Pending
-	for left := int(share * float64(e.Stats().Space.Total)); left > 0; {
-		size := min(left, mixedSize(rng))
-		last = e.PutAsync(numbered(len(sizes)), source[:size])
-		sizes, left = append(sizes, size), left-size
-	}
-	must(tb, last.Wait())
-	return sizes
 }
 
 // facebook/rocksdb 10296.

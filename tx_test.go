@@ -394,14 +394,14 @@ func TestAWriteWaitsForTheTurnOnlyIfItChangesWhatWasRead(t *testing.T) {
 func TestWritingWhatWasReadThroughTheEngineIsAnErrorAndNoDeadlock(t *testing.T) {
 	untorn.ShortenLease(t, 5*time.Millisecond)
 	var log logBuffer
-	e, _ := onSimulatedDisk(t, untorn.Options{Logger: log.logger()})
+	e, _ := onSimulatedDisk(t, untorn.Options{Logger: log.Logger()})
 	for _, inner := range []func() error{
 		func() error { return e.Put(hot, []byte("0")) },
 		func() error { return e.Update(t.Context(), func(tx *untorn.Tx) error { return increment(tx, hot) }) },
 	} {
 		wantError(t, inTurn(t.Context(), t, e, inner), untorn.ErrStalled, "through the Tx")
 	}
-	if log.count("through the engine") == 0 {
+	if log.Count("through the engine") == 0 {
 		t.Error("nothing was logged")
 	}
 	wantError(t, inTurn(t.Context(), t, e, e.Close), untorn.ErrClosed)

@@ -1,4 +1,4 @@
-package untorn_test
+package scaletest
 
 import (
 	"math/rand/v2"
@@ -34,7 +34,7 @@ func timePuts(b *testing.B, e *untorn.Engine, writers int, next func() (key int,
 		running.Go(func() {
 			for key, more := next(); more; key, more = next() {
 				start := time.Now()
-				if err := e.Put(numbered(key), value); err != nil {
+				if err := e.Put(enginetest.Numbered(key), value); err != nil {
 					b.Error(err)
 					return
 				}
@@ -78,7 +78,7 @@ func (r turns) add(name string, figure float64) { r[name] = append(r[name], figu
 
 func (r turns) report(b *testing.B) {
 	for name, figures := range r {
-		b.ReportMetric(median(figures), name)
+		b.ReportMetric(enginetest.Median(figures), name)
 	}
 }
 
@@ -92,7 +92,7 @@ func BenchmarkGrowByItself(b *testing.B) {
 			e := enginetest.Open(b, path, opts)
 			defer closeAndRemove(b, e, path)
 			micros, rate := timePuts(b, e, writers, upTo(keys))
-			return quantile(micros, 0.99), slices.Max(micros), rate
+			return enginetest.Quantile(micros, 0.99), slices.Max(micros), rate
 		}
 		for b.Loop() {
 			quiet, _, quietRate := fill(int64(keys) * 2 * 4096)
@@ -123,8 +123,8 @@ func BenchmarkGrowBesideWriters(b *testing.B) {
 				}
 			}))
 			r.add("growth-MiB/s", (added>>20)/time.Since(start).Seconds())
-			r.add("quiet-p99-µs", quantile(quiet, 0.99))
-			r.add("p99-ratio", quantile(growing, 0.99)/quantile(quiet, 0.99))
+			r.add("quiet-p99-µs", enginetest.Quantile(quiet, 0.99))
+			r.add("p99-ratio", enginetest.Quantile(growing, 0.99)/enginetest.Quantile(quiet, 0.99))
 			closeAndRemove(b, e, path)
 		}
 		r.report(b)

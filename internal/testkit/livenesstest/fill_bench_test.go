@@ -1,9 +1,8 @@
-package untorn_test
+package livenesstest
 
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -11,13 +10,6 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
-
-func median(samples []float64) float64 { return quantile(samples, 0.5) }
-
-func quantile(samples []float64, q float64) float64 {
-	slices.Sort(samples)
-	return samples[int(q*float64(len(samples)))]
-}
 
 // BenchmarkFill reports how much of a volume is live keys and values at the first ErrFull.
 func BenchmarkFill(b *testing.B) {
@@ -30,23 +22,23 @@ func BenchmarkFill(b *testing.B) {
 		lone bool
 	}{
 		{"4KiB", 256 << 20, func(*rand.Rand) int { return 4096 }, false},
-		{"mixed", 256 << 20, mixedSize, false},
+		{"mixed", 256 << 20, enginetest.MixedSize, false},
 		{"300B-one-at-a-time", 32 << 20, func(*rand.Rand) int { return 300 }, true},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			for seed := uint64(0); b.Loop(); seed++ {
-				e, rng := openFast(b, c.volume), rand.New(rand.NewPCG(seed, 0))
+				e, rng := enginetest.OpenFast(b, c.volume), rand.New(rand.NewPCG(seed, 0))
 				var live []int
 				var err error
 				for n := 0; err == nil; n++ {
-					err, live = e.Put(numbered(n), source[:c.size(rng)]), append(live, n)
+					err, live = e.Put(enginetest.Numbered(n), source[:c.size(rng)]), append(live, n)
 					if victim := rng.IntN(len(live)); err == nil && !c.lone && rng.IntN(3) == 0 {
-						must(b, e.Delete(numbered(live[victim])))
+						must(b, e.Delete(enginetest.Numbered(live[victim])))
 						live[victim], live = live[len(live)-1], live[:len(live)-1]
 					}
 				}
-				wantError(b, err, untorn.ErrFull)
-				b.ReportMetric(100*liveShare(e), "%live")
+				enginetest.WantError(b, err, untorn.ErrFull)
+				b.ReportMetric(100*enginetest.LiveShare(e), "%live")
 				enginetest.Close(b, e)
 			}
 		})
@@ -58,13 +50,13 @@ func BenchmarkFill(b *testing.B) {
 func BenchmarkLaps(b *testing.B) {
 	const size = 1 << 30
 	for seed := uint64(0); b.Loop(); seed += 100 {
-		e := openFast(b, size)
-		sizes := fillMixed(b, e, seed, 0.75)
+		e := enginetest.OpenFast(b, size)
+		sizes := enginetest.FillMixed(b, e, seed, 0.75)
 		var rates []float64
 		for lap := range uint64(10) {
 			start := time.Now()
-			churn(b, e, sizes, seed+lap, size)
-			must(b, e.Checkpoint()) // Left to the engine, some laps would have one and some none.
+			enginetest.Churn(b, e, sizes, seed+lap, size)
+			must(b, enginetest.Checkpoint(e)) // Left to the engine, some laps would have one and some none.
 			rates = append(rates, (size>>20)/time.Since(start).Seconds())
 		}
 		b.Logf("MiB/s by lap: %.0f", rates)
@@ -82,7 +74,7 @@ func BenchmarkOverwriteByFill(b *testing.B) {
 	for _, percent := range []int{50, 85, 95} {
 		b.Run(fmt.Sprintf("%d%%", percent), func(b *testing.B) {
 			c := crowding{volumeBytes: 64 << 20, fill: float64(percent) / 100, minValue: 300, maxValue: 300, keyBytes: 16, writers: 16}
-			v := c.load(b, openFast(b, c.volumeBytes), 1)
+			v := c.load(b, enginetest.OpenFast(b, c.volumeBytes), 1)
 			must(b, v.overwrite(c.putsToUseFreeSpace(2), func(time.Duration) {}))
 			var mu sync.Mutex
 			var slowest time.Duration

@@ -1,4 +1,4 @@
-package untorn_test
+package livenesstest
 
 import (
 	"fmt"
@@ -30,7 +30,7 @@ func (r *replacer) swap(n int) error {
 	for i := range min(n, len(r.keys)) {
 		key := &r.keys[(first+i)%len(r.keys)]
 		b.Delete(*key)
-		*key = numbered(r.next)
+		*key = enginetest.Numbered(r.next)
 		r.next++
 		b.Put(*key, r.value)
 	}
@@ -60,21 +60,21 @@ func TestFullVolumeTakesAnyRunOfWritesThatReplaceAsMuch(t *testing.T) {
 	}
 	for _, size := range []int{8, 40, 100, 1000, 2100, 4096, 5000, 9000, 17000, 20000, 256 << 10} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
-			e, value := enginetest.Open(t, smallJournalVolume(t), untorn.Options{}), enginetest.Value(seed, size)
+			e, value := enginetest.Open(t, enginetest.SmallJournalVolume(t), untorn.Options{}), enginetest.Value(seed, size)
 			if size < 1000 { // Hundreds of thousands of keys would take too long.
 				must(t, e.Put([]byte("ballast"), make([]byte, 13<<20)))
 			}
-			keys := fill(t, e, value)
+			keys := enginetest.Fill(t, e, value)
 			var err error
 			for n := -1; err == nil; n-- {
-				err = e.Put(numbered(n), make([]byte, 4096))
+				err = e.Put(enginetest.Numbered(n), make([]byte, 4096))
 			}
-			wantError(t, err, untorn.ErrFull)
+			enginetest.WantError(t, err, untorn.ErrFull)
 			before := e.Stats()
 			replacers := make([]replacer, 4)
 			for n := range keys {
 				r := &replacers[n%len(replacers)]
-				r.e, r.value, r.keys = e, value, append(r.keys, numbered(n))
+				r.e, r.value, r.keys = e, value, append(r.keys, enginetest.Numbered(n))
 			}
 			for i := range replacers {
 				replacers[i].rng, replacers[i].next = rand.New(rand.NewPCG(seed, uint64(i))), (i+1)*10_000_000
@@ -92,7 +92,7 @@ func TestFullVolumeTakesAnyRunOfWritesThatReplaceAsMuch(t *testing.T) {
 			if s := e.Stats(); s.Keys != before.Keys || s.ValueBytes != before.ValueBytes {
 				t.Errorf("%d keys and %d bytes have become %d and %d", before.Keys, before.ValueBytes, s.Keys, s.ValueBytes)
 			}
-			wantError(t, e.Put([]byte("more"), make([]byte, 1<<20)), untorn.ErrFull)
+			enginetest.WantError(t, e.Put([]byte("more"), make([]byte, 1<<20)), untorn.ErrFull)
 		})
 	}
 }

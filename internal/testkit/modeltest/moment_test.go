@@ -1,4 +1,4 @@
-package untorn_test
+package modeltest
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package untorn_test
+package livenesstest
 
 import (
 	"bytes"
@@ -96,22 +96,18 @@ func startReaders(t *testing.T, e *untorn.Engine, habits []habit, hold time.Dura
 	}
 }
 
-func logUniform(rng *rand.Rand, least, most int) int {
-	return int(float64(least) * math.Pow(float64(most)/float64(least), rng.Float64()))
-}
-
 func randomCrowding(rng *rand.Rand) crowding {
 	c := crowding{
-		volumeBytes: int64(logUniform(rng, 16, 65)) << 20,
-		fill:        1 - float64(logUniform(rng, 200, 5000))/10000, // Most of the trouble is near the top.
+		volumeBytes: int64(enginetest.LogUniform(rng, 16, 65)) << 20,
+		fill:        1 - float64(enginetest.LogUniform(rng, 200, 5000))/10000, // Most of the trouble is near the top.
 		// Short values make a large index, which is the other half of the trouble.
-		minValue: logUniform(rng, 40, []int{1000, 20_000}[rng.IntN(2)]), keyBytes: logUniform(rng, 8, 100),
-		writers: logUniform(rng, 1, 32), deletesFirst: rng.IntN(4) == 0,
-		hold: time.Duration(logUniform(rng, 100, 10_000)) * time.Microsecond,
+		minValue: enginetest.LogUniform(rng, 40, []int{1000, 20_000}[rng.IntN(2)]), keyBytes: enginetest.LogUniform(rng, 8, 100),
+		writers: enginetest.LogUniform(rng, 1, 32), deletesFirst: rng.IntN(4) == 0,
+		hold: time.Duration(enginetest.LogUniform(rng, 100, 10_000)) * time.Microsecond,
 	}
 	c.maxValue = c.minValue << max(0, rng.IntN(10)-4)
 	if rng.IntN(3) == 0 {
-		c.indexBytes = int64(logUniform(rng, 256<<10, 16<<20))
+		c.indexBytes = int64(enginetest.LogUniform(rng, 256<<10, 16<<20))
 	}
 	if rng.IntN(3) == 0 {
 		c.listBytes = 512 << 10
@@ -148,25 +144,20 @@ type crowdedVolume struct {
 	values [][]byte
 }
 
-func fillOf(e *untorn.Engine) float64 {
-	s := e.Stats().Space
-	return 1 - float64(s.Free+s.Reclaimable)/float64(s.Total)
-}
-
 // load puts random keys until the volume has its fill.
 func (c *crowding) load(tb testing.TB, e *untorn.Engine, seed uint64) *crowdedVolume {
 	v := &crowdedVolume{crowding: *c, e: e, seed: seed, source: enginetest.Value(seed, 2*c.maxValue)}
 	rng := rand.New(rand.NewPCG(seed, 0))
-	missing, little := func() int { return int((c.fill - fillOf(e)) * float64(c.volumeBytes)) }, 4*c.minValue+8192
+	missing, little := func() int { return int((c.fill - enginetest.FillOf(e)) * float64(c.volumeBytes)) }, 4*c.minValue+8192
 	for {
 		if missing() < little {
-			must(tb, e.Checkpoint()) // One that is under way, and the index's tiers, take room only for a while.
+			must(tb, enginetest.Checkpoint(e)) // One that is under way, and the index's tiers, take room only for a while.
 		}
 		left := missing()
 		// A key may take ten times its entry in the index and its reserve.
 		var b untorn.Batch
 		for budget, n := min(left/2, 1<<20), 0; n < 1000; n++ {
-			size := min(logUniform(rng, c.minValue, c.maxValue), max(left/4, c.minValue))
+			size := min(enginetest.LogUniform(rng, c.minValue, c.maxValue), max(left/4, c.minValue))
 			if budget -= size + 10*(c.keyBytes+32); budget < 0 && n > 0 {
 				break
 			}
@@ -293,9 +284,9 @@ func (v *crowdedVolume) allowance(puts int) work {
 func (c *crowding) check(t *testing.T, seed uint64) {
 	t.Logf("%+v", *c)
 	if c.listBytes > 0 {
-		untorn.ShortenMoverList(t, c.listBytes)
+		enginetest.ShortenMoverList(t, c.listBytes)
 	}
-	disk := simulatedVolume(t, c.volumeBytes)
+	disk := enginetest.SimulatedVolume(t, c.volumeBytes)
 	v := c.load(t, enginetest.Open(t, disk.Path(), untorn.Options{IndexBytes: c.indexBytes}), seed)
 	v.writers = min(v.writers, len(v.keys))
 	defer startReaders(t, v.e, c.readers, c.hold)()
@@ -345,15 +336,15 @@ func TestSmallValuesAreOverwrittenOnANearlyFullVolume(t *testing.T) {
 
 func TestLargePutsFinishBesideReadersThatAlwaysOverlap(t *testing.T) {
 	const volumeBytes = 32 << 20
-	disk := simulatedVolume(t, volumeBytes)
+	disk := enginetest.SimulatedVolume(t, volumeBytes)
 	e := enginetest.Open(t, disk.Path(), untorn.Options{})
-	keys := fill(t, e, enginetest.Value(1, 500))
+	keys := enginetest.Fill(t, e, enginetest.Value(1, 500))
 	defer startReaders(t, e, []habit{snapshots, scans, transactions, snapshots}, 400*time.Millisecond)()
 	for first := 0; first < keys; first += 3000 {
 		var b untorn.Batch
 		for n := first; n < min(first+3000, keys); n++ {
 			if n%3 > 0 {
-				b.Delete(numbered(n))
+				b.Delete(enginetest.Numbered(n))
 			}
 		}
 		must(t, e.Apply(&b))
@@ -363,7 +354,7 @@ func TestLargePutsFinishBesideReadersThatAlwaysOverlap(t *testing.T) {
 	allowed := work{requests: 2 * volumeBytes / 4096, bytes: 3 * volumeBytes}
 	must(t, meter.bound(e, allowed, allowed, func() (err error) {
 		for n := 0; n < 8 && err == nil; n++ {
-			err = e.Put(numbered(-1-n), make([]byte, 1<<20))
+			err = e.Put(enginetest.Numbered(-1-n), make([]byte, 1<<20))
 			meter.answered(0)
 		}
 		return err
@@ -376,12 +367,12 @@ func TestGrowingVolumeReclaimsBeforeItGrows(t *testing.T) {
 	disk := simdisk.New(t, simdisk.Config{File: true})
 	must(t, untorn.Format(t.Context(), disk.Path(), untorn.FormatOptions{}))
 	e := enginetest.Open(t, disk.Path(), untorn.Options{MaxSize: 1 << 30})
-	putNumbered(t, e, keys, valueBytes, 0)
+	enginetest.PutNumbered(t, e, keys, valueBytes, 0)
 	rng, value := rand.New(rand.NewPCG(testenv.Seed(t), 0)), enginetest.Value(1, valueBytes)
 	for range 300 {
 		var b untorn.Batch
 		for range keys / 100 {
-			b.Put(numbered(rng.IntN(keys)), value)
+			b.Put(enginetest.Numbered(rng.IntN(keys)), value)
 		}
 		must(t, e.Apply(&b))
 	}

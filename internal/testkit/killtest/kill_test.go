@@ -1,4 +1,4 @@
-package untorn_test
+package killtest
 
 import (
 	"bufio"
@@ -22,7 +22,9 @@ const (
 	killKeys    = 32
 )
 
-func killKey(writer int, n uint64) []byte { return numbered(writer*killKeys + int(n%killKeys)) }
+func killKey(writer int, n uint64) []byte {
+	return enginetest.Numbered(writer*killKeys + int(n%killKeys))
+}
 
 func killValue(n uint64) []byte {
 	sizes := []int{0, 300, 4088, 5000, 30_000}
@@ -75,7 +77,7 @@ func TestKilledWriterLosesNothing(t *testing.T) {
 			if n < least {
 				t.Fatalf("round %d: %s holds put %#x, though %#x was acknowledged", round, key, n, least)
 			}
-			wantValue(t, e, []byte(key), killValue(n))
+			enginetest.WantValue(t, e, []byte(key), killValue(n))
 		}
 		enginetest.Close(t, e)
 	}

@@ -1,4 +1,4 @@
-package untorn_test
+package livenesstest
 
 import (
 	"fmt"
@@ -14,7 +14,7 @@ import (
 // values until it refused those too. That release kept a smaller reserve, and let overwrites take the
 // room that the mover needs in the index. The long keys make that room large. The file may not change.
 const (
-	format2FullVolume     = "testdata/format2-full.volume.gz"
+	format2FullVolume     = "../../../testdata/format2-full.volume.gz"
 	format2FullKeys       = 9056
 	format2FullValueBytes = 300
 )
@@ -23,7 +23,7 @@ func format2FullKey(n int) []byte { return fmt.Appendf(nil, "%04x%396s", n*40503
 
 func TestVolumeThatAnEarlierReleaseFilledTakesOverwrites(t *testing.T) {
 	path, seed := enginetest.Path(t), testenv.Seed(t)
-	must(t, os.WriteFile(path, unzipped(t, format2FullVolume), 0o600))
+	must(t, os.WriteFile(path, enginetest.Unzipped(t, format2FullVolume), 0o600))
 	v := crowdedVolume{
 		crowding: crowding{maxValue: format2FullValueBytes, writers: 16},
 		seed:     seed, source: enginetest.Value(seed, 2*format2FullValueBytes),
@@ -35,7 +35,7 @@ func TestVolumeThatAnEarlierReleaseFilledTakesOverwrites(t *testing.T) {
 	for range 2 {
 		v.e = enginetest.Open(t, path, untorn.Options{})
 		must(t, v.overwrite(testenv.Scale(1500), new(workMeter).answered))
-		wantError(t, v.e.Put([]byte("new"), v.values[0]), untorn.ErrFull)
+		enginetest.WantError(t, v.e.Put([]byte("new"), v.values[0]), untorn.ErrFull)
 		enginetest.Close(t, v.e)
 	}
 
@@ -43,7 +43,7 @@ func TestVolumeThatAnEarlierReleaseFilledTakesOverwrites(t *testing.T) {
 	for n, key := range v.keys {
 		want[string(key)] = string(v.values[n])
 	}
-	wantEverything(t, e, want)
+	enginetest.WantEverything(t, e, want)
 	must(t, e.DeleteRange(nil, []byte("4")))
 	must(t, e.Put([]byte("new"), v.values[0]))
 }

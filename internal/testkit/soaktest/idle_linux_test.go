@@ -1,4 +1,4 @@
-package untorn_test
+package soaktest
 
 import (
 	"runtime/debug"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
 // maxIdleWakeUps is for each second, and for the whole process.
@@ -14,9 +15,9 @@ const maxIdleWakeUps = 20
 
 // openIdle returns an engine that has worked, and has come to rest.
 func openIdle(tb testing.TB) *untorn.Engine {
-	e := openFast(tb, 0)
-	putNumbered(tb, e, 2000, 300, 0)
-	awaitRest(tb, e)
+	e := enginetest.OpenFast(tb, 0)
+	enginetest.PutNumbered(tb, e, 2000, 300, 0)
+	enginetest.AwaitRest(tb, e)
 	debug.FreeOSMemory() // Otherwise the runtime wakes to do that bit by bit.
 	return e
 }

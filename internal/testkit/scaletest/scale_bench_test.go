@@ -1,6 +1,6 @@
 //go:build linux
 
-package untorn_test
+package scaletest
 
 import (
 	"encoding/binary"
@@ -123,8 +123,8 @@ func runJob(b *testing.B, job, shape, path string, keys int) {
 	e := enginetest.Open(b, path, opts)
 	switch job {
 	case "crash":
-		e.HoldCheckpoints()
-		putKeys(b, e, shape, func(int) int { return rand.IntN(keys) }, func(int) bool { return !e.NearlyBlocked() })
+		enginetest.HoldCheckpoints(e)
+		putKeys(b, e, shape, func(int) int { return rand.IntN(keys) }, func(int) bool { return !enginetest.NearlyBlocked(e) })
 	case "budget":
 		readEveryKey(b, e, shape, keys)
 	default:
@@ -177,11 +177,11 @@ func benchmarkOpen(b *testing.B, path string, before func()) {
 		before()
 		start := time.Now()
 		e := enginetest.Open(b, path, scaleOptions())
-		wantValue(b, e, randomKey(nil, 7), scaleValue(nil, 7))
+		enginetest.WantValue(b, e, randomKey(nil, 7), scaleValue(nil, 7))
 		times = append(times, time.Since(start).Seconds()*1000)
 		must(b, e.Close())
 	}
-	b.ReportMetric(median(times), "ms")
+	b.ReportMetric(enginetest.Median(times), "ms")
 }
 
 func openLoaded(b *testing.B, path string) *untorn.Engine {
@@ -221,12 +221,12 @@ func benchmarkCost(b *testing.B, path string, keys int) {
 						b.Error(err)
 					}
 				})
-				must(b, e.Checkpoint()) // Or one would run on into the other engine's turn.
+				must(b, enginetest.Checkpoint(e)) // Or one would run on into the other engine's turn.
 			}
 			ratios, costs = append(ratios, cost[keys]/cost[keys/10]), append(costs, cost[keys])
 		}
-		b.ReportMetric(median(ratios), op.name+"-ratio")
-		b.ReportMetric(median(costs), op.name+"-ns")
+		b.ReportMetric(enginetest.Median(ratios), op.name+"-ratio")
+		b.ReportMetric(enginetest.Median(costs), op.name+"-ns")
 	}
 	for _, e := range engines {
 		must(b, e.Close())
@@ -256,12 +256,12 @@ func benchmarkInterference(b *testing.B, path string, keys int) {
 		for _, s := range samples {
 			all = append(all, s...)
 		}
-		return quantile(all, 0.99)
+		return enginetest.Quantile(all, 0.99)
 	}
 	results := map[string][]float64{}
 	for range 5 {
-		must(b, e.Checkpoint())
-		release := e.HoldCheckpoints()
+		must(b, enginetest.Checkpoint(e))
+		release := enginetest.HoldCheckpoints(e)
 		quiet := p99(func(*rand.Rand) {}, nil)
 		deleting := p99(func(rng *rand.Rand) {
 			if err := e.Delete(randomKey(make([]byte, 16), rng.IntN(keys))); err != nil {
@@ -271,7 +271,7 @@ func benchmarkInterference(b *testing.B, path string, keys int) {
 		release()
 		done := make(chan struct{})
 		go func() {
-			if err := e.Checkpoint(); err != nil {
+			if err := enginetest.Checkpoint(e); err != nil {
 				b.Error(err)
 			}
 			close(done)
@@ -283,7 +283,7 @@ func benchmarkInterference(b *testing.B, path string, keys int) {
 		}
 	}
 	for name, samples := range results {
-		b.ReportMetric(median(samples), name)
+		b.ReportMetric(enginetest.Median(samples), name)
 	}
 	must(b, e.Close())
 }
@@ -313,7 +313,7 @@ func BenchmarkHardKeys(b *testing.B) {
 				b.ReportMetric(float64(time.Since(start))/float64(c.keys), "ns/put")
 				e = enginetest.Open(b, path, untorn.Options{})
 				for n := range c.keys {
-					wantValue(b, e, c.key(n), nil)
+					enginetest.WantValue(b, e, c.key(n), nil)
 				}
 				b.ReportMetric(float64(e.Stats().IndexMemoryBytes)/float64(c.keys), "B/key")
 			}

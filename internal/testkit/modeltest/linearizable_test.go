@@ -1,4 +1,4 @@
-package untorn_test
+package modeltest
 
 import (
 	"encoding/binary"
@@ -55,7 +55,7 @@ type historian struct {
 }
 
 // registerKey spreads the keys among the padding, so that a batch spans leaves.
-func registerKey(key int) []byte { return append(numbered(key*1000), '!') }
+func registerKey(key int) []byte { return append(enginetest.Numbered(key*1000), '!') }
 
 func registerValue(n uint64) []byte {
 	return append(binary.LittleEndian.AppendUint64(nil, n), enginetest.Value(n, int(n%3)*2044)...)
@@ -100,7 +100,7 @@ func (h *historian) step() {
 		var b untorn.Batch
 		b.Put(registerKey(key), registerValue(n))
 		for filler := range 300 { // It takes long enough to apply that a reader could see half.
-			b.Put(numbered(filler*13), nil)
+			b.Put(enginetest.Numbered(filler*13), nil)
 		}
 		next := (other + 1) % len(registers{})
 		b.Delete(registerKey(next))
@@ -130,7 +130,7 @@ func (h *historian) watch(done *atomic.Bool) {
 
 func recordHistory(t *testing.T, e *untorn.Engine, seed uint64) (history []porcupine.Operation) {
 	must(t, e.DeleteRange(nil, nil))
-	putNumbered(t, e, 1000*len(registers{}), 0, 0)
+	enginetest.PutNumbered(t, e, 1000*len(registers{}), 0, 0)
 	var clients [4]historian
 	var clock atomic.Int64
 	var running sync.WaitGroup
@@ -164,7 +164,7 @@ func TestLinearizable(t *testing.T) {
 		"value cache": {CacheBytes: 1 << 20, IndexBytes: 1, Mode: untorn.ModeSync},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := enginetest.Open(t, smallJournalVolume(t), opts)
+			e := enginetest.Open(t, enginetest.SmallJournalVolume(t), opts)
 			for round := range uint64(testenv.Scale(8)) {
 				if !porcupine.CheckOperations(registerModel, recordHistory(t, e, seed+round)) {
 					t.Fatalf("the history of round %d is not linearizable", round)

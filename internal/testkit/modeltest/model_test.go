@@ -1,4 +1,4 @@
-package untorn_test
+package modeltest
 
 import (
 	"bytes"
@@ -60,6 +60,8 @@ type model struct {
 	snapshots []modelSnapshot
 	// scattered asks for many long keys, and small values.
 	scattered bool
+	// states belongs to stateOf.
+	states []any
 }
 
 // key is short and from a small alphabet, so that keys collide and nest.
@@ -102,39 +104,32 @@ func (m *model) deleteRange(start, end []byte) {
 	maps.DeleteFunc(m.want, func(key string, _ []byte) bool { return key >= string(start) && (end == nil || key < string(end)) })
 }
 
-func (m *model) step() {
-	switch n := m.rng.IntN(260); {
-	case n >= 240:
-		m.update()
-	case n >= 220:
-		m.snapshot()
-	case n >= 200:
-		m.read(m.e)
-	case n < 60:
+func init() {
+	addOperation(60, func(m *model) {
 		key, value := m.key(), m.value()
 		must(m.t, m.e.Put(key, value))
 		m.want[string(key)] = value
-	case n < 70:
-		m.putAsync()
-	case n < 90:
+	})
+	addOperation(20, func(m *model) {
 		key := m.key()
 		must(m.t, m.e.Delete(key))
 		delete(m.want, string(key))
-	case n < 96:
+	})
+	addOperation(6, func(m *model) {
 		start, end := m.bounds()
 		must(m.t, m.e.DeleteRange(start, end))
 		m.deleteRange(start, end)
-	case n < 116:
-		m.batch()
-	case n < 117:
-		m.resize()
-	case n < 170:
-		m.get(m.e, m.key())
-	case n < 199:
-		m.list(m.e)
-	default:
-		m.reopen()
-	}
+	})
+	addOperation(10, (*model).putAsync)
+	addOperation(20, (*model).batch)
+	addOperation(20, (*model).update)
+	addOperation(20, (*model).snapshot)
+	addOperation(20, func(m *model) { m.read(m.e) })
+	addOperation(53, func(m *model) { m.get(m.e, m.key()) })
+	addOperation(29, func(m *model) { m.list(m.e) })
+	addOperation(1, (*model).resize)
+	addOperation(1, (*model).reopen)
+	addReopenHooks(func(m *model) { m.snapshots = nil }, (*model).wantEverything)
 }
 
 // resize grows the volume a little, or passes a large value through it. That makes it
@@ -221,7 +216,7 @@ func (m *model) list(r untorn.Reader) {
 	if m.rng.IntN(2) == 0 {
 		opts.After = m.key()
 	}
-	if want, got := m.wantList(opts), list(m.t, r, opts); !reflect.DeepEqual(want, got) {
+	if want, got := m.wantList(opts), enginetest.List(m.t, r, opts); !reflect.DeepEqual(want, got) {
 		m.t.Fatalf("List(%+v) (-want +got):\n%s", opts, cmp.Diff(want, got))
 	}
 }
@@ -248,9 +243,14 @@ func (m *model) wantList(opts untorn.ListOptions) (entries []untorn.Entry) {
 }
 
 func (m *model) reopen() {
-	m.snapshots = nil
+	m.run(beforeClose)
 	enginetest.Close(m.t, m.e)
 	m.e = enginetest.Open(m.t, m.path, m.opts)
+	m.run(afterOpen)
+}
+
+// wantEverything checks every key, and the totals.
+func (m *model) wantEverything() {
 	var keyBytes, valueBytes int64
 	for key, value := range m.want {
 		m.get(m.e, []byte(key))

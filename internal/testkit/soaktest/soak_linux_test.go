@@ -1,4 +1,4 @@
-package untorn_test
+package soaktest
 
 import (
 	"bytes"
@@ -53,7 +53,7 @@ var gauges = []gauge{
 		return float64(m.HeapAlloc) / (1 << 20)
 	}},
 	// The pool of I/O buffers grows with each new peak, up to its bound.
-	{"resident MiB", 0.25, 16, func(s *soak) float64 { return residentMiB(s.t) }},
+	{"resident MiB", 0.25, 16, func(s *soak) float64 { return enginetest.ResidentMiB(s.t) }},
 	{"goroutines", 0, 2, func(*soak) float64 { return float64(runtime.NumGoroutine()) }},
 	{"descriptors", 0, 2, func(s *soak) float64 {
 		open, err := os.ReadDir("/proc/self/fd")
@@ -88,10 +88,10 @@ func TestSoakLevelsOff(t *testing.T) {
 			}
 		}
 		line := fmt.Sprintf("%s: %d rounds, %.0f%% full, %d MiB put and %d moves so far",
-			part.name, len(samples[0]), 100*liveShare(s.e), s.put>>20, s.moves)
+			part.name, len(samples[0]), 100*enginetest.LiveShare(s.e), s.put>>20, s.moves)
 		for i, g := range gauges {
-			medians[i] = append(medians[i], median(samples[i]))
-			line += fmt.Sprintf(", %s %.2f", g.name, median(samples[i]))
+			medians[i] = append(medians[i], enginetest.Median(samples[i]))
+			line += fmt.Sprintf(", %s %.2f", g.name, enginetest.Median(samples[i]))
 		}
 		t.Log(line)
 	}
@@ -124,7 +124,7 @@ func newSoak(t *testing.T) *soak {
 	source := enginetest.Value(seed, 512<<10)
 	rng := rand.New(rand.NewPCG(seed, soakWriters))
 	s.size = int64(24+rng.IntN(25)) << 20
-	fill, smallBytes := 0.5+0.48*rng.Float64(), logUniform(rng, 1000, 6000)
+	fill, smallBytes := 0.5+0.48*rng.Float64(), enginetest.LogUniform(rng, 1000, 6000)
 	t.Logf("%d MiB, %.0f%% full, with small values of up to %d bytes", s.size>>20, 100*fill, smallBytes)
 	for id := range soakWriters {
 		s.writers = append(s.writers, &soakWriter{id: id, rng: rand.New(rand.NewPCG(seed, uint64(id))), source: source, smallBytes: smallBytes})
@@ -133,9 +133,9 @@ func newSoak(t *testing.T) *soak {
 	t.Cleanup(func() { enginetest.Close(t, s.e) })
 	// Each writer may go past its share by a batch of two values, and those must fit too.
 	const overshoot = soakWriters / 2 * 2 * 256 << 10
-	for most := min(fill, 0.98-overshoot/float64(s.size)); fillOf(s.e) < most; {
+	for most := min(fill, 0.98-overshoot/float64(s.size)); enginetest.FillOf(s.e) < most; {
 		for _, w := range s.writers {
-			must(t, w.fill(s.e, int((most-fillOf(s.e))*float64(s.size))/(2*soakWriters)))
+			must(t, w.fill(s.e, int((most-enginetest.FillOf(s.e))*float64(s.size))/(2*soakWriters)))
 		}
 	}
 	return s
@@ -202,7 +202,7 @@ func (s *soak) wantEveryValue() {
 	for _, w := range s.writers {
 		keys += len(w.entries)
 		for _, entry := range w.entries {
-			wantValue(s.t, s.e, entry.key, entry.value)
+			enginetest.WantValue(s.t, s.e, entry.key, entry.value)
 		}
 	}
 	if got := s.e.Stats().Keys; got != int64(keys) {
@@ -230,7 +230,7 @@ type soakEntry struct{ key, value []byte }
 
 // newValue gives every other writer small values only, which share blocks and keep the mover at work.
 func (w *soakWriter) newValue() []byte {
-	size := mixedSize(w.rng)
+	size := enginetest.MixedSize(w.rng)
 	if w.id%2 == 1 {
 		size = w.rng.IntN(w.smallBytes)
 	}

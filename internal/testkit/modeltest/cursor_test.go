@@ -1,4 +1,4 @@
-package untorn_test
+package modeltest
 
 import (
 	"bytes"
@@ -167,7 +167,7 @@ func (m *model) txCursor(tx *untorn.Tx) {
 // The keys here are many and long, and the index has little memory. So a cursor meets the buffer, the frozen
 // buffer of a checkpoint, runs and leaves, and range deletes that only hide their keys.
 func TestCursorsAgreeWithTheModelOverEveryTier(t *testing.T) {
-	untorn.FlattenSooner(t)
+	enginetest.FlattenSooner(t)
 	seed := testenv.Seed(t)
 	for name, cacheBytes := range map[string]int64{"cached": 0, "uncached": -1} {
 		t.Run(name, func(t *testing.T) {
@@ -181,7 +181,7 @@ func TestCursorsAgreeWithTheModelOverEveryTier(t *testing.T) {
 			for round := range rounds {
 				m.scatter(map[bool]int{true: 4000, false: 300}[round%8 == 0])
 				checkpoint := make(chan error, 1)
-				go func() { checkpoint <- m.e.Checkpoint() }()
+				go func() { checkpoint <- enginetest.Checkpoint(m.e) }()
 				m.scatter(50)
 				for range 3 {
 					m.cursor(m.e, nil)

@@ -1,4 +1,4 @@
-package untorn_test
+package livenesstest
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,36 +19,13 @@ import (
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
-// simulatedVolume formats a simulated disk. A size of zero is the smallest.
-func simulatedVolume(t *testing.T, size int64) *simdisk.Disk {
-	disk := simdisk.New(t, simdisk.Config{Size: size})
-	must(t, untorn.Format(t.Context(), disk.Path(), untorn.FormatOptions{}))
-	return disk
-}
-
-// awaitRest returns once the engine has stopped writing, and fails if it first writes a whole volume's worth.
-func awaitRest(tb testing.TB, e *untorn.Engine) {
-	tb.Helper()
-	first := e.Stats()
-	for quiet, seen := 0, first.BytesWritten; quiet < 20; quiet++ {
-		time.Sleep(10 * time.Millisecond)
-		runtime.Gosched()
-		if now := e.Stats().BytesWritten; now != seen {
-			quiet, seen = 0, now
-		}
-		if seen-first.BytesWritten > uint64(first.Space.Total) {
-			tb.Fatalf("the engine does not come to rest: it has written %d bytes unasked", seen-first.BytesWritten)
-		}
-	}
-}
-
 // deleteThreeInFour leaves the blocks of the first keys sparse.
 func deleteThreeInFour(t *testing.T, e *untorn.Engine, keys int) {
 	t.Helper()
 	var b untorn.Batch
 	for n := range keys {
 		if n%4 > 0 {
-			b.Delete(numbered(n))
+			b.Delete(enginetest.Numbered(n))
 		}
 	}
 	must(t, e.Apply(&b))
@@ -75,7 +51,7 @@ func TestMoverRestsWhereLongKeysLetItGainNothing(t *testing.T) {
 	if testing.Short() {
 		keys, keyBytes = 40_000, 80
 	}
-	e := enginetest.Open(t, simulatedVolume(t, 0).Path(), untorn.Options{})
+	e := enginetest.Open(t, enginetest.SimulatedVolume(t, 0).Path(), untorn.Options{})
 	for n := 0; n < keys; n += 50 {
 		var b untorn.Batch
 		for i := range 50 {
@@ -83,35 +59,35 @@ func TestMoverRestsWhereLongKeysLetItGainNothing(t *testing.T) {
 		}
 		must(t, e.Apply(&b))
 	}
-	awaitRest(t, e)
+	enginetest.AwaitRest(t, e)
 	if e.Stats().Moves == 0 {
 		t.Error("the mover never ran, so this shows nothing")
 	}
 }
 
 func TestAsMuchFitsAfterAStalledBackupAsWithNone(t *testing.T) {
-	untorn.LosePatience(t)
+	enginetest.LosePatience(t)
 	fitted := map[bool]int{}
 	for _, backup := range []bool{false, true} {
-		e := enginetest.Open(t, simulatedVolume(t, 0).Path(), untorn.Options{})
-		keys := fill(t, e, enginetest.Value(1, 1000))
+		e := enginetest.Open(t, enginetest.SimulatedVolume(t, 0).Path(), untorn.Options{})
+		keys := enginetest.Fill(t, e, enginetest.Value(1, 1000))
 		put := func() bool {
-			err := e.Put(numbered(-1-fitted[backup]), make([]byte, 256<<10))
+			err := e.Put(enginetest.Numbered(-1-fitted[backup]), make([]byte, 256<<10))
 			if err != nil {
-				wantError(t, err, untorn.ErrFull)
+				enginetest.WantError(t, err, untorn.ErrFull)
 				return false
 			}
 			fitted[backup]++
 			return true
 		}
-		var b *stalledBackup
+		var b *enginetest.StalledBackup
 		if backup {
-			b = stallBackup(t.Context(), t, e)
+			b = enginetest.StallBackup(t.Context(), t, e)
 		}
 		deleteThreeInFour(t, e, keys)
 		put()
 		if backup {
-			_ = b.finish() // It may have expired.
+			_ = b.Finish() // It may have expired.
 		}
 		for put() {
 		}
@@ -124,21 +100,21 @@ func TestAsMuchFitsAfterAStalledBackupAsWithNone(t *testing.T) {
 
 func TestMoverWaitsForAStalledBackupAndThenGoesOn(t *testing.T) {
 	const keys = 12_500
-	e := enginetest.Open(t, simulatedVolume(t, 0).Path(), untorn.Options{})
-	putNumbered(t, e, keys, 1000, 0)
-	awaitRest(t, e)
-	before, b := e.Stats(), stallBackup(t.Context(), t, e)
+	e := enginetest.Open(t, enginetest.SimulatedVolume(t, 0).Path(), untorn.Options{})
+	enginetest.PutNumbered(t, e, keys, 1000, 0)
+	enginetest.AwaitRest(t, e)
+	before, b := e.Stats(), enginetest.StallBackup(t.Context(), t, e)
 	deleteThreeInFour(t, e, keys)
-	awaitRest(t, e)
+	enginetest.AwaitRest(t, e)
 	if free := e.Stats().Space.Free; free < before.Space.Free*9/10 {
 		t.Errorf("%d bytes were free, and the mover has left %d", before.Space.Free, free)
 	}
 	if err := e.Put([]byte("large"), make([]byte, before.Space.Free/2)); err != nil {
 		t.Error(err)
 	}
-	must(t, b.finish())
-	eventually(t, "the sparse blocks are emptied", func() bool { return e.Stats().Space.Free > keys*1000/2 })
-	if got := restored(t, b.out.Bytes()).Stats().Keys; got != keys {
+	must(t, b.Finish())
+	enginetest.Eventually(t, "the sparse blocks are emptied", func() bool { return e.Stats().Space.Free > keys*1000/2 })
+	if got := enginetest.Restored(t, b.Out.Bytes()).Stats().Keys; got != keys {
 		t.Errorf("the backup has %d keys, want %d", got, keys)
 	}
 }
@@ -155,7 +131,7 @@ func newOverwriters(t *testing.T, livePercent int64) *overwriters {
 	if testing.Short() {
 		size /= 4
 	}
-	o := &overwriters{e: enginetest.Open(t, simulatedVolume(t, size).Path(), untorn.Options{}), keys: int(size * livePercent / 100 >> 16)}
+	o := &overwriters{e: enginetest.Open(t, enginetest.SimulatedVolume(t, size).Path(), untorn.Options{}), keys: int(size * livePercent / 100 >> 16)}
 	value := make([]byte, 64<<10)
 	for n := range o.keys {
 		must(t, o.put(n, value))
@@ -166,7 +142,7 @@ func newOverwriters(t *testing.T, livePercent int64) *overwriters {
 // put stamps a value of zeros, which costs the simulated disk one block of memory.
 func (o *overwriters) put(n int, value []byte) error {
 	binary.LittleEndian.PutUint64(value, o.puts.Add(1))
-	return o.e.Put(numbered(n), value)
+	return o.e.Put(enginetest.Numbered(n), value)
 }
 
 // during fails the test if any put is refused while do runs.
@@ -199,15 +175,11 @@ func (o *overwriters) awaitPuts(n int, while time.Duration) {
 	}
 }
 
-type writerFunc func(p []byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
-
 func TestWritersWaitForAMovingReaderAndBothFinish(t *testing.T) {
 	o := newOverwriters(t, 80)
 	for name, read := range map[string]func(moved func()) error{
 		"Backup": func(moved func()) error {
-			return o.e.Backup(t.Context(), writerFunc(func(p []byte) (int, error) { moved(); return len(p), nil }))
+			return o.e.Backup(t.Context(), enginetest.WriterFunc(func(p []byte) (int, error) { moved(); return len(p), nil }))
 		},
 		"Verify": func(moved func()) error {
 			report, err := o.e.Verify(t.Context(), untorn.VerifyOptions{Progress: func(_, _ int64) { moved() }})
@@ -227,11 +199,11 @@ func TestWritersWaitForAMovingReaderAndBothFinish(t *testing.T) {
 }
 
 func TestStalledBackupEndsAndCostsNoWriterItsWrite(t *testing.T) {
-	untorn.LosePatience(t)
+	enginetest.LosePatience(t)
 	o := newOverwriters(t, 54)
-	b := stallBackup(t.Context(), t, o.e)
+	b := enginetest.StallBackup(t.Context(), t, o.e)
 	o.during(t, func() { o.awaitPuts(4*o.keys, 500*time.Millisecond) })
-	wantError(t, b.finish(), untorn.ErrExpired, "writers", "read faster")
+	enginetest.WantError(t, b.Finish(), untorn.ErrExpired, "writers", "read faster")
 }
 
 // atEachRead calls run again and again, and has the n-th read of the n-th call wait
@@ -261,15 +233,15 @@ func atEachRead(t *testing.T, disk *simdisk.Disk, run func(arm func(meanwhile fu
 }
 
 func TestCheckpointsGoOnWhileVerifyReads(t *testing.T) {
-	disk := simulatedVolume(t, 0)
+	disk := enginetest.SimulatedVolume(t, 0)
 	e := enginetest.Open(t, disk.Path(), untorn.Options{})
 	atEachRead(t, disk, func(arm func(func())) {
 		must(t, e.Put([]byte("saved"), []byte("value")))
-		must(t, e.Checkpoint())
+		must(t, enginetest.Checkpoint(e))
 		must(t, e.Put([]byte("in the journal"), nil))
 		arm(func() {
 			var err error
-			if !finishes(func() { err = errors.Join(e.Put([]byte("meanwhile"), nil), e.Checkpoint()) }) {
+			if !finishes(func() { err = errors.Join(e.Put([]byte("meanwhile"), nil), enginetest.Checkpoint(e)) }) {
 				t.Error("a checkpoint waits for one of Verify's reads")
 			} else if err != nil {
 				t.Error(err)
@@ -281,9 +253,9 @@ func TestCheckpointsGoOnWhileVerifyReads(t *testing.T) {
 
 func TestCloseDuringVerifyIsErrClosedAndNoDamage(t *testing.T) {
 	for _, readOnly := range []bool{false, true} {
-		disk := simulatedVolume(t, 0)
+		disk := enginetest.SimulatedVolume(t, 0)
 		e := enginetest.Open(t, disk.Path(), untorn.Options{})
-		putNumbered(t, e, 8, 1000, 0)
+		enginetest.PutNumbered(t, e, 8, 1000, 0)
 		must(t, e.Close())
 		interrupted := 0
 		atEachRead(t, disk, func(arm func(func())) {
@@ -301,7 +273,7 @@ func TestCloseDuringVerifyIsErrClosedAndNoDamage(t *testing.T) {
 			closer.Wait()
 			_ = e.Close()
 			if err != nil {
-				wantError(t, err, untorn.ErrClosed)
+				enginetest.WantError(t, err, untorn.ErrClosed)
 				interrupted++
 			}
 			if len(report.Damage) > 0 {
@@ -326,22 +298,22 @@ func isClosed(e *untorn.Engine) bool {
 // A nosyLogger calls the engine from within each warning.
 type nosyLogger struct {
 	e    atomic.Pointer[untorn.Engine]
-	seen logBuffer
+	seen enginetest.LogBuffer
 }
 
 func (l *nosyLogger) Write(line []byte) (int, error) {
 	if e := l.e.Load(); e != nil {
 		e.Stats()
 		e.Occupancy(1)
-		_, _ = e.Get(numbered(0))
-		_ = e.Backup(context.Background(), writerFunc(func([]byte) (int, error) { return 0, io.ErrClosedPipe }))
+		_, _ = e.Get(enginetest.Numbered(0))
+		_ = e.Backup(context.Background(), enginetest.WriterFunc(func([]byte) (int, error) { return 0, io.ErrClosedPipe }))
 	}
 	return l.seen.Write(line)
 }
 
 func TestLoggerMayCallTheEngine(t *testing.T) {
 	const keys = 12_000
-	untorn.LosePatience(t)
+	enginetest.LosePatience(t)
 	failAll := func(kind simdisk.Kind) func(simdisk.Op) simdisk.Fault {
 		return func(op simdisk.Op) simdisk.Fault { return simdisk.Fault{Fail: op.Kind == kind} }
 	}
@@ -357,26 +329,26 @@ func TestLoggerMayCallTheEngine(t *testing.T) {
 		},
 		"writing has stopped": func(t *testing.T, disk *simdisk.Disk, e *untorn.Engine) {
 			disk.Intercept(failAll(simdisk.Write))
-			wantError(t, e.Put(numbered(0), nil), untorn.ErrFailed)
+			enginetest.WantError(t, e.Put(enginetest.Numbered(0), nil), untorn.ErrFailed)
 		},
 		"expired": func(t *testing.T, _ *simdisk.Disk, e *untorn.Engine) {
-			b := stallBackup(t.Context(), t, e)
+			b := enginetest.StallBackup(t.Context(), t, e)
 			must(t, e.DeleteRange(nil, nil))
-			must(t, e.Put(numbered(0), make([]byte, 13<<20)))
-			wantError(t, b.finish(), untorn.ErrExpired)
+			must(t, e.Put(enginetest.Numbered(0), make([]byte, 13<<20)))
+			enginetest.WantError(t, b.Finish(), untorn.ErrExpired)
 		},
 	} {
 		t.Run(strings.Fields(warning)[0], func(t *testing.T) {
-			disk := simulatedVolume(t, 0)
+			disk := enginetest.SimulatedVolume(t, 0)
 			e := enginetest.Open(t, disk.Path(), untorn.Options{})
-			putNumbered(t, e, keys, 1000, 0)
+			enginetest.PutNumbered(t, e, keys, 1000, 0)
 			must(t, e.Close())
 			var log nosyLogger
 			e, err := untorn.Open(disk.Path(), untorn.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 			must(t, err)
 			log.e.Store(e)
 			provoke(t, disk, e)
-			eventually(t, "the logger returns", func() bool { return log.seen.count(warning) > 0 })
+			enginetest.Eventually(t, "the logger returns", func() bool { return log.seen.Count(warning) > 0 })
 			_ = e.Close() // It reports the failed write.
 		})
 	}
