@@ -16,7 +16,9 @@ const (
 
 	// The most that a leaf adds beyond its entries and fence: its tag, its
 	// entry in a page, and a share of that page's own entry. Like the fence it
-	// counts twice, since the top page may be saved twice.
+	// counts twice, since the top page may be saved twice. An entry of the top
+	// page owes no share to another page, which leaves it room for a summary.
+	// Pages store sums of this number, so it is part of the format.
 	leafOverheadBytes = 48
 	// The most that an entry adds beyond its key and location.
 	entryOverheadBytes = 7

@@ -41,6 +41,7 @@ type SaveOptions struct {
 // snapshotToSave is Snapshot for a checkpoint, after which every leaf counts as unchanged.
 func (t *Tree) snapshotToSave() *Snapshot {
 	t.rewriteAfter, t.rewriteBytes, t.spilled = t.generation, 0, ""
+	t.floor.age()
 	return t.Snapshot()
 }
 

@@ -233,7 +233,7 @@ func TestSplitIntoUnreadablePage(t *testing.T) {
 		root := d.checkpoint(tree)
 		tree = d.open(root, 0)
 		if page := tree.stubOnPath("b"); fault != nil {
-			d.faults[page.page.ref] = fault
+			d.faults[page.page.Load().ref] = fault
 		}
 		var err error
 		for i := 0; i < 50 && err == nil; i++ {

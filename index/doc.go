@@ -1,6 +1,6 @@
 // Package index maps keys to locations with a fractal adaptive radix tree.
-// Locations and blob references are opaque to it, and it does no I/O of its
-// own. Of this module it imports only internal/base/wire and internal/base/stripe.
+// Of a location it reads only the stamp, blob references are opaque to it, and it does
+// no I/O of its own. Of this module it imports only packages of internal/base.
 //
 // This package is not for users of untorn. Its API may change freely between releases.
 //
@@ -32,6 +32,10 @@
 //	leaf        | 0 | size | ref |    size: bytes of entries; no ref if 0
 //	lossy leaf  | 1 | size | ref |    keys that it lacks may have been lost
 //	page        | 2 | depth | leaves | bytes | excess | ref |
+//
+// Each of these may follow a summary, which is encoded as a stamp and so starts with
+// the byte 3: the newest version and the earliest expiry below the child. Formats 1
+// and 2 have no summaries, as their entries have no stamps.
 //
 // depth is the length of the path to the page's top node, and the next three
 // are the totals of its subtree. The root is the top page or, if that is over

@@ -37,6 +37,8 @@ func FuzzDecode(f *testing.F) {
 		f.Add(s[0], s[1], s[2], s[3], []byte("b2"))
 		f.Add([]byte("C\x01\x02\x03"), s[1], s[2], s[0], []byte("b2"))
 	}
+	s := fuzzSeed(2)
+	f.Add(bytes.Replace(s[0], []byte("\x03\x00\x11"), []byte("\x05\x03\x08\x00\x11"), 1), s[1], s[2], s[3], []byte("b2"))
 	f.Fuzz(func(t *testing.T, root, b1, b2, b3, key []byte) {
 		d := &fuzzDisk{root, b1, b2, b3}
 		tree, err := Open(d, []byte{0}, 0)
@@ -48,6 +50,7 @@ func FuzzDecode(f *testing.F) {
 		}
 		defer tree.Close()
 		checkReadersAgree(t, d, []byte{0}, tree)
+		checkSelectionEnds(t, tree)
 
 		key = append(key[:min(len(key), 100):min(len(key), 100)], 0)
 		for i := range 6 {

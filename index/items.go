@@ -12,13 +12,16 @@ type Page struct {
 	Counted int
 	// Edge parts the keys that the scan has passed from those that are left, if any are.
 	Edge []byte
+	// NextExpiry is set by a scan with [Query.ExpiredAt]. No entry that the scan has passed
+	// expires after that time and before this one. Zero means that none expires later at all.
+	NextExpiry int64
 
 	arena []byte
 	// resume holds the copy of Edge that [Query.After] makes.
 	resume []byte
 }
 
-func (p *Page) reset() { p.Items, p.Counted, p.arena = p.Items[:0], 0, p.arena[:0] }
+func (p *Page) reset() { p.Items, p.Counted, p.NextExpiry, p.arena = p.Items[:0], 0, 0, p.arena[:0] }
 
 func (p *Page) setEdge(edge []byte) { p.Edge = copyBound(p.Edge, edge) }
 

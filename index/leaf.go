@@ -21,6 +21,8 @@ type leaf struct {
 
 	size  int32 // at least the bytes that its entries take on disk
 	count int32 // of keys, while resident
+	// summary covers its entries, resident or not. Save makes it exact, under mu.
+	summary summary
 
 	resident   bool
 	dead       bool // replaced in the live tree

@@ -23,6 +23,8 @@ type trial struct {
 	tree   *Tree
 	model  sortedMap
 	frozen []frozen
+	// version is that of the last stamp.
+	version uint64
 
 	// The tree promised to fit in bound blocks after this much more.
 	bound, puts, bytes int64
@@ -102,6 +104,9 @@ func (r *trial) query() Query {
 		*[]*[]byte{&q.Start, &q.End}[n/2] = [][]byte{key, r.nearKey()}[n%2]
 	}
 	q.Reverse, q.Limit = r.rng.IntN(2) == 0, 1<<r.rng.IntN(9)
+	if !q.Reverse && r.rng.IntN(2) == 0 {
+		return r.selection(q)
+	}
 	return q
 }
 
@@ -141,6 +146,7 @@ func (r *trial) write(putShare int) {
 		n = maxLocBytes - r.rng.IntN(2)*r.rng.IntN(maxLocBytes)
 	}
 	loc := bytes.Repeat(randomKey(nil, r.rng.Uint64()), n/16+1)[:n]
+	r.stamp(loc)
 	old, replaced, err := r.tree.Put(key, loc, nil)
 	r.expect("put", key, old, replaced, err)
 	r.puts, r.bytes = r.puts-1, r.bytes-int64(len(key)+n)

@@ -49,7 +49,7 @@ type node struct {
 	exact  link       // the leaf whose fence is path
 
 	born uint64
-	page *pageRef // set if it is saved as the top of a page
+	page atomic.Pointer[pageRef] // set if it is saved as the top of a page
 }
 
 // The four sizes keep a node and its arrays in one allocation.

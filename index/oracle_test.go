@@ -31,7 +31,7 @@ func prefixed(prefix []byte) Query {
 // list is what q means.
 func (m sortedMap) list(q Query) (items []pair) {
 	for _, p := range m {
-		if p.key >= string(q.Start) && (q.End == nil || p.key < string(q.End)) {
+		if p.key >= string(q.Start) && (q.End == nil || p.key < string(q.End)) && selects(q, p.loc) {
 			items = append(items, *p)
 		}
 	}
@@ -39,6 +39,11 @@ func (m sortedMap) list(q Query) (items []pair) {
 		slices.Reverse(items)
 	}
 	return items
+}
+
+func selects(q Query, loc string) bool {
+	s := stampOf([]byte(loc))
+	return !q.selective() || q.MinVersion != 0 && s.Version >= q.MinVersion || q.ExpiredAt != 0 && s.ExpiredAt(q.ExpiredAt)
 }
 
 type scanFunc func(Query, *Page) (bool, error)
@@ -109,7 +114,7 @@ func checkCounters(t *testing.T, tree *Tree, chunks ...*leaf) {
 			}
 		case n == nil:
 		case n.loaded() == nil:
-			sum, pagedOut = sum.plus(n.page.totals), pagedOut+n.page.totals.leaves
+			sum, pagedOut = sum.plus(n.page.Load().totals), pagedOut+n.page.Load().totals.leaves
 		default:
 			visit(n.loaded().exact.get())
 			for _, k := range n.loaded().links {

@@ -22,8 +22,9 @@ const (
 
 // pageRef is a saved page.
 type pageRef struct {
-	ref    string
-	totals totals
+	ref     string
+	totals  totals
+	summary summary
 }
 
 // stub is the part of a node that stands for a page found on disk.
@@ -38,15 +39,16 @@ type stub struct {
 // pageEntry is one child in a page.
 type pageEntry struct {
 	span
-	kind   byte
-	size   int // of a leaf
-	depth  int // of a page
-	totals totals
-	ref    string
+	kind    byte
+	size    int // of a leaf
+	depth   int // of a page
+	totals  totals
+	summary summary
+	ref     string
 }
 
 func (e *pageEntry) appendValue(b []byte) []byte {
-	b = append(b, e.kind)
+	b = append(e.summary.appendTo(b), e.kind)
 	if e.kind != kindPage {
 		return append(binary.AppendUvarint(b, uint64(e.size)), e.ref...)
 	}
@@ -57,6 +59,7 @@ func (e *pageEntry) appendValue(b []byte) []byte {
 }
 
 func (e *pageEntry) parseValue(b []byte) bool {
+	e.summary, b = cutSummary(b)
 	if len(b) == 0 || b[0] > kindPage {
 		return false
 	}
@@ -113,7 +116,7 @@ func decodePage(blob []byte, self pageEntry, k *keyBuffer) ([]pageEntry, error) 
 	}
 	first, last := entries[0].lo, entries[len(entries)-1].lo
 	if first != self.lo || last >= self.hi || commonPrefix(view(first), view(last)) != self.depth ||
-		self.depth > 0 && (len(entries) < 2 || sumTotals(entries) != self.totals) {
+		self.depth > 0 && (len(entries) < 2 || sumTotals(entries) != self.totals || sumSummaries(entries) != self.summary) {
 		return nil, malformed("not the page that its parent describes")
 	}
 	for i, e := range entries {
@@ -159,10 +162,12 @@ func buildChild(entries []pageEntry) child {
 	case len(entries) > 1:
 		return child{node: buildNode(entries, commonPrefix(view(e.lo), view(entries[len(entries)-1].lo)))}
 	case e.kind == kindPage:
-		return child{node: &node{path: e.lo[:e.depth], stub: &stub{span: e.span}, page: &pageRef{e.ref, e.totals}}}
+		n := &node{path: e.lo[:e.depth], stub: &stub{span: e.span}}
+		n.page.Store(&pageRef{e.ref, e.totals, e.summary})
+		return child{node: n}
 	}
 	l := savedLeaf(e.span, e.size, e.ref)
-	l.lossy = e.kind == kindLossy
+	l.lossy, l.summary = e.kind == kindLossy, e.summary
 	return child{leaf: l}
 }
 
@@ -178,6 +183,12 @@ func countLeaves(entries []pageEntry) (n int64) {
 		}
 	}
 	return n
+}
+
+// pageEntry describes the saved page of which n is the top. It leaves out the end of the page's span.
+func (n *node) pageEntry() pageEntry {
+	p := n.page.Load()
+	return pageEntry{span: span{lo: n.firstFence()}, kind: kindPage, depth: len(n.path), totals: p.totals, summary: p.summary, ref: p.ref}
 }
 
 // loaded returns the node that has n's edges, or nil if it is still on disk.
@@ -213,7 +224,9 @@ func (t *Tree) loadPage(n *node) error {
 	s := scratchPool.Get().(*scratch)
 	defer scratchPool.Put(s)
 	t.loads.Add(1)
-	entries, err := readPage(t.loader, pageEntry{span: n.stub.span, depth: len(n.path), totals: n.page.totals, ref: n.page.ref}, s)
+	self := n.pageEntry()
+	self.span = n.stub.span
+	entries, err := readPage(t.loader, self, s)
 	if err != nil {
 		return n.stub.blame(err)
 	}

@@ -208,7 +208,7 @@ func (a *weight) add(item Item) {
 func (t *Tree) extent(key []byte) (r span, size int64) {
 	l, page, err := t.find(t.top.Load(), key, holding)
 	if err != nil {
-		return page.stub.span, page.page.totals.bytes
+		return page.stub.span, page.page.Load().totals.bytes
 	}
 	return l.span, int64(l.size)
 }

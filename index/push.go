@@ -204,7 +204,7 @@ func (m *carrier) spillIfLarge(key []byte, times int64) error {
 
 // spill writes the changed leaves below n whose fences are in r.
 func (v *saving) spill(n *node, r span) error {
-	if n.page != nil {
+	if n.page.Load() != nil {
 		return nil
 	}
 	visit := func(c child) error {

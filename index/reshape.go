@@ -10,8 +10,9 @@ func (t *Tree) newLeaf(r span, run []byte, lossy bool) *leaf {
 	b, count := t.scratch.builder.build(&t.mem, run, r)
 	l := &leaf{
 		span: r, base: b, size: int32(len(run)), count: int32(count), lossy: lossy,
-		born: t.generation, group: t.group.open.Load(), resident: true,
+		born: t.generation, group: t.group.open.Load(), resident: true, summary: summarize(run, lossy),
 	}
+	t.floor.lower(l.summary.Expires)
 	t.recount(l)
 	return l
 }
@@ -31,9 +32,13 @@ func (t *Tree) replace(old, l *leaf) {
 // rebuild makes run the whole content of l, which the writer owns.
 func (t *Tree) rebuild(l *leaf, run []byte) {
 	b, _ := t.scratch.builder.build(&t.mem, run, l.span)
+	sum := l.summary
+	if sum.Expires != 0 { // Its newest version is rarely out of date, and not worth a pass over the entries.
+		sum = summarize(run, l.lossy)
+	}
 	l.mu.Lock()
 	oldBase, oldDelta := l.base.block, l.delta.block
-	l.base, l.delta, l.sharedBase = b, delta{}, false
+	l.base, l.delta, l.sharedBase, l.summary = b, delta{}, false, sum
 	t.recount(l)
 	l.mu.Unlock()
 	t.mem.free(oldBase)
@@ -122,9 +127,10 @@ func (t *Tree) abandonPage(n *node, cause error) {
 
 	l := t.newLeaf(n.stub.span, nil, true)
 	t.top.Store(t.graft(child{node: t.top.Load()}, l.lo, l).node)
-	t.adjust(l.totals().minus(n.page.totals))
-	t.absentLeaves.Add(-n.page.totals.leaves)
-	t.pagedOutLeaves.Add(-n.page.totals.leaves)
+	lost := n.page.Load().totals
+	t.adjust(l.totals().minus(lost))
+	t.absentLeaves.Add(-lost.leaves)
+	t.pagedOutLeaves.Add(-lost.leaves)
 	t.losses.Add(1)
 }
 

@@ -67,6 +67,8 @@ func (w *runWriter) endChunk(hi string) error {
 		return err
 	}
 	t, c := w.t, savedLeaf(span{w.lo, hi}, len(entries), ref)
+	c.summary = summarize(entries, false)
+	w.summary = w.summary.plus(c.summary)
 	t.absentLeaves.Add(1)
 	if budget := t.cache.budgetBytes.Load(); budget == 0 || w.x.Stats().ResidentBytes < budget/4*3 {
 		b, count := w.builder.build(&t.mem, entries, c.span)

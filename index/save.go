@@ -64,6 +64,7 @@ func (s *Snapshot) save(w Saver, directory []byte) (root []byte, err error) {
 		v.ref = append(v.ref[:0], old...)
 		w.Drop(v.ref)
 	}
+	t.floor.older.Store(sumSummaries(v.entries).Expires)
 	t.saved = savedTree{s.top, refs, s.generation}
 	return t.saved.root(), nil
 }
@@ -116,7 +117,7 @@ func (v *saving) child(c child) error {
 	if n == nil {
 		return nil
 	}
-	if n.page == nil {
+	if n.page.Load() == nil {
 		start := len(v.entries)
 		if err := v.children(n); err != nil || len(v.entries)-start < minPageEntries {
 			return err
@@ -125,12 +126,10 @@ func (v *saving) child(c child) error {
 		if err != nil {
 			return err
 		}
-		n.page = &pageRef{ref, sumTotals(v.entries[start:])}
+		n.page.Store(&pageRef{ref, sumTotals(v.entries[start:]), sumSummaries(v.entries[start:])})
 		v.entries = v.entries[:start]
 	}
-	v.entries = append(v.entries, pageEntry{
-		span: span{lo: n.firstFence()}, kind: kindPage, depth: len(n.path), totals: n.page.totals, ref: n.page.ref,
-	})
+	v.entries = append(v.entries, n.pageEntry())
 	return nil
 }
 
@@ -148,7 +147,7 @@ func (n *node) firstFence() string {
 	return n.stub.lo
 }
 
-// write saves l unless it is saved. It needs no lock: l is frozen, and not evicted
+// write saves l unless it is saved. It reads with no lock: l is frozen, and not evicted
 // until it is clean.
 func (v *saving) write(l *leaf) (err error) {
 	if l.saved {
@@ -162,6 +161,10 @@ func (v *saving) write(l *leaf) (err error) {
 		return err
 	}
 	l.saved, l.savedSize = true, int32(len(run))
+	exact := summarize(run, l.lossy)
+	l.mu.Lock()
+	l.summary = exact
+	l.mu.Unlock()
 	v.written = append(v.written, l)
 	return nil
 }
@@ -170,7 +173,7 @@ func (v *saving) leaf(l *leaf) error {
 	if err := v.write(l); err != nil {
 		return err
 	}
-	e := pageEntry{span: l.span, size: int(l.savedSize), totals: leafTotals(l.lo, int(l.savedSize)), ref: l.ref}
+	e := pageEntry{span: l.span, size: int(l.savedSize), totals: leafTotals(l.lo, int(l.savedSize)), summary: l.summary, ref: l.ref}
 	if l.lossy {
 		e.kind = kindLossy
 	}

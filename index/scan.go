@@ -23,6 +23,12 @@ type Query struct {
 	Limit      int // 0 means as many as fit
 	// CountOnly has a forward scan count keys in place of listing them. It may pass its Limit by a leaf.
 	CountOnly bool
+
+	// MinVersion, if set, keeps a forward scan to the entries of this version or a later one. ExpiredAt,
+	// if set, keeps it to those that expire at this time or earlier. With both, an entry needs to meet only one.
+	// Such a scan does not read the blobs that hold no such entry.
+	MinVersion uint64
+	ExpiredAt  int64
 }
 
 // After returns what is left of q once p has been read, if Scan said that more may follow.
@@ -54,15 +60,19 @@ type scanner struct {
 	// lo and hi bound the keys that are still to be read. Their bytes may be anyone's.
 	lo, hi []byte
 	// edge holds the bound that moves, if nothing else does.
-	edge   []byte
-	start  []byte // of a reverse scan's window
-	cursor cursor
+	edge    []byte
+	start   []byte // of a reverse scan's window
+	cursor  cursor
+	finders []finder // of a selective scan
 }
 
 var scannerPool = sync.Pool{New: func() any { return new(scanner) }}
 
 func (t *Tree) scan(frozen *node, q Query, p *Page) (more bool, err error) {
 	s, from := beginScan(q, p), source{Tree: t, frozen: frozen}
+	if q.selective() {
+		return s.end(s.selectInTree(from))
+	}
 	for !more && err == nil && bytes.Compare(s.lo, s.hi) < 0 {
 		if q.Reverse {
 			more, err = s.stepBack(from)

@@ -23,7 +23,9 @@ type shelf struct {
 	// starts and ends are the partitions' bounds, by longHead.
 	starts, ends []uint64
 	weight       weight
+	summary      summary
 	chunks       int64
+	mostRuns     int // in one partition
 	users        int // the stacks that have it; guarded by Tiered.owners
 }
 
@@ -46,9 +48,10 @@ type partition struct {
 // A run is some changes to a partition, in key order. Each chunk is a leaf that
 // never changes, in which an empty location marks a deleted key.
 type run struct {
-	chunks []*leaf // their spans cover the partition
-	filter *filter
-	weight weight
+	chunks  []*leaf // their spans cover the partition
+	filter  *filter
+	weight  weight
+	summary summary
 }
 
 // A weight measures some changes.
@@ -76,8 +79,10 @@ func newShelf(partitions []*partition) *shelf {
 	for _, p := range partitions {
 		s.starts, s.ends = append(s.starts, longHead(view(p.lo))), append(s.ends, longHead(view(p.hi)))
 		s.weight = s.weight.plus(p.weight())
+		s.mostRuns = max(s.mostRuns, len(p.runs))
 		for _, r := range p.runs {
 			s.chunks += int64(len(r.chunks))
+			s.summary = s.summary.plus(r.summary)
 		}
 	}
 	return s
@@ -163,7 +168,8 @@ func (p *partition) eachBlob(fn func(ref string, size int)) {
 //	run       | entries | puts | bytes of their keys and locations | filter | field: chunks
 //
 // The chunks are entries that follow lo. Each has a chunk's fence for its key, and
-// for its value the bytes of the chunk's entries and then its ref.
+// for its value the bytes of the chunk's entries and then its ref. Unless the chunk's
+// summary is zero, a zero byte and the summary come before those.
 func appendPartition(b []byte, p *partition, w *encoder) []byte {
 	hi := p.hi
 	if hi == beyond {
@@ -179,7 +185,10 @@ func appendPartition(b []byte, p *partition, w *encoder) []byte {
 		}
 		w.reset(p.lo)
 		for _, c := range r.chunks {
-			value = append(binary.AppendUvarint(value[:0], uint64(c.savedSize)), c.ref...)
+			if value = value[:0]; c.summary != (summary{}) {
+				value = c.summary.appendTo(append(value, 0))
+			}
+			value = append(binary.AppendUvarint(value, uint64(c.savedSize)), c.ref...)
 			w.add(view(c.lo), value)
 		}
 		b = wire.AppendField(appendFilter(b, r.filter), w.out)
@@ -268,10 +277,15 @@ func (d *directoryDecoder) run(whole span) *run {
 	r := &run{weight: weight{entries: d.number(maxTotal), puts: d.number(maxTotal), putBytes: d.number(maxTotal)}}
 	r.filter = d.filter()
 	err := eachEntry(d.Field(), whole.lo, maxLeafBytes, d.key, func(fence, value []byte) error {
+		var sum summary
+		if len(value) > 0 && value[0] == 0 {
+			sum, value = cutSummary(value[1:])
+		}
 		v := wire.NewReader(value)
 		size := v.Uvarint()
 		d.require(size > 0 && size <= maxLeafBytes && len(v.Rest()) > 0 && string(fence) < whole.hi)
 		c := savedLeaf(span{string(fence), whole.hi}, int(min(size, maxLeafBytes)), string(v.Rest()))
+		c.summary, r.summary = sum, r.summary.plus(sum)
 		if n := len(r.chunks); n > 0 {
 			r.chunks[n-1].hi = c.lo
 		}

@@ -134,8 +134,8 @@ func (c child) ref() string {
 	switch {
 	case c.leaf != nil:
 		return c.leaf.ref
-	case c.node.page != nil:
-		return c.node.page.ref
+	case c.node.page.Load() != nil:
+		return c.node.page.Load().ref
 	}
 	return ""
 }

@@ -46,6 +46,7 @@ func TestTieredFormat(t *testing.T) {
 func FuzzTiers(f *testing.F) {
 	f.Add([]byte(seedRoot), []byte(seedDirectory), []byte(seedChunk), seedFilter(), []byte("a2"), false)
 	f.Add([]byte(seedRoot), []byte(seedDirectory), []byte(seedChunk[:5]), []byte("F"), []byte("b"), true)
+	f.Add([]byte(seedRoot), []byte(seedStampedDirectory), []byte(seedStampedChunk), seedFilter(), []byte("a2"), false)
 	f.Fuzz(func(t *testing.T, root, directory, chunk, filter, key []byte, flatten bool) {
 		d := &fuzzDisk{root, []byte(seedTop), directory, []byte(seedLeaf), chunk, filter}
 		must(t, Walk(d, []byte{0}, Visitor{BadFilter: func(error) error { return nil }}))
@@ -63,6 +64,7 @@ func FuzzTiers(f *testing.F) {
 		if !slices.IsSorted(forward) || !slices.Equal(forward, backward) {
 			t.Fatalf("Scan has %q, and in reverse %q", forward, backward)
 		}
+		checkSelectionEnds(t, x)
 
 		key = append(key[:min(len(key), 100):min(len(key), 100)], 0)
 		_, _, err = x.Put(key, []byte("loc"), nil)

@@ -102,6 +102,8 @@ func (r *tieredTrial) useBesideCheckpoint(putShare int) {
 		r.putOrdered()
 	case n < 36:
 		checkScan(r.t, r.x.Scan, r.model, r.query(), 3)
+	case n < 39:
+		checkExpiries(r.t, r.x, r.model, r.expiry())
 	case n < 200:
 		key := r.nearKey()
 		if !r.x.AtHand(key) {
@@ -128,7 +130,9 @@ func (r *tieredTrial) putOrdered() {
 	slices.Sort(keys)
 	var items []Item
 	for _, key := range slices.Compact(keys) {
-		items = append(items, Item{[]byte(key), randomKey(nil, r.rng.Uint64())[:1+r.rng.IntN(8)]})
+		loc := randomKey(nil, r.rng.Uint64())[:1+r.rng.IntN(16)]
+		r.stamp(loc)
+		items = append(items, Item{[]byte(key), loc})
 	}
 	r.x.Begin()
 	defer r.x.End()
@@ -157,6 +161,7 @@ func (r *tieredTrial) write(putShare int) {
 			n = maxLocBytes - r.rng.IntN(2)*r.rng.IntN(maxLocBytes)
 		}
 		loc = bytes.Repeat(randomKey(nil, r.rng.Uint64()), n/16+1)[:n]
+		r.stamp(loc)
 	} else {
 		defer r.boundMayNotRise()()
 	}
@@ -226,6 +231,7 @@ func (r *tieredTrial) endViews(keep int) {
 		v := r.views[i]
 		checkScan(r.t, v.Scan, v.model, Query{Reverse: r.rng.IntN(2) == 0}, math.MaxInt)
 		checkScan(r.t, v.Scan, v.model, r.query(), 3)
+		checkExpiries(r.t, v, v.model, r.expiry())
 		key := r.key()
 		want, _ := v.model.get(key)
 		if loc, _, err := v.Get(key, nil); string(loc) != want || err != nil {
@@ -286,6 +292,9 @@ func (r *tieredTrial) reopen() {
 	r.disk.forget()
 	checkTieredCounters(r.t, r.x)
 	checkScan(r.t, r.x.Scan, r.model, Query{}, math.MaxInt)
+	if got, want := r.x.EarliestExpiry(), r.model.nextExpiry(math.MinInt64); r.x.Flat() && got != want {
+		r.t.Fatalf("a flat index that is saved gives %d as its earliest expiry, want %d", got, want)
+	}
 	was := r.x.Bound().MaxBlocks(0, 0)
 	r.x.Close()
 	r.x = r.disk.openTiered(root, TieredOptions{

@@ -279,12 +279,14 @@ type TieredSnapshot struct {
 	pinned   pinned
 	own      []*Snapshot
 	released atomic.Bool
+
+	earliestExpiry int64
 }
 
 // Snapshot freezes the index.
 func (x *Tiered) Snapshot() *TieredSnapshot {
 	pinned := x.pin()
-	s := &TieredSnapshot{layers: x.layersOf(pinned.stack), pinned: pinned}
+	s := &TieredSnapshot{layers: x.layersOf(pinned.stack), pinned: pinned, earliestExpiry: x.EarliestExpiry()}
 	freeze := func(t *Tree) *node {
 		s.own = append(s.own, t.Snapshot())
 		return s.own[len(s.own)-1].top

@@ -62,6 +62,9 @@ func (s *scanner) nextWindow(w *window, x *Tiered, frozen *layers) error {
 // listTiers lists one window after another. Damage may span many, and is reported
 // after the last of them.
 func (s *scanner) listTiers(x *Tiered, frozen *layers) (full bool, err error) {
+	if s.selective() {
+		return s.selectInTiers(x, frozen)
+	}
 	w := windowPool.Get().(*window)
 	defer windowPool.Put(w)
 	w.reverse = s.Reverse

@@ -33,6 +33,7 @@ type Tree struct {
 	flights flights
 	history history
 	saved   savedTree
+	floor   expiryFloor
 
 	// The writer's own.
 	generation uint64
@@ -78,6 +79,7 @@ func open(l Loader, root []byte, budgetBytes int64) (t *Tree, directory twins, e
 	}
 	sum := sumTotals(entries)
 	t.adjust(sum)
+	t.floor.older.Store(sumSummaries(entries).Expires)
 	t.absentLeaves.Store(sum.leaves)
 	t.pagedOutLeaves.Store(sum.leaves - countLeaves(entries))
 	t.top.Store(buildNode(entries, 0))

@@ -80,7 +80,7 @@ func (w *walker) partition(p *partition) error {
 	for _, r := range p.runs {
 		chunks := make([]pageEntry, len(r.chunks))
 		for i, c := range r.chunks {
-			chunks[i] = pageEntry{span: c.span, size: int(c.savedSize), ref: c.ref}
+			chunks[i] = pageEntry{span: c.span, size: int(c.savedSize), summary: c.summary, ref: c.ref}
 		}
 		if err := w.filter(r.filter); err != nil {
 			return err
@@ -173,6 +173,9 @@ func (w *walker) page(e pageEntry) error {
 func (w *walker) leaf(e pageEntry) error {
 	if e.ref != "" && !w.namesOnly {
 		run, err := readRun(w.loader, e.ref, e.span, e.size, &w.scratch)
+		if err == nil && e.summary.plus(summarize(run, false)) != e.summary {
+			err = malformed("a leaf has entries that its summary does not cover")
+		}
 		if err != nil {
 			return w.unreadable(e.span, err)
 		}

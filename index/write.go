@@ -32,9 +32,11 @@ func (t *Tree) Put(key, loc, buf []byte) (old []byte, replaced bool, err error) 
 	if replaced {
 		old = append(old, stored...)
 	}
+	added := summary(stampOf(loc))
+	t.floor.lower(added.Expires)
 
 	l.mu.Lock()
-	l.group = t.group.open.Load()
+	l.group, l.summary = t.group.open.Load(), l.summary.plus(added)
 	if replaced && len(stored) == len(loc) && (s.changed || !l.sharedBase) {
 		copy(stored, loc)
 		l.mu.Unlock()
@@ -222,7 +224,7 @@ func (t *Tree) own(l held) *leaf {
 		return l.leaf
 	}
 	c := &leaf{
-		span: l.span, base: l.base, size: l.size, count: l.count, lossy: l.lossy,
+		span: l.span, base: l.base, size: l.size, count: l.count, lossy: l.lossy, summary: l.summary,
 		born: t.generation, resident: true, sharedBase: true,
 	}
 	t.mem.share(l.base.block)

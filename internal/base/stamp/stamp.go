@@ -39,6 +39,14 @@ type Stamp struct {
 // ExpiredAt says whether the value has expired at a time, in nanoseconds since 1970.
 func (s Stamp) ExpiredAt(now int64) bool { return s.Expires != 0 && s.Expires <= now }
 
+// Earlier returns the earlier of two expiries, of which zero means never.
+func Earlier(a, b int64) int64 {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
 // Append encodes s. The caller appends the pointer.
 func (s Stamp) Append(dst []byte) []byte {
 	if s == (Stamp{}) {

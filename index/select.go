@@ -1,0 +1,307 @@
+package index
+
+import (
+	"bytes"
+	"errors"
+	"sort"
+	"strings"
+
+	"github.com/untorn-kv/untorn/internal/base/stamp"
+)
+
+// This file has the selective scan, which lists only the entries that are recent or have expired.
+//
+// A finder for each tier yields the keys whose entries in that tier match, and reads only the pages, leaves
+// and chunks whose summaries match. A newer tier may have replaced or deleted such a key, so a get
+// confirms each one. The filters answer most of a get, so the cost follows the number of matches.
+
+var errReverseSelection = errors.New("scan the index: a scan by version or expiry cannot be in reverse")
+
+func (q *Query) selective() bool { return q.MinVersion != 0 || q.ExpiredAt != 0 }
+
+// admits says whether an entry with this stamp matches, or whether an entry under this summary may.
+// It keeps the page's NextExpiry up to date with what it turns away.
+func (s *scanner) admits(sum summary) bool {
+	if s.ExpiredAt != 0 && sum.Expires > s.ExpiredAt {
+		s.page.NextExpiry = stamp.Earlier(s.page.NextExpiry, sum.Expires)
+	}
+	return s.MinVersion != 0 && sum.Version >= s.MinVersion || s.ExpiredAt != 0 && stamp.Stamp(sum).ExpiredAt(s.ExpiredAt)
+}
+
+// A selectable is one tier, as a selective scan reads it.
+type selectable interface {
+	// skip returns the first key from this one on whose leaf may match, or a key at or past the scan's end.
+	skip(s *scanner, from string) string
+	lock(key []byte, at side) (held, error)
+}
+
+// A finder yields the matching entries of one tier, in order.
+type finder struct {
+	tier selectable
+	// erased is what range deletes have removed from the tier.
+	erased spans
+	// found is what is left of the matches in the leaf that was read last, and list holds their bytes.
+	found []Item
+	list  Page
+	// unread is where the leaves start that have not been read. skipped says that the leaf there may match.
+	unread  string
+	skipped bool
+}
+
+// head returns the lowest key at which the finder may have a match.
+func (f *finder) head(s *scanner) []byte {
+	if len(f.found) > 0 {
+		return f.found[0].Key
+	}
+	for !f.skipped && f.unread < string(s.hi) {
+		f.unread = f.tier.skip(s, f.unread)
+		erased, extent := f.erased.around(view(f.unread), holding)
+		if f.skipped = !erased; erased {
+			f.unread = extent.hi
+		}
+	}
+	return view(f.unread)
+}
+
+// read finds the matches in the leaf at the finder's head, and moves past it even if it is damaged.
+func (f *finder) read(s *scanner) (damage *DamageError, err error) {
+	from := view(f.unread)
+	l, err := f.tier.lock(from, holding)
+	if errors.As(err, &damage) {
+		f.unread, f.skipped = damage.span().hi, false
+		return damage, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer l.unlock()
+	f.list.reset()
+	c, end := &s.cursor, endWithin(l.leaf, s.hi)
+	for c.seek(l.leaf, from); c.next() && (end == nil || bytes.Compare(c.key, end) < 0); {
+		if s.admits(summary(stampOf(c.loc))) {
+			f.list.add(c.key, c.loc)
+		}
+	}
+	f.found, f.unread, f.skipped = f.list.Items, l.hi, false
+	if l.lossy {
+		return l.recordedLoss(), nil
+	}
+	return nil, nil
+}
+
+// skip implements selectable for a tree.
+func (t source) skip(s *scanner, from string) string {
+	top := t.frozen
+	if top == nil {
+		top = t.top.Load()
+	}
+	if at, found := t.firstMatch(s, child{node: top}, from); found {
+		return max(at, from)
+	}
+	return beyond
+}
+
+// firstMatch returns the fence of the first leaf below c that ends after from, and that either may match or
+// lies past the scan's end. A page that cannot be read counts as such a leaf, so that locking it gives the error.
+func (t *Tree) firstMatch(s *scanner, c child, from string) (fence string, found bool) {
+	if c == (child{}) {
+		return "", false
+	}
+	if path := c.path(); path >= string(s.hi) {
+		return path, true
+	}
+	if l := c.leaf; l != nil {
+		return l.lo, l.hi > from && s.admits(l.currentSummary())
+	}
+	if stub := c.node.stub; stub != nil && stub.hi <= from {
+		return "", false
+	}
+	if page := c.node.page.Load(); page != nil && !s.admits(page.summary) {
+		return "", false
+	}
+	n, err := t.expand(c.node)
+	if err != nil {
+		return c.node.stub.lo, true
+	}
+	// The last child whose path is at most from may hold it. If that path starts from, so may the child before.
+	i := max(0, sort.Search(len(n.links), func(i int) bool { return n.links[i].get().path() > from })-1)
+	if i > 0 && strings.HasPrefix(from, n.links[i].get().path()) {
+		i--
+	}
+	fence, found = t.firstMatch(s, n.exact.get(), from)
+	for ; i < len(n.links) && !found; i++ {
+		fence, found = t.firstMatch(s, n.links[i].get(), from)
+	}
+	return fence, found
+}
+
+// A runTier is the runs that have the same place in their partitions, counted from the newest.
+type runTier struct {
+	*layers
+	place int
+}
+
+func (t runTier) skip(s *scanner, from string) string {
+	all := t.shelf.partitions
+	for _, p := range all[sort.Search(len(all), func(i int) bool { return all[i].hi > from }):] {
+		if p.lo >= string(s.hi) {
+			break
+		}
+		if t.place >= len(p.runs) || !s.admits(p.runs[t.place].summary) {
+			continue
+		}
+		chunks := p.runs[t.place].chunks
+		for _, c := range chunks[sort.Search(len(chunks), func(i int) bool { return chunks[i].hi > from }):] {
+			if s.admits(c.summary) {
+				return max(c.lo, from)
+			}
+		}
+	}
+	return beyond
+}
+
+func (t runTier) lock(key []byte, at side) (held, error) {
+	p, _ := t.shelf.around(key, at)
+	return t.x.base.lock(p.runs[t.place].chunk(key, at), false)
+}
+
+// addFinder starts a finder where the scan stands. It keeps the memory of an earlier one.
+func (s *scanner) addFinder(tier selectable, erased spans) {
+	var list Page
+	if n := len(s.finders); n < cap(s.finders) {
+		list = s.finders[:n+1][n].list
+	}
+	s.finders = append(s.finders, finder{tier: tier, erased: erased, list: list, unread: string(s.lo)})
+}
+
+// dropFinders lets go of the tiers, since the scanner goes back to its pool.
+func (s *scanner) dropFinders() {
+	for i := range s.finders {
+		s.finders[i] = finder{list: s.finders[i].list}
+	}
+	s.finders = s.finders[:0]
+}
+
+// selectInTree is a selective scan of a tree with no tiers above it.
+func (s *scanner) selectInTree(from source) (full bool, err error) {
+	s.addFinder(from, nil)
+	return s.listMatches(func(item Item) ([]byte, error) { return item.Loc, nil }, func() bool { return true })
+}
+
+// errRestacked ends a selective scan of the live tiers once they have been rearranged. The scan goes on in the new ones.
+var errRestacked = errors.New("the tiers were rearranged")
+
+// selectInTiers is a selective scan of a snapshot's layers, or with nil of the live ones.
+func (s *scanner) selectInTiers(x *Tiered, frozen *layers) (full bool, err error) {
+	if frozen != nil {
+		return s.selectInLayers(frozen, func() bool { return true })
+	}
+	for {
+		pinned := x.pin()
+		l := x.layersOf(pinned.stack)
+		full, err = s.selectInLayers(&l, func() bool { return x.now.Load() == l.stack })
+		x.unpin(pinned)
+		if !errors.Is(err, errRestacked) {
+			return full, err
+		}
+	}
+}
+
+func (s *scanner) selectInLayers(l *layers, current func() bool) (full bool, err error) {
+	erased := l.erased
+	if len(erased) > 0 {
+		l.awaitErasure()
+	}
+	if l.inFresh.Tree != nil {
+		s.addFinder(l.inFresh, nil)
+	}
+	if l.inFrozen.Tree != nil {
+		s.addFinder(l.inFrozen, erased)
+	}
+	if l.loan != nil {
+		for _, r := range l.loan.erased {
+			erased = erased.with(r)
+		}
+	}
+	for place := range l.shelf.mostRuns {
+		s.addFinder(runTier{l, place}, erased)
+	}
+	s.addFinder(l.inBase, erased)
+	return s.listMatches(func(item Item) (loc []byte, err error) {
+		s.start, _, err = l.get(item.Key, s.start)
+		return s.start, err
+	}, current)
+}
+
+// listMatches merges the finders. latest returns the location that a key has in the newest tier, which is empty
+// if the key is deleted. current says whether all that has been read so far still holds.
+func (s *scanner) listMatches(latest func(Item) ([]byte, error), current func() bool) (full bool, err error) {
+	defer s.dropFinders()
+	if s.Reverse {
+		return false, errReverseSelection
+	}
+	var damage *DamageError
+	// stopAt ends the call before key. Damage before key is reported now, as the next call may not meet it.
+	stopAt := func(key []byte, full bool, err error) (bool, error) {
+		if damage == nil || bytes.Compare(damage.Start, key) >= 0 || bytes.Equal(key, s.Start) {
+			s.lo = s.keep(key)
+			return full, err
+		}
+		return false, damage.over(span{string(damage.Start), min(string(key), damage.span().hi)})
+	}
+	for {
+		f := s.lowestFinder()
+		key := f.head(s)
+		switch {
+		case !current():
+			return stopAt(s.lo, false, errRestacked)
+		case damage != nil && string(key) >= min(damage.span().hi, string(s.hi)):
+			return false, damage
+		case bytes.Compare(key, s.hi) >= 0:
+			return false, nil
+		case len(f.found) == 0:
+			met, err := f.read(s)
+			if err != nil {
+				return false, err
+			} else if met != nil {
+				damage = damage.join(met)
+			}
+			continue
+		}
+		item := f.found[0]
+		if f.found = f.found[1:]; bytes.Compare(key, s.lo) < 0 {
+			continue // Another tier has had the key.
+		}
+		loc, err := latest(item)
+		var met *DamageError
+		switch {
+		case !current():
+			continue
+		case errors.As(err, &met):
+			damage = damage.join(met.over(span{string(key), string(key) + "\x00"}))
+		case err != nil:
+			return false, err
+		case !s.admits(summary(stampOf(loc))):
+		case s.room() == 0:
+			return stopAt(key, true, nil)
+		case s.CountOnly:
+			s.page.Counted++
+		default:
+			s.page.add(key, loc)
+		}
+		s.edge = append(s.keep(key), 0)
+		s.lo = s.edge
+	}
+}
+
+// lowestFinder returns the finder with the lowest head. Among equals it prefers one that has yet to read
+// its leaf, so that damage at a key is known before the key is listed.
+func (s *scanner) lowestFinder() *finder {
+	lowest := &s.finders[0]
+	for i := 1; i < len(s.finders); i++ {
+		f := &s.finders[i]
+		if order := bytes.Compare(f.head(s), lowest.head(s)); order < 0 || order == 0 && len(f.found) == 0 {
+			lowest = f
+		}
+	}
+	return lowest
+}
