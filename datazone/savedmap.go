@@ -33,6 +33,8 @@ type SavedMap struct {
 	// top points to the directory and to the blobs that lead to it.
 	top         [][]byte
 	indexBlocks int64
+	// selected, if set, picks the blobs that Save writes again although they have not changed.
+	selected func(pointer []byte) bool
 }
 
 type savedSheet struct {
@@ -74,17 +76,24 @@ func MaxMapBlocks(z Zone) int64 {
 	return sheets*BlocksFor(sheetBytes) + BlocksFor(directory) + BlocksFor(MaxPointerBytes(directory)) + maxRootDepth
 }
 
+// Rewriting returns a copy of m whose Save also writes the directory and the selected sheets again.
+func (m *SavedMap) Rewriting(selected func(pointer []byte) bool) *SavedMap {
+	rewriting := *m
+	rewriting.selected = selected
+	return &rewriting
+}
+
 // Save writes the sheets of l that differ from m's. It returns the new map, and
 // the blocks of m that the new one does not use. l must not change afterwards.
 func (m *SavedMap) Save(l *Ledger, w *BlobWriter) (next *SavedMap, dropped []Run, err error) {
 	next = &SavedMap{sheets: make([]savedSheet, len(l.sheets)), indexBlocks: l.usage.IndexBlocks}
 	copy(next.sheets, m.sheets)
-	changed := next.indexBlocks != m.indexBlocks
+	changed := next.indexBlocks != m.indexBlocks || m.selected != nil
 	directory := binary.AppendUvarint(nil, uint64(next.indexBlocks))
 	var blob []byte
 	for n, p := range l.sheets {
 		saved := &next.sheets[n]
-		if !sameSheet(p, saved.sheet) {
+		if !sameSheet(p, saved.sheet) || m.selected != nil && len(saved.pointer) > 0 && m.selected(saved.pointer) {
 			changed, dropped, saved.pointer = true, l.zone.appendRuns(dropped, saved.pointer), nil
 			blob = p.encode(blob[:0])
 			if len(blob) > 0 {

@@ -44,6 +44,7 @@ func (m *carrier) must(do func() error) error {
 func (m *carrier) moveAll() error {
 	m.spentBytes = rootRoomBlocks * blockBytes
 	steps := m.plan()
+	reach := m.planRewrite(steps)
 	for _, r := range m.layers.loan.erased {
 		if err := m.must(func() error { return m.t.discard(r) }); err != nil {
 			return err
@@ -54,6 +55,7 @@ func (m *carrier) moveAll() error {
 			return err
 		}
 	}
+	m.rewriteTree(reach)
 	return nil
 }
 

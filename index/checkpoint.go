@@ -14,6 +14,7 @@ const maxDrainedEntries = 4096
 type Checkpoint struct {
 	x          *Tiered
 	flattening bool
+	rewrite    *Rewrite
 	// layers are the frozen buffer and the runs. Their stack is nil if the index was flat.
 	layers layers
 	pinned pinned
@@ -47,9 +48,9 @@ func (t *Tree) snapshotToSave() *Snapshot {
 
 // Checkpoint freezes the index for saving. No group may be open.
 func (x *Tiered) Checkpoint() *Checkpoint {
-	c, s := &Checkpoint{x: x, flattening: x.flatten.Swap(false)}, x.now.Load()
+	c, s := &Checkpoint{x: x, flattening: x.flatten.Swap(false), rewrite: x.rewrite.Swap(nil)}, x.now.Load()
 	x.urged.Store(false)
-	if s.plain() {
+	if s.plain() && c.rewrite == nil {
 		c.tree = x.base.snapshotToSave()
 		return c
 	}

@@ -61,6 +61,8 @@ type Tiered struct {
 	// flatten says that they want it to push all of the tiers.
 	urged, flatten atomic.Bool
 	rewriteBytes   atomic.Int64
+	// rewrite, if set, is the [Rewrite] of which the next checkpoint takes a step.
+	rewrite atomic.Pointer[Rewrite]
 
 	// owners guards the counts of who uses each part of a stack.
 	owners  sync.Mutex

@@ -33,6 +33,9 @@ func (c *Checkpointer) write(next *store.Checkpoint, hurry func() bool) error {
 	if _, err := next.Ledger.Reindex(next.Written, next.Dropped); err != nil {
 		return err
 	}
+	if r := next.Tree.Rewrite(); r != nil && r.Done() {
+		next.Map = next.Map.Rewriting(r.Selects)
+	}
 	next.Map, next.DroppedMap, err = next.Map.Save(next.Ledger, s.writer)
 	if err != nil {
 		return err

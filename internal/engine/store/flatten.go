@@ -3,6 +3,8 @@ package store
 import (
 	"math/rand/v2"
 	"sync/atomic"
+
+	"github.com/untorn-kv/untorn/index"
 )
 
 // A scan of an index with tiers has to merge a leaf of each, and takes several times as long as a scan
@@ -70,3 +72,6 @@ func (s *Store) FlattenNext() bool {
 	s.tree.FlattenNext()
 	return true
 }
+
+// RewriteNext has the next checkpoint take one step of r.
+func (s *Store) RewriteNext(r *index.Rewrite) { s.tree.RewriteNext(r) }

@@ -1,0 +1,43 @@
+package checkpoint
+
+import (
+	"context"
+
+	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/engine/store"
+)
+
+// Rewrite makes checkpoints until the last one reaches none of the selected blobs that were saved
+// before the call. Those are the blobs of the index, both copies of its root, and the space map. Each
+// checkpoint rewrites a few MiB, beside the writers.
+//
+// If selected is nil, every blob is rewritten, and the index keeps nothing of the keys whose
+// deletes were applied before the call: see [index.Rewrite].
+//
+// A blob that cannot be read stays where it is. Rewrite then finishes the rest, and returns that error.
+func (c *Checkpointer) Rewrite(ctx context.Context, selected func(*datazone.Pointer) bool) error {
+	r := &index.Rewrite{}
+	if selected != nil {
+		r.Select = func(ref []byte) bool {
+			p, err := c.store.Zone().Parse(ref)
+			return err == nil && selected(&p)
+		}
+	}
+	pause := c.journal.Pacer(c.late)
+	for !r.Done() {
+		if err := c.health.Admit(); err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		// Another checkpoint may come first and take the step. It has ended when Save returns.
+		c.store.RewriteNext(r)
+		if err := c.Save(nil); err != nil {
+			return err
+		}
+		pause()
+	}
+	return store.IndexError(r.Err())
+}
