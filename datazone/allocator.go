@@ -89,7 +89,7 @@ func (a *allocator) take(class Class, n int64, runs []Run) []Run {
 		}
 		run := Run{start, a.seek(start, min(start+n, a.end[class]), true) - start}
 		a.flip(run, -1)
-		a.next[class], n, runs = run.end(), n-run.Blocks, appendRun(runs, run)
+		a.next[class], n, runs = run.End(), n-run.Blocks, appendRun(runs, run)
 	}
 	return runs
 }
@@ -134,8 +134,8 @@ func (a *allocator) enterRegion(class Class) {
 
 // flip frees a run of busy blocks (sign +1), or makes a run of free ones busy (-1).
 func (a *allocator) flip(run Run, sign int64) {
-	for block := run.Start; block < run.end(); {
-		n := min(run.end()-block, 64-block%64)
+	for block := run.Start; block < run.End(); {
+		n := min(run.End()-block, 64-block%64)
 		block += a.flipWord(block/64, (1<<n-1)<<(block%64), sign)
 	}
 }
@@ -151,7 +151,7 @@ func (a *allocator) flipWord(index int64, mask uint64, sign int64) int64 {
 
 // occupy takes exactly this run, which must be free.
 func (a *allocator) occupy(run Run) error {
-	if block := a.seek(run.Start, run.end(), true); block < run.end() {
+	if block := a.seek(run.Start, run.End(), true); block < run.End() {
 		return fault.Corrupt("block %d of the data zone is taken twice", block)
 	}
 	a.flip(run, -1)

@@ -34,7 +34,7 @@ func (w *BlobWriter) write(blob []byte, far bool) (pointer []byte, err error) {
 		return nil, err
 	}
 	for _, run := range w.runs {
-		for block := run.Start; block < run.end(); block++ {
+		for block := run.Start; block < run.End(); block++ {
 			dst, err := w.nextBlock(w.Zone.offset(block))
 			if err != nil {
 				return nil, err

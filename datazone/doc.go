@@ -23,11 +23,12 @@ type Zone struct{ Start, Blocks int64 }
 // A Run is a range of a zone's blocks.
 type Run struct{ Start, Blocks int64 }
 
-func (r Run) end() int64 { return r.Start + r.Blocks }
+// End is the first block after r.
+func (r Run) End() int64 { return r.Start + r.Blocks }
 
 // appendRun extends the last run where it can.
 func appendRun(runs []Run, r Run) []Run {
-	if last := len(runs) - 1; last >= 0 && runs[last].end() == r.Start {
+	if last := len(runs) - 1; last >= 0 && runs[last].End() == r.Start {
 		runs[last].Blocks += r.Blocks
 		return runs
 	}

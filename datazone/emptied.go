@@ -4,7 +4,7 @@ package datazone
 func (s *Space) release(run Run) {
 	a := &s.alloc
 	a.flip(run, +1)
-	for n := run.Start / regionBlocks; n*regionBlocks < run.end(); n++ {
+	for n := run.Start / regionBlocks; n*regionBlocks < run.End(); n++ {
 		if g := &a.regions[n]; g.free == regionBlocks && !g.emptied {
 			g.emptied = true
 			s.emptied = append(s.emptied, n)

@@ -51,7 +51,7 @@ func checkPointer(b *bench, encoded []byte) {
 	}
 	runs := slices.Collect(p.Runs())
 	for _, run := range runs {
-		if run.Start < 0 || run.Blocks <= 0 || run.end() > b.zone.Blocks {
+		if run.Start < 0 || run.Blocks <= 0 || run.End() > b.zone.Blocks {
 			b.Fatalf("accepted run %+v", run)
 		}
 	}

@@ -13,7 +13,7 @@ func TestAGrownSpaceHandsOutExactlyTheNewBlocks(t *testing.T) {
 			t.Fatalf("%d blocks are free after %d were added", b.space.Free(), blocks-old)
 		}
 		for _, run := range b.space.alloc.take(ClassLarge, blocks-old, nil) {
-			if run.Start < old || run.end() > blocks {
+			if run.Start < old || run.End() > blocks {
 				t.Fatalf("got %+v, outside %d to %d", run, old, blocks)
 			}
 		}
@@ -27,7 +27,7 @@ func TestAHoldOutlivesAGrowth(t *testing.T) {
 	b.space.Grow(b.zone)
 	blob := Run{sheetBlocks + 1, 1}
 	b.must(b.space.Checkpointed([]Pointer{*b.whole(blob)}))
-	if !b.space.Reached(blob.Start) || b.space.Reached(blob.end()) {
+	if !b.space.Reached(blob.Start) || b.space.Reached(blob.End()) {
 		t.Error("the hold does not follow a checkpoint into the new blocks")
 	}
 }

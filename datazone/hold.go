@@ -63,7 +63,7 @@ func (s *Space) LetGo(h *Hold, p *Pointer) {
 	// A ledger that lacks the value never kept its blocks.
 	unneeded, _ := h.ledger.Release(p, nil)
 	for _, run := range unneeded {
-		for block := run.Start; block < run.end(); block++ {
+		for block := run.Start; block < run.End(); block++ {
 			s.freeIfHeldInVain(block)
 		}
 	}
@@ -102,7 +102,7 @@ func (s *Space) giveBack(runs []Run) {
 			s.release(run)
 			continue
 		}
-		for block := run.Start; block < run.end(); block++ {
+		for block := run.Start; block < run.End(); block++ {
 			if s.Reached(block) {
 				s.held[block/64] |= 1 << (block % 64)
 				s.heldBlocks++

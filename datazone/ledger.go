@@ -92,8 +92,32 @@ func (l *Ledger) Clone() *Ledger {
 	return &Ledger{zone: l.zone, owner: new(owner), sheets: slices.Clone(l.sheets), usage: l.usage}
 }
 
-// Live returns how many bytes of a block are owned.
-func (l *Ledger) Live(block int64) int { return l.sheets[block/sheetBlocks].live(block % sheetBlocks) }
+// Live returns how many bytes of a block are owned. A block past the zone's end has none.
+func (l *Ledger) Live(block int64) int { return l.sheet(block / sheetBlocks).live(block % sheetBlocks) }
+
+func (l *Ledger) sheet(n int64) *sheet {
+	if uint64(n) >= uint64(len(l.sheets)) {
+		return nil
+	}
+	return l.sheets[n]
+}
+
+// InUse yields each block of a run that is in use, with its owned bytes, in order.
+func (l *Ledger) InUse(run Run) iter.Seq2[int64, int] {
+	return func(yield func(int64, int) bool) {
+		for block, end := run.Start, min(run.End(), l.zone.Blocks); block < end; {
+			p, i := l.sheets[block/sheetBlocks], block%sheetBlocks
+			if p == nil || p.used[i/64]>>(i%64) == 0 {
+				block += 64 - i%64
+				continue
+			}
+			if live := p.live(i); live > 0 && !yield(block, live) {
+				return
+			}
+			block++
+		}
+	}
+}
 
 // Dead returns how many bytes of a block in use no value owns, and 0 for a free block.
 func (l *Ledger) Dead(block int64) int { return (blockSize - l.Live(block)) % blockSize }

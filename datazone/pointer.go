@@ -241,7 +241,7 @@ func (w *walk) number() int64 {
 
 func (w *walk) next() bool {
 	w.block++
-	if w.block >= w.run.end() {
+	if w.block >= w.run.End() {
 		if !w.nextRun() {
 			return false
 		}

@@ -84,7 +84,7 @@ func TestEveryBlockOfAMapIsChecked(t *testing.T) {
 	b.occupy(b.whole(Run{sheetBlocks - 1, 2}))
 	m, _ := b.saveAndLoad(&SavedMap{}, b.ledger)
 	for _, run := range m.Runs(b.zone) {
-		for block := run.Start; block < run.end(); block++ {
+		for block := run.Start; block < run.End(); block++ {
 			b.disk.Flip(b.zone.offset(block))
 			if _, _, err := LoadMap(b.reader, m.Root()); !b.refused(err) {
 				t.Errorf("rot in block %d goes unseen", block)

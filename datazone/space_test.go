@@ -26,7 +26,7 @@ func TestAllocatorGivesEachBlockOnce(t *testing.T) {
 			b.space.PutBack(plot)
 		}
 		for _, run := range runs {
-			if slices.Contains(busy[run.Start:run.end()], true) {
+			if slices.Contains(busy[run.Start:run.End()], true) {
 				t.Fatalf("%v was not free", run)
 			}
 			copy(busy[run.Start:], slices.Repeat([]bool{true}, int(run.Blocks)))
@@ -34,7 +34,7 @@ func TestAllocatorGivesEachBlockOnce(t *testing.T) {
 		for taken = append(taken, runs...); len(taken) > 0 && (a.free == 0 || rng.IntN(3) == 0); {
 			i := rng.IntN(len(taken))
 			a.flip(taken[i], +1)
-			clear(busy[taken[i].Start:taken[i].end()])
+			clear(busy[taken[i].Start:taken[i].End()])
 			taken = slices.Delete(taken, i, i+1)
 		}
 		if CountBlocks(runs) != n || a.free+CountBlocks(taken) != b.zone.Blocks {

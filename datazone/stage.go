@@ -21,6 +21,14 @@ func ClassOf(size int64) Class {
 	return ClassLarge
 }
 
+// ClassOfMoved places a value that is stored again. A value that shares its blocks goes among the cold ones.
+func ClassOfMoved(size int64) Class {
+	if class := ClassOf(size); class != ClassShared {
+		return class
+	}
+	return ClassCold
+}
+
 func (c Class) shared() bool { return c == ClassShared || c == ClassCold }
 
 // Footprint is the bytes that a value takes.

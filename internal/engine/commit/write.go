@@ -32,9 +32,9 @@ func DeleteRange(start, end []byte) Write {
 	return Write{Kind: journal.DeleteRange, Key: start, Arg: end}
 }
 
-// Move stores a value again among the cold ones, if key still has this pointer then.
+// Move stores a value again, if key still has this pointer then.
 func Move(key, pointer, value []byte, hash uint64) Write {
-	return Write{Kind: journal.Move, Key: key, Arg: pointer, Value: value, hash: hash, class: datazone.ClassCold}
+	return Write{Kind: journal.Move, Key: key, Arg: pointer, Value: value, hash: hash, class: datazone.ClassOfMoved(int64(len(value)))}
 }
 
 // HasRange says whether one of some writes is a range delete.

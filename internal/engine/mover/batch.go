@@ -39,7 +39,7 @@ func longestBatch(moves []survivor, maxRecordBytes int64, fits func(space.Need) 
 	var values, records int64
 	for i := range moves {
 		s := &moves[i]
-		values += int64(s.size)
+		values += datazone.Footprint(int64(s.size), datazone.ClassOfMoved(int64(s.size)))
 		records += int64(journal.RecordOverhead+len(s.entry)) + datazone.MaxPointerBytes(int64(s.size))
 		if i > 0 && (values > maxBatchValueBytes || records > maxRecordBytes) {
 			break
@@ -64,50 +64,73 @@ func leastPadded(moves []commit.Write) (n int) {
 	return n
 }
 
-// moveBatch moves the next values of a pass, up to limit of them. It checks each against its
-// hash, and skips one that is damaged or that its key has left since the sweep.
-func (m *Mover) moveBatch(ps *pass, limit int) error {
-	entries, place := make([]store.Entry, limit), make(map[*store.Entry]int, limit)
+// makeRoomForBatch is [longestBatch] for the room that a rank may take. If the batch would be
+// small, it first gets back the room that earlier moves have taken.
+func (m *Mover) makeRoomForBatch(moves []survivor, rank space.Rank) (n int, small bool, err error) {
+	blocks := m.Store.Space()
+	measure := func() (n int, small bool) {
+		fits := func(need space.Need) bool { return blocks.Fits(need, rank) }
+		return longestBatch(moves, min(maxBatchRecordBytes, m.Intake.MaxBatchBytes()/4), fits)
+	}
+	n, small = measure()
+	if small || n == 0 {
+		m.Store.FreezeViews()
+		err = m.settle()
+		n, small = measure()
+	}
+	// Moves that the index has buffered count in the reserve as new keys would, until they are saved.
+	if err == nil && small && m.unsaved.Load() && blocks.Pressure().Tiered {
+		err = errors.Join(m.checkpoint(), m.settle())
+		n, small = measure()
+	}
+	return n, small, err
+}
+
+// A batch is the result of [Mover.moveBatch].
+type batch struct {
+	// done is how many of the values have been moved or skipped.
+	done       int
+	movedBytes int64
+	// unreadable has the error of each value that was skipped because it cannot be read, by its place.
+	unreadable map[int]error
+}
+
+// moveBatch moves some values in one commit. It checks each against its hash, and skips one that
+// is damaged or that its key has left since the sweep. If more values follow, it may leave the
+// last few for the next batch, so that less of its last block is padding.
+func (m *Mover) moveBatch(moves []survivor, more bool) (batch, error) {
+	entries, place := make([]store.Entry, len(moves)), make(map[*store.Entry]int, len(moves))
 	for i := range entries {
-		entries[i], place[&entries[i]] = ps.moves[i].stored(), i
+		entries[i], place[&entries[i]] = moves[i].stored(), i
 	}
 	var writes []commit.Write
 	var sources []int
-	unreadable := map[int]error{}
+	b := batch{done: len(moves), unreadable: map[int]error{}}
 	err := m.Store.ReadCurrent(entries, func(e *store.Entry, hash uint64, value []byte, err error) {
 		if err != nil {
-			unreadable[place[e]] = fmt.Errorf("key %s: %w", fault.QuoteKey(e.Key), err)
+			b.unreadable[place[e]] = fmt.Errorf("key %s: %w", fault.QuoteKey(e.Key), err)
 			return
 		}
 		writes, sources = append(writes, commit.Move(e.Key, e.Pointer, bytes.Clone(value), hash)), append(sources, place[e])
 	})
 	if err != nil {
-		return err
+		return batch{}, err
 	}
 	// Only now is it known which values are still there, and so where the batch best ends.
 	n := len(writes)
-	if limit < len(ps.moves) {
+	if more {
 		n = leastPadded(writes)
 	}
+	m.unsaved.Store(true)
 	n, err = m.commit(writes[:n])
 	if err != nil {
-		return err
+		return batch{}, err
 	}
 	if n < len(writes) {
-		writes, entries = writes[:n], entries[:sources[n]]
+		b.done = sources[n]
 	}
-
-	ps.moves = ps.moves[len(entries):]
-	before := ps.ledger.Usage().Blocks
-	for i := range entries {
-		if cause := unreadable[i]; cause != nil {
-			m.Log.Warn("the mover skips a value that it cannot read", "cause", cause)
-		} else if p, err := m.Store.Zone().Parse(entries[i].Pointer); err == nil {
-			_, _ = ps.ledger.Release(&p, nil) // A value that died before the ledger was copied frees nothing in it.
-		}
-	}
-	ps.gained += before - ps.ledger.Usage().Blocks - datazone.BlocksFor(valueBytes(writes))
-	return nil
+	b.movedBytes = valueBytes(writes[:n])
+	return b, nil
 }
 
 // commit makes the first of some moves, and returns how many. Writers may have taken some of
@@ -117,7 +140,7 @@ func (m *Mover) commit(moves []commit.Write) (n int, err error) {
 	switch full := errors.Is(err, fault.ErrFull); {
 	case full && len(moves) > space.MoveEntries:
 		return m.commit(moves[:leastPadded(moves[:max(len(moves)*3/4, space.MoveEntries)])])
-	case full && valueBytes(moves) > smallBatchBytes:
+	case full && len(moves) > 1 && valueBytes(moves) > smallBatchBytes:
 		return m.commit(moves[:leastPadded(moves[:len(moves)*3/4])])
 	case err != nil:
 		return 0, err

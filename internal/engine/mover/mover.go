@@ -29,6 +29,7 @@ package mover
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/untorn-kv/untorn/blockdev"
@@ -54,7 +55,7 @@ type Mover struct {
 	// pass is the one under way, or nil.
 	pass *pass
 	// unsaved says that there have been moves since the mover last made a checkpoint.
-	unsaved bool
+	unsaved atomic.Bool
 	// sparedUpTo is the serial number of the newest hold whose blocks passes leave alone, or zero.
 	sparedUpTo uint64
 	// exhausted is the usage in which a pass last failed to gain exhaustedBy blocks for a write.
@@ -155,7 +156,7 @@ func (m *Mover) serve(demand *space.Demand) {
 }
 
 func (m *Mover) checkpoint() error {
-	m.unsaved = false
+	m.unsaved.Store(false)
 	return m.Checkpoint()
 }
 

@@ -113,13 +113,12 @@ func (m *Mover) plan(a aim, rankBy func(*datazone.Ledger) ranking, sparing bool,
 // neither, if views keep the room that the batch needs.
 func (m *Mover) advance() bool {
 	ps := m.pass
-	n, stuck, err := m.makeRoomForBatch()
-	if stuck {
+	n, small, err := m.makeRoomForBatch(ps.moves, space.Moving)
+	if err == nil && small && m.Store.Space().Pressure().Kept > 0 {
 		return false
 	}
 	if err == nil && n > 0 {
-		err = m.moveBatch(ps, n)
-		m.unsaved = true
+		err = m.moveNext(ps, n)
 	}
 	if errors.Is(err, fault.ErrFull) {
 		return true // Writers have taken the room meanwhile. They cannot take the mover's reserve.
@@ -131,26 +130,23 @@ func (m *Mover) advance() bool {
 	return true
 }
 
-// makeRoomForBatch returns how many values there is room to move together. If they are few,
-// it first gets back what earlier moves have taken of the mover's reserve.
-func (m *Mover) makeRoomForBatch() (n int, stuck bool, err error) {
-	blocks := m.Store.Space()
-	measure := func() (n int, small bool) {
-		fits := func(need space.Need) bool { return blocks.Fits(need, space.Moving) }
-		return longestBatch(m.pass.moves, min(maxBatchRecordBytes, m.Intake.MaxBatchBytes()/4), fits)
+// moveNext moves up to limit of the pass's values, and counts what that has gained.
+func (m *Mover) moveNext(ps *pass, limit int) error {
+	b, err := m.moveBatch(ps.moves[:limit], limit < len(ps.moves))
+	if err != nil {
+		return err
 	}
-	n, small := measure()
-	if small {
-		m.Store.FreezeViews()
-		err = m.settle()
-		n, small = measure()
+	before := ps.ledger.Usage().Blocks
+	for i := range b.done {
+		if cause := b.unreadable[i]; cause != nil {
+			m.Log.Warn("the mover skips a value that it cannot read", "cause", cause)
+		} else if p, err := m.Store.Zone().Parse(ps.moves[i].stored().Pointer); err == nil {
+			_, _ = ps.ledger.Release(&p, nil) // A value that died before the ledger was copied frees nothing in it.
+		}
 	}
-	// Moves that the index has buffered count in the reserve as new keys would, until they are saved.
-	if err == nil && small && m.unsaved && blocks.Pressure().Tiered {
-		err = errors.Join(m.checkpoint(), m.settle())
-		n, small = measure()
-	}
-	return n, err == nil && small && blocks.Pressure().Kept > 0, err
+	ps.moves = ps.moves[b.done:]
+	ps.gained += before - ps.ledger.Usage().Blocks - datazone.BlocksFor(b.movedBytes)
+	return nil
 }
 
 // end ends the pass. Unless that has gained a fair share of what there seemed to be, the

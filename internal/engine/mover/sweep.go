@@ -14,7 +14,7 @@ import (
 // index is more. Tests lower it, so that a small volume behaves like a large one.
 var ListBytes int64 = 16 << 20
 
-// A survivor is a live value that shares its blocks.
+// A survivor is a live value that may be moved.
 type survivor struct {
 	// entry is the key, of keyLen bytes, and then the encoded pointer.
 	entry string
@@ -26,8 +26,20 @@ type survivor struct {
 	rank uint16
 }
 
+// pagesBetweenPauses is how many pages of the index a sweep reads in one step.
+const pagesBetweenPauses = 16
+
 // survivorOverhead is what a listed value takes besides its entry, with its share of the plan.
 const survivorOverhead = 64
+
+// locate returns the survivor that p names, without its entry.
+func locate(item index.Item, p *datazone.Pointer) survivor {
+	s := survivor{address: p.Address(), size: int32(p.Size), keyLen: uint16(len(item.Key))}
+	for run := range p.Runs() {
+		s.last = run.End() - 1
+	}
+	return s
+}
 
 func (s *survivor) first() int64 { return s.address / blockdev.BlockSize }
 
@@ -77,10 +89,7 @@ type list struct {
 }
 
 func (l *list) add(item index.Item, p *datazone.Pointer, rank ranking) {
-	s := survivor{address: p.Address(), size: int32(p.Size), keyLen: uint16(len(item.Key))}
-	for run := range p.Runs() {
-		s.last = run.Start + run.Blocks - 1
-	}
+	s := locate(item, p)
 	s.rank = uint16(rank(s.first(), s.last))
 	if s.rank == 0 || l.partial && byRank(s, l.worst) > 0 {
 		return
@@ -118,7 +127,7 @@ func (m *Mover) sweep(rankBy func(*datazone.Ledger) ranking, pause func()) (*lis
 			}
 		}
 		pages++
-		if pages%16 == 0 {
+		if pages%pagesBetweenPauses == 0 {
 			pause()
 		}
 		return m.Health.Admit()

@@ -32,6 +32,13 @@ func (m *Manager) Fits(need Need, rank Rank) bool {
 	return m.room().shortfall(need, rank) <= 0
 }
 
+// Spare returns how many blocks the writes of a rank could take now. It is negative if they lack some.
+func (m *Manager) Spare(rank Rank) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return -m.room().shortfall(Need{}, rank)
+}
+
 func (m *Manager) promise(need Need, rank Rank) bool {
 	short := m.room().shortfall(need, rank)
 	m.noteSpare(-short)
