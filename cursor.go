@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // A Cursor iterates over keys in byte order, forward or backward. Get one from [Engine.Cursor],
@@ -27,7 +27,7 @@ import (
 type Cursor struct {
 	engine *Engine
 	// it is nil if the cursor could not be opened, or has been closed.
-	it    store.Iterator
+	it    view.Iterator
 	keys  keyrange.Range
 	bound []byte
 	// prefix is that of a [Namespace]. Key leaves it out, and Seek adds it.
@@ -63,7 +63,7 @@ func (e *Engine) cursor(src source, opts ScanOptions) *Cursor {
 	opts.Limit = 0
 	keys, err := opts.keys()
 	if err == nil {
-		c.it, err = src.iterate(keys, forCursor, store.CursorOptions{})
+		c.it, err = src.iterate(keys, forCursor, view.CursorOptions{})
 	}
 	if c.keys = keys; err != nil {
 		c.state, c.err = failed, pathError("cursor", e.path, err)

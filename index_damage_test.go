@@ -8,7 +8,7 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
@@ -18,8 +18,8 @@ func twinsOn(t *testing.T, disk *simdisk.Disk) (offsets [][2]int64) {
 	must(t, err)
 	defer dev.Close()
 	sb := enginetest.Superblock(t, dev)
-	zone := store.ZoneOf(&sb)
-	for _, pair := range store.Twins(&datazone.Reader{Dev: dev, Zone: zone, Mishaps: &datazone.Mishaps{}}, &sb) {
+	zone := state.ZoneOf(&sb)
+	for _, pair := range state.Twins(&datazone.Reader{Dev: dev, Zone: zone, Mishaps: &datazone.Mishaps{}}, &sb) {
 		var both [2]int64
 		for i, ref := range pair {
 			p, err := zone.Parse(ref)

@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // An Entry describes a key without its value. [Engine.List] and [Engine.Stat] return entries.
@@ -49,7 +49,7 @@ func (e *Engine) list(src source, opts ListOptions) iter.Seq2[Entry, error] {
 }
 
 func (e *Engine) yieldEntries(src source, listing *keyrange.Listing, left int, yield func(Entry, error) bool) error {
-	keys, opts := listing.Range(), store.CursorOptions{}
+	keys, opts := listing.Range(), view.CursorOptions{}
 	if len(listing.Delimiter) == 0 {
 		opts.Limit = left
 	}

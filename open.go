@@ -80,6 +80,7 @@ func open(path string, opts Options, accept superblock.State) (_ *Engine, err er
 	}
 	mounted = true
 	if !opts.ReadOnly {
+		e.store.Start()
 		e.intake.Start()
 		e.checkpoints.Start()
 		e.mover.Start()

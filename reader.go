@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/untorn-kv/untorn/internal/base/meter"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // A Reader reads keys and values. [Engine], [Snapshot], [Tx] and [Namespace] all implement it, so a
@@ -91,13 +91,13 @@ func (e *Engine) count(src source, opts ScanOptions) (n int64, err error) {
 	if err != nil {
 		return 0, pathError("count", e.path, err)
 	}
-	it, err := src.iterate(keys, forCount, store.CursorOptions{Limit: opts.Limit})
+	it, err := src.iterate(keys, forCount, view.CursorOptions{Limit: opts.Limit})
 	if err != nil {
 		return 0, pathError("count", e.path, err)
 	}
 	defer it.Close()
 	if opts.Limit > 0 {
-		n, err = store.CountBySteps(it, keys, opts.Reverse, opts.Limit)
+		n, err = view.CountBySteps(it, keys, opts.Reverse, opts.Limit)
 	} else {
 		n, err = it.Count(keys)
 	}

@@ -5,7 +5,8 @@ import (
 	"iter"
 
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/state"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // ScanOptions selects the keys for [Engine.Scan], [Engine.Count] and [Engine.Cursor]. The zero
@@ -64,7 +65,7 @@ func (e *Engine) Scan(opts ScanOptions) iter.Seq2[Item, error] { return e.scan(p
 
 func (e *Engine) scan(src source, opts ScanOptions) iter.Seq2[Item, error] {
 	keys, refusal := opts.keys()
-	reverse, use := opts.Reverse, store.CursorOptions{Values: !opts.KeysOnly, Limit: opts.Limit, Keep: true}
+	reverse, use := opts.Reverse, view.CursorOptions{Values: !opts.KeysOnly, Limit: opts.Limit, Keep: true}
 	return func(yield func(Item, error) bool) {
 		e.scans.Add(1)
 		err := refusal
@@ -77,7 +78,7 @@ func (e *Engine) scan(src source, opts ScanOptions) iter.Seq2[Item, error] {
 	}
 }
 
-func (e *Engine) yieldItems(src source, keys keyrange.Range, reverse bool, opts store.CursorOptions, yield func(Item, error) bool) error {
+func (e *Engine) yieldItems(src source, keys keyrange.Range, reverse bool, opts view.CursorOptions, yield func(Item, error) bool) error {
 	it, err := src.iterate(keys, forScan, opts)
 	if err != nil {
 		return err
@@ -106,8 +107,8 @@ func (e *Engine) yieldItems(src source, keys keyrange.Range, reverse bool, opts 
 }
 
 // damageError describes the damaged index that an iterator is at.
-func (e *Engine) damageError(op string, it store.Iterator) error {
-	return pathError(op, e.path, store.IndexError(it.Damage()))
+func (e *Engine) damageError(op string, it view.Iterator) error {
+	return pathError(op, e.path, state.IndexError(it.Damage()))
 }
 
 // A keeper copies keys for a caller that may keep them, with one allocation for many.

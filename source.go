@@ -3,16 +3,17 @@ package untorn
 import (
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // A source is what a [Reader] reads from.
 type source interface {
 	Get(key, buf []byte) ([]byte, error)
 	Size(key []byte) (int64, error)
-	// getMany is [store.View.GetMany]. If it returns an error, it has yielded nothing.
+	// getMany is [view.View.GetMany]. If it returns an error, it has yielded nothing.
 	getMany(keys [][]byte, yield func([]byte, error) bool) error
 	// iterate returns an iterator that will stay within keys.
-	iterate(keys keyrange.Range, use purpose, opts store.CursorOptions) (store.Iterator, error)
+	iterate(keys keyrange.Range, use purpose, opts view.CursorOptions) (view.Iterator, error)
 }
 
 // A purpose is the call that an iterator serves.
@@ -37,7 +38,7 @@ func (p present) getMany(keys [][]byte, yield func([]byte, error) bool) error {
 	return oneMoment{view}.getMany(keys, yield)
 }
 
-func (p present) iterate(_ keyrange.Range, use purpose, opts store.CursorOptions) (store.Iterator, error) {
+func (p present) iterate(_ keyrange.Range, use purpose, opts view.CursorOptions) (view.Iterator, error) {
 	if use == forList {
 		return p.Cursor(opts), nil
 	}
@@ -45,14 +46,14 @@ func (p present) iterate(_ keyrange.Range, use purpose, opts store.CursorOptions
 }
 
 // oneMoment is the source of a [Snapshot].
-type oneMoment struct{ *store.View }
+type oneMoment struct{ *view.View }
 
 func (m oneMoment) getMany(keys [][]byte, yield func([]byte, error) bool) error {
 	m.GetMany(keys)(yield)
 	return nil
 }
 
-func (m oneMoment) iterate(_ keyrange.Range, _ purpose, opts store.CursorOptions) (store.Iterator, error) {
+func (m oneMoment) iterate(_ keyrange.Range, _ purpose, opts view.CursorOptions) (view.Iterator, error) {
 	if err := m.Err(); err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func (s txSource) getMany(keys [][]byte, yield func([]byte, error) bool) error {
 	return run.GetMany(keys, yield)
 }
 
-func (s txSource) iterate(keys keyrange.Range, use purpose, opts store.CursorOptions) (store.Iterator, error) {
+func (s txSource) iterate(keys keyrange.Range, use purpose, opts view.CursorOptions) (view.Iterator, error) {
 	run, err := s.running()
 	if err != nil {
 		return nil, err

@@ -156,7 +156,7 @@ func (e *Engine) Stats() Stats {
 		JournalUsedBytes: e.intake.Backlog().Used * block, MaxBatchBytes: e.intake.BatchLimit(),
 
 		Snapshots: stored.Open, OldestSnapshotAge: stored.OldestAge, ExpiredSnapshots: stored.Expired,
-		HeldBytes: blocks.Held + stored.YoungKeptBytes,
+		HeldBytes: blocks.Held,
 
 		Puts: commits.Puts, Deletes: commits.Deletes, RangeDeletes: commits.RangeDeletes,
 		Batches: e.batches.Load(), Gets: gets.Count + e.manyGets.Load(), Lists: e.lists.Load(), RefusedFull: blocks.Refused,

@@ -58,3 +58,13 @@ func ParseNotes(dst []Note, b []byte) ([]Note, error) {
 	}
 	return dst, nil
 }
+
+// WithoutNotes returns the records of a commit that is known to be well formed.
+func WithoutNotes(b []byte) []byte {
+	if len(b) == 0 || b[0] != notesKind {
+		return b
+	}
+	r := wire.NewReader(b[1:])
+	r.Field()
+	return r.Rest()
+}

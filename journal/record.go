@@ -1,7 +1,10 @@
 package journal
 
 import (
+	"bytes"
+
 	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
@@ -27,6 +30,8 @@ const RecordOverhead = 9
 //	2 Delete       Key
 //	3 DeleteRange  Key, Arg           from Key up to Arg; an empty Arg is no bound
 //	4 Move         Key, Arg, Pointer  a Put, if Key's pointer is still Arg
+//
+// The Pointer of a put that expires starts with a [stamp.Stamp].
 type Record struct {
 	Kind              Kind
 	Key, Arg, Pointer []byte
@@ -56,13 +61,7 @@ func ParseRecords(dst []Record, b []byte, maxKeyBytes int) ([]Record, error) {
 		return nil, err
 	}
 	for r := wire.NewReader(b); len(r.Rest()) > 0; {
-		rec := Record{Kind: Kind(r.Byte()), Key: r.Field()}
-		if rec.Kind.hasArg() {
-			rec.Arg = r.Field()
-		}
-		if rec.Kind.HasValue() {
-			rec.Pointer = r.Field()
-		}
+		rec := readRecord(&r)
 		keyOK := len(rec.Key) <= maxKeyBytes && len(rec.Key) > 0
 		if rec.Kind == DeleteRange {
 			keyOK = max(len(rec.Key), len(rec.Arg)) <= maxKeyBytes
@@ -73,4 +72,45 @@ func ParseRecords(dst []Record, b []byte, maxKeyBytes int) ([]Record, error) {
 		dst = append(dst, rec)
 	}
 	return dst, nil
+}
+
+func readRecord(r *wire.Reader) Record {
+	rec := Record{Kind: Kind(r.Byte()), Key: r.Field()}
+	if rec.Kind.hasArg() {
+		rec.Arg = r.Field()
+	}
+	if rec.Kind.HasValue() {
+		rec.Pointer = r.Field()
+	}
+	return rec
+}
+
+// CutRecord decodes the first of some records that are known to be well formed, and returns the others.
+func CutRecord(b []byte) (first Record, rest []byte) {
+	r := wire.NewReader(b)
+	return readRecord(&r), r.Rest()
+}
+
+// KeyOf returns the key of the first of some records that are known to be well formed.
+func KeyOf(b []byte) []byte {
+	if n := int(b[1]); n < 0x80 {
+		return b[2:][:n:n]
+	}
+	n := int(b[1]&0x7f) | int(b[2])<<7 // No key is so long that its length takes three bytes.
+	return b[3:][:n:n]
+}
+
+// Moves says whether a move takes effect on a key that has this entry in the index.
+func (r *Record) Moves(entry []byte) bool {
+	return len(entry) > 0 && bytes.Equal(stamp.Skip(entry), stamp.Skip(r.Arg))
+}
+
+// AppendEntry appends the entry that a put or a move gives its key in the index. A put has the version
+// of its commit. A move keeps the stamp of the entry that it replaces.
+func (r *Record) AppendEntry(dst []byte, version uint64, replaced []byte) []byte {
+	s, pointer := stamp.Cut(r.Pointer)
+	if s.Version = version; r.Kind == Move {
+		s = stamp.Of(replaced)
+	}
+	return append(s.Append(dst), pointer...)
 }

@@ -73,7 +73,7 @@ func (c *Cache) locate(lookups []Lookup, found *[lanes]parts) {
 		switch p := &lookups[i].Pointer; {
 		case lookups[i].Done:
 		case !p.Shared():
-			keys[count], count = NameOf(p).valueKey(0), count+1
+			keys[count], count = nameOf(p).valueKey(0), count+1
 		default:
 			keys[count], count = blockKey(p.Address()/blockBytes), count+1
 			if p.Address()%blockBytes+p.Size > blockBytes {
@@ -102,7 +102,7 @@ func (c *Cache) locate(lookups []Lookup, found *[lanes]parts) {
 			}
 		}
 		if found[i][0] == nil {
-			found[i][0] = find(NameOf(&l.Pointer).valueKey(0), 0, min(len(l.Value), c.pieceBytes))
+			found[i][0] = find(nameOf(&l.Pointer).valueKey(0), 0, min(len(l.Value), c.pieceBytes))
 		}
 	}
 	warm(found[:len(lookups)])

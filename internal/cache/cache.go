@@ -70,19 +70,19 @@ func (c *Cache) Close() {
 	c.missed.marks.Store(nil)
 }
 
-// A Name tells a stored value from all others.
-type Name struct {
+// A valueName tells a stored value from all others.
+type valueName struct {
 	address int64
 	hash    uint64
 }
 
-// NameOf returns the name of what p points to.
-func NameOf(p *datazone.Pointer) Name { return Name{p.Address(), p.Hash} }
+// nameOf returns the name of what p points to.
+func nameOf(p *datazone.Pointer) valueName { return valueName{p.Address(), p.Hash} }
 
 // blockKey is never zero, and valueKey always has its top bit set, so that the two never meet.
 func blockKey(block int64) uint64 { return uint64(block) + 1 }
 
-func (n Name) valueKey(piece int) uint64 {
+func (n valueName) valueKey(piece int) uint64 {
 	high, low := bits.Mul64(n.hash^uint64(n.address+int64(piece))*golden, 0xD6E8FEB86659FD93)
 	return high ^ low | 1<<63
 }
@@ -121,7 +121,7 @@ func (c *Cache) read(p *datazone.Pointer, dst []byte, use Use) (hit bool) {
 	}
 	fromBlocks := hit
 	if !hit {
-		oldest, hit = c.readPieces(NameOf(p), dst)
+		oldest, hit = c.readPieces(nameOf(p), dst)
 	}
 	if hit && oldest < c.renewBefore() {
 		c.renew(p, dst, fromBlocks, use)
@@ -145,7 +145,7 @@ func (c *Cache) readBlocks(p *datazone.Pointer, dst []byte) (oldest uint64, hit 
 	return oldest, datazone.Hash(dst) == p.Hash
 }
 
-func (c *Cache) readPieces(name Name, dst []byte) (oldest uint64, hit bool) {
+func (c *Cache) readPieces(name valueName, dst []byte) (oldest uint64, hit bool) {
 	oldest = ^uint64(0)
 	for piece, rest := 0, dst; len(rest) > 0; piece++ {
 		size := min(len(rest), c.pieceBytes)
@@ -185,8 +185,8 @@ func (c *Cache) renew(p *datazone.Pointer, value []byte, fromBlocks bool, use Us
 			}
 		}
 	default:
-		if entry, position := c.log.find(NameOf(p).valueKey(0)); entry == nil || position < c.log.aging.Load() {
-			c.addPieces(NameOf(p), value)
+		if entry, position := c.log.find(nameOf(p).valueKey(0)); entry == nil || position < c.log.aging.Load() {
+			c.addPieces(nameOf(p), value)
 			c.renewable.Add(-p.Size)
 		}
 	}
@@ -197,7 +197,7 @@ func (c *Cache) Admit(p *datazone.Pointer, blocks []byte, use Use) {
 	if c.log.full.Load() {
 		c.log.lookForRoom()
 	}
-	if name := NameOf(p); !c.log.full.Load() || c.has(name) || c.missed.again(name, p.Size, use, &c.log) {
+	if name := nameOf(p); !c.log.full.Load() || c.has(name) || c.missed.again(name, p.Size, use, &c.log) {
 		c.add(p, blocks)
 	}
 }
@@ -205,7 +205,7 @@ func (c *Cache) Admit(p *datazone.Pointer, blocks []byte, use Use) {
 func (c *Cache) add(p *datazone.Pointer, blocks []byte) {
 	const renewedForEachNew = 4
 	if c.log.full.Load() || !p.Shared() {
-		c.addPieces(NameOf(p), blocks[p.Address()%blockBytes:][:p.Size])
+		c.addPieces(nameOf(p), blocks[p.Address()%blockBytes:][:p.Size])
 	} else {
 		c.addBlocks(p, blocks)
 	}
@@ -231,7 +231,7 @@ func (c *Cache) addBlocks(p *datazone.Pointer, blocks []byte) {
 //go:norace
 func equalRacily(a, b []byte) bool { return bytes.Equal(a, b) }
 
-func (c *Cache) addPieces(name Name, value []byte) {
+func (c *Cache) addPieces(name valueName, value []byte) {
 	if int64(len(value)) > c.log.limits.MaxBytes/8 {
 		return
 	}
@@ -243,7 +243,7 @@ func (c *Cache) addPieces(name Name, value []byte) {
 }
 
 // has says whether the log has an entry for a value. Its bytes may be gone all the same.
-func (c *Cache) has(name Name) bool {
+func (c *Cache) has(name valueName) bool {
 	entry, _ := c.log.find(name.valueKey(0))
 	if entry == nil {
 		entry, _ = c.log.find(blockKey(name.address / blockBytes))

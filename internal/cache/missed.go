@@ -21,7 +21,7 @@ const (
 
 // again notes a miss, and says whether the value was missed so lately that the cache would still hold it.
 // For a scan it must be half as lately, so that only a range which fits with ease gets in.
-func (m *missed) again(name Name, size int64, use Use, l *log) bool {
+func (m *missed) again(name valueName, size int64, use Use, l *log) bool {
 	cached := l.size.Load()
 	marks := m.marks.Load()
 	if marks == nil {

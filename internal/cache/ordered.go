@@ -21,7 +21,7 @@ const (
 
 func isAnchor(p *datazone.Pointer) bool { return p.Shared() && p.Hash%anchorEvery == 0 }
 
-func anchorKey(p *datazone.Pointer) uint64 { return NameOf(p).valueKey(-1) }
+func anchorKey(p *datazone.Pointer) uint64 { return nameOf(p).valueKey(-1) }
 
 // orderedSize is what a value takes in an ordered copy.
 func orderedSize(l *Lookup) int {

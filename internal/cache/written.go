@@ -38,10 +38,12 @@ func (c *Cache) WantsWritten(bytes int64) bool {
 	return true
 }
 
-// AdmitWritten offers the cache a value that was just written, with its blocks as for [Cache.Admit].
-// A full cache takes it only in place of a value that it has. replaced is nil if the key was new.
-func (c *Cache) AdmitWritten(p *datazone.Pointer, blocks []byte, replaced *Name) {
-	if !c.log.full.Load() || replaced != nil && c.has(*replaced) {
-		c.add(p, blocks)
-	}
-}
+// AdmitWritten adds a value that was just written, with its blocks as for [Cache.Admit]. A cache that is
+// [Cache.Full] should be given the value only in place of one that it has.
+func (c *Cache) AdmitWritten(p *datazone.Pointer, blocks []byte) { c.add(p, blocks) }
+
+// Full says that each value which is added pushes out another.
+func (c *Cache) Full() bool { return c.log.full.Load() }
+
+// Has says whether the cache has a value, and does not count as a lookup.
+func (c *Cache) Has(p *datazone.Pointer) bool { return c.has(nameOf(p)) }

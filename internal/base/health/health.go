@@ -7,7 +7,6 @@
 //	ReadOnly  ErrReadOnly   has none             yes
 //	Draining  ErrClosed     yes                  yes
 //	Stopped   ErrFailed     ErrFailed            yes
-//	Broken    ErrFailed     ErrFailed            ErrFailed
 //	Closed    ErrClosed     ErrClosed            ErrClosed
 //
 // The package imports only the module's errors. Its lock orders the changes of
@@ -34,8 +33,6 @@ const (
 	Draining
 	// Stopped means that a write failed, or that none would be safe.
 	Stopped
-	// Broken means that the index holds half of a batch, which nobody may see.
-	Broken
 	Closed
 )
 
@@ -75,7 +72,7 @@ func (h *Health) Admit() error {
 		return nil
 	case ReadOnly:
 		return fault.ErrReadOnly
-	case Stopped, Broken:
+	case Stopped:
 		return s.failure
 	}
 	return fault.ErrClosed
@@ -91,10 +88,7 @@ func (h *Health) Commit() error {
 
 // Read says why nothing may be read, or returns nil.
 func (h *Health) Read() error {
-	switch s := h.now.Load(); s.state {
-	case Broken:
-		return s.failure
-	case Closed:
+	if h.now.Load().state == Closed {
 		return fault.ErrClosed
 	}
 	return nil
@@ -111,9 +105,6 @@ func (h *Health) Drain() { h.worsen(Draining, nil) }
 
 // Stop ends all writing. The first cause is logged and kept.
 func (h *Health) Stop(cause error) { h.worsen(Stopped, cause) }
-
-// Break is Stop for a failure after which reads would be wrong too.
-func (h *Health) Break(cause error) { h.worsen(Broken, cause) }
 
 // Close refuses everything.
 func (h *Health) Close() { h.worsen(Closed, nil) }

@@ -33,7 +33,6 @@ func TestEachStateAllowsWhatTheTableSays(t *testing.T) {
 		{ReadOnly, func(h *Health) { h.worsen(ReadOnly, nil) }, fault.ErrReadOnly, fault.ErrReadOnly, nil},
 		{Draining, (*Health).Drain, fault.ErrClosed, nil, nil},
 		{Stopped, func(h *Health) { h.Stop(errCause) }, fault.ErrFailed, fault.ErrFailed, nil},
-		{Broken, func(h *Health) { h.Break(errCause) }, fault.ErrFailed, fault.ErrFailed, fault.ErrFailed},
 		{Closed, (*Health).Close, fault.ErrClosed, fault.ErrClosed, fault.ErrClosed},
 	}
 	for i, first := range rows {
@@ -57,7 +56,7 @@ func TestTheFirstCauseIsLoggedOnceAndKept(t *testing.T) {
 	h := New(Serving, slog.New(slog.NewTextHandler(&log, nil)))
 	h.Stop(errCause)
 	h.Stop(errors.New("a later failure"))
-	h.Break(errors.New("a later failure"))
+	h.Stop(errors.New("a later failure"))
 	h.Close()
 	if err := h.Failure(); !errors.Is(err, errCause) || !errors.Is(err, fault.ErrFailed) {
 		t.Errorf("the failure is %v", err)

@@ -21,7 +21,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // The kinds of damage, which package untorn documents.
@@ -84,8 +84,8 @@ func (r *Report) badHeader(h *superblock.Header) {
 }
 
 // interrupted says why a view is not to be read any further, or returns nil.
-func interrupted(ctx context.Context, view *store.View) error {
-	if err := view.Err(); err != nil {
+func interrupted(ctx context.Context, from *view.View) error {
+	if err := from.Err(); err != nil {
 		return err
 	}
 	return ctx.Err()
@@ -101,8 +101,8 @@ type item struct {
 
 // each visits a view's keys in order, and its damaged index. It reads the values from the device, and an
 // item is valid only during its visit.
-func each(ctx context.Context, view *store.View, visit func(*item, *Damage) error) error {
-	c := view.Cursor(store.CursorOptions{Values: true, Uncached: true})
+func each(ctx context.Context, from *view.View, visit func(*item, *Damage) error) error {
+	c := from.Cursor(view.CursorOptions{Values: true, Uncached: true})
 	defer c.Close()
 	var v item
 	for ok := c.Seek(keyrange.Range{}, false); ok; ok = c.Step() {
@@ -116,7 +116,7 @@ func each(ctx context.Context, view *store.View, visit func(*item, *Damage) erro
 		if v.Err != nil {
 			damage = &Damage{Kind: Value, Key: bytes.Clone(v.Key), Detail: fmt.Sprintf("key %s: %v", fault.QuoteKey(v.Key), v.Err)}
 		}
-		if err := interrupted(ctx, view); err != nil {
+		if err := interrupted(ctx, from); err != nil {
 			return err
 		}
 		if err := visit(&v, damage); err != nil {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/journal"
 )
 
@@ -66,7 +66,7 @@ func (v *verifier) checkMap() error {
 	return v.ofLastCheckpoint(func(sb *superblock.Superblock, report *Report) error {
 		// A block that a checkpoint has reused is no mishap of the device's.
 		reader := *v.audit.Reader
-		reader.Zone, reader.Mishaps = store.ZoneOf(sb), &datazone.Mishaps{}
+		reader.Zone, reader.Mishaps = state.ZoneOf(sb), &datazone.Mishaps{}
 		if _, _, err := datazone.LoadMap(&reader, sb.MapRoot); err != nil {
 			report.found(SpaceMap, "the saved space map: %v; opening for writing rebuilds it", err)
 		}
@@ -76,11 +76,11 @@ func (v *verifier) checkMap() error {
 
 func (v *verifier) checkJournal() error {
 	return v.ofLastCheckpoint(func(sb *superblock.Superblock, report *Report) error {
-		if v.audit.Seq < sb.JournalSeq {
+		if v.audit.Seq() < sb.JournalSeq {
 			return nil
 		}
 		replay := journal.Replay{
-			Ring: sb.Ring(), From: sb.JournalSeq, Durable: v.audit.Seq,
+			Ring: sb.Ring(), From: sb.JournalSeq, Durable: v.audit.Seq(),
 			Apply:  func(*journal.Commit) error { return v.ctx.Err() },
 			Damage: report.badCommit,
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/progress"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -64,7 +65,7 @@ func (s *salvager) saveAll(ctx context.Context, sb superblock.Superblock, onProg
 	}
 	st, err := store.Open(s.dev, sb, store.Options{
 		Health: health.New(health.ReadOnly, quiet), Log: quiet, IndexBytes: s.indexBytes,
-		Salvage: &store.Salvage{LostRoot: lostRoot, LostRuns: lostRuns, BadCommit: s.badCommit},
+		Salvage: &state.Salvage{LostRoot: lostRoot, LostRuns: lostRuns, BadCommit: s.badCommit},
 	})
 	if err != nil {
 		return err
@@ -152,9 +153,9 @@ func (s *salvager) findSuperblock(header *superblock.Header) (sb superblock.Supe
 // widenIfRootless has all that is left in the ring replayed, also what the
 // checkpoint covers, if both copies of its root, its top page or its runs' directory are lost.
 func (s *salvager) widenIfRootless(sb *superblock.Superblock) {
-	reader := &datazone.Reader{Dev: s.dev, Zone: store.ZoneOf(sb), Mishaps: &datazone.Mishaps{}}
+	reader := &datazone.Reader{Dev: s.dev, Zone: state.ZoneOf(sb), Mishaps: &datazone.Mishaps{}}
 	onlyRunsLost := false
-	tree, err := index.OpenTiered(store.NewLoader(reader, sb), sb.IndexRoot, index.TieredOptions{LostRuns: func(error) { onlyRunsLost = true }})
+	tree, err := index.OpenTiered(state.NewLoader(reader, sb), sb.IndexRoot, index.TieredOptions{LostRuns: func(error) { onlyRunsLost = true }})
 	if err == nil {
 		tree.Close()
 	}

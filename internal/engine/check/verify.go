@@ -9,6 +9,7 @@ import (
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/progress"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
@@ -17,7 +18,7 @@ type verifier struct {
 	store   *store.Store
 	audit   *store.Audit
 	device  probe
-	recount *store.Recount
+	recount *state.Recount
 	report  Report
 	// incomplete says that part of the index is lost, so the recount must come out short.
 	incomplete bool
@@ -33,7 +34,7 @@ func Verify(ctx context.Context, s *store.Store, headers Headers, onProgress fun
 	}
 	defer audit.End(fault.ErrClosed)
 	v := verifier{
-		ctx: ctx, store: s, audit: audit, device: newProbe(audit.Reader.Dev), recount: store.NewRecount(audit.Reader.Zone),
+		ctx: ctx, store: s, audit: audit, device: newProbe(audit.Reader.Dev), recount: state.NewRecount(audit.Reader.Zone),
 		incomplete: audit.Lossy || audit.Unreliable, lost: map[[2]string]bool{},
 	}
 	for _, step := range []func() error{
@@ -63,7 +64,7 @@ func Verify(ctx context.Context, s *store.Store, headers Headers, onProgress fun
 func (v *verifier) interrupted() error { return interrupted(v.ctx, v.audit.View) }
 
 func (v *verifier) checkTwins() error {
-	for _, pair := range store.Twins(v.audit.Reader, &v.audit.Superblock) {
+	for _, pair := range state.Twins(v.audit.Reader, &v.audit.Superblock) {
 		for i, pointer := range pair {
 			if _, err := v.audit.Reader.ReadEncoded(pointer, nil); err != nil {
 				v.report.found(Header, "copy %d of the index's root: %v; opening for writing mends it from the other", i, err)
@@ -88,7 +89,7 @@ func (v *verifier) checkBlobs() error {
 			return nil
 		},
 	})
-	err = store.IndexError(err)
+	err = state.IndexError(err)
 	if errors.Is(err, fault.ErrCorrupt) {
 		v.foundLoss(&Damage{Kind: Index, Detail: fmt.Sprintf("the saved index: %v", err)})
 		return nil

@@ -24,6 +24,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/meter"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
@@ -111,7 +112,7 @@ func (c *Checkpointer) save(amend func(*superblock.Superblock), hurry func() boo
 		c.latency.Since(start)
 		return nil
 	}
-	c.health.Stop(fmt.Errorf("checkpoint: %w", store.IndexError(err)))
+	c.health.Stop(fmt.Errorf("checkpoint: %w", state.IndexError(err)))
 	return c.health.Commit()
 }
 

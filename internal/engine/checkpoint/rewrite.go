@@ -5,7 +5,7 @@ import (
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
 // Rewrite makes checkpoints until the last one reaches none of the selected blobs that were saved
@@ -39,5 +39,5 @@ func (c *Checkpointer) Rewrite(ctx context.Context, selected func(*datazone.Poin
 		}
 		pause()
 	}
-	return store.IndexError(r.Err())
+	return state.IndexError(r.Err())
 }

@@ -6,12 +6,12 @@ import (
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
 // A saver writes one checkpoint's blobs. It is the [index.Saver] of its tree.
 type saver struct {
-	*store.Checkpoint
+	*state.Checkpoint
 	writer *datazone.BlobWriter
 	// lastBlob is the latest that was written, and lastRef its pointer.
 	lastRef, lastBlob []byte
@@ -20,7 +20,7 @@ type saver struct {
 
 // write saves what changed of the index, then the map that marks exactly what the
 // checkpoint reaches, and points the superblock at both. It does not flush.
-func (c *Checkpointer) write(next *store.Checkpoint, hurry func() bool) error {
+func (c *Checkpointer) write(next *state.Checkpoint, hurry func() bool) error {
 	s := saver{Checkpoint: next, writer: &datazone.BlobWriter{Dev: c.dev, Zone: c.store.Zone(), Plot: next.Plot, Pause: c.journal.Pacer(c.late)}}
 	defer s.writer.Close()
 	root, err := c.store.SaveIndex(next, &s, s.writer.Drain, hurry)

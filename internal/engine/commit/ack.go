@@ -9,7 +9,7 @@ import (
 // acks wakes the writers of a commit, all with one broadcast. A commit has no
 // result of its own: once admitted, it fails only if all later ones do.
 type acks struct {
-	// last is the ID of the latest commit that is durable and applied. It never
+	// last is the ID of the latest commit that is durable and visible. It never
 	// changes once failure is set.
 	last    atomic.Uint64
 	failure atomic.Pointer[error]

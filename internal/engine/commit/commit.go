@@ -32,7 +32,6 @@ type commit struct {
 	urgent bool
 
 	// These are set once it has closed.
-	keys    [][]byte
 	blocks  []byte
 	reqs    []blockdev.Request
 	pointer []byte
@@ -77,7 +76,9 @@ func (c *commit) add(writes []Write, cost *cost, unfilled [][]byte) [][]byte {
 		c.Slots = append(c.Slots, slot)
 		c.drafts = append(c.drafts, draft{kind: w.Kind, keyLen: uint16(len(w.Key)), argLen: uint16(len(w.Arg)), inlineLen: uint8(len(inline)), expires: w.Expires})
 		c.fields = append(append(append(c.fields, w.Key...), w.Arg...), inline...)
-		c.Atomic = c.Atomic || w.Kind == journal.DeleteRange || i > 0 && w.Kind != journal.Move
+		if w.Kind == journal.DeleteRange {
+			c.Ranges++
+		}
 	}
 	c.holds[cost.size()] = c.holds[cost.size()].plus(cost.load)
 	c.Promised = c.Promised.Plus(cost.need)
@@ -107,7 +108,7 @@ func (c *commit) encodeRecords() {
 	fields := c.fields
 	for i, d := range c.drafts {
 		r := journal.Record{Kind: d.kind, Key: fields[:d.keyLen], Arg: fields[d.keyLen:][:d.argLen]}
-		fields, c.keys = fields[len(r.Key)+len(r.Arg):], append(c.keys, r.Key)
+		fields, c.Keys = fields[len(r.Key)+len(r.Arg):], append(c.Keys, r.Key)
 		c.pointer = stamp.Stamp{Expires: d.expires}.Append(c.pointer[:0])
 		if d.inlineLen > 0 {
 			c.pointer = datazone.AppendInline(c.pointer, fields[:d.inlineLen])
@@ -131,7 +132,7 @@ func (c *commit) reset() {
 		return
 	}
 	*c = commit{
-		Commit: store.Commit{Commit: journal.Commit{Records: c.Records[:0]}, Stage: c.Stage, Slots: c.Slots[:0], Note: c.Note[:0]},
-		drafts: c.drafts[:0], fields: c.fields[:0], keys: c.keys[:0], reqs: c.reqs[:0], pointer: c.pointer,
+		Commit: store.Commit{Commit: journal.Commit{Records: c.Records[:0]}, Stage: c.Stage, Slots: c.Slots[:0], Keys: c.Keys[:0], Notes: c.Notes[:0]},
+		drafts: c.drafts[:0], fields: c.fields[:0], reqs: c.reqs[:0], pointer: c.pointer,
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/engine/space"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -32,17 +33,15 @@ type rig struct {
 	sweeping bool
 	atDevice []chan error
 	applied  []appliedCommit
-	// applyErr and dirty are what the store returns.
-	applyErr error
-	dirty    int64
-	closed   sync.Once
+	// dirty is what the store returns.
+	dirty  int64
+	closed sync.Once
 }
 
 type appliedCommit struct {
 	journal.Commit
-	id     uint64
-	atomic bool
-	keys   []string
+	id   uint64
+	keys []string
 }
 
 // inBubble runs a test on a pipeline that has been started, and closes that afterwards.
@@ -83,9 +82,7 @@ func (r *rig) Commit([]blockdev.Request) error {
 	return <-result
 }
 
-func (*rig) CacheWritten(*store.Commit) {}
-
-func (*rig) Foresee([][]byte) (stop func()) { return func() {} }
+func (*rig) Follow(*store.Commit) {}
 
 func (r *rig) YieldToSweeps(limit time.Duration) {
 	if r.sweeping {
@@ -93,23 +90,23 @@ func (r *rig) YieldToSweeps(limit time.Duration) {
 	}
 }
 
-func (r *rig) Apply(c *store.Commit) (int64, error) {
-	records, err := journal.ParseRecords(nil, c.Records, store.MaxKeyBytes)
+func (r *rig) Publish(c *store.Commit) int64 {
+	records, err := journal.ParseRecords(nil, c.Records, state.MaxKeyBytes)
 	if err != nil {
 		r.t.Error(err)
 	}
-	a := appliedCommit{Commit: c.Commit, id: c.ID, atomic: c.Atomic}
+	a := appliedCommit{Commit: c.Commit, id: c.ID}
 	a.Records = slices.Clone(c.Records)
 	for _, record := range records {
 		a.keys = append(a.keys, string(record.Key))
 	}
 	if r.Acknowledged() >= c.ID {
-		r.t.Errorf("commit %d was acknowledged before it was applied", c.ID)
+		r.t.Errorf("commit %d was acknowledged before it was published", c.ID)
 	}
 	r.fakes.Lock()
 	defer r.fakes.Unlock()
 	r.applied = append(r.applied, a)
-	return r.dirty, r.applyErr
+	return r.dirty
 }
 
 // tryWrite admits a batch that deletes some keys.

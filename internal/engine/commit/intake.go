@@ -9,6 +9,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/engine/space"
 	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 	"github.com/untorn-kv/untorn/journal"
 )
 
@@ -153,7 +154,7 @@ func (in Intake) reserve(ctx context.Context, writes []Write, cost *cost) error 
 
 // weigh returns what writes store and, up to as much, what they overwrite or delete. A write
 // in flight may make that untrue, which costs the reserve no more than that write's room.
-func (in Intake) weigh(writes []Write) (stored, freed store.Load) {
+func (in Intake) weigh(writes []Write) (stored, freed view.Load) {
 	for i := range writes {
 		if w := &writes[i]; w.Kind == journal.Put {
 			stored.Add(w.Key, int64(len(w.Value)), w.inline())

@@ -2,11 +2,11 @@ package commit
 
 import "github.com/untorn-kv/untorn/journal"
 
-// keepNote keeps what the store has noted of a commit. Notes only shorten recovery,
+// keepNote keeps what the store has noted of earlier commits. Notes only shorten recovery,
 // so any may be dropped. It needs mu.
 func (p *Pipeline) keepNote(c *commit) {
-	if len(p.notes)+len(c.Note) <= maxIdleBytes {
-		p.notes = append(p.notes, c.Note...)
+	if len(p.notes)+len(c.Notes) <= maxIdleBytes {
+		p.notes = append(p.notes, c.Notes...)
 	}
 }
 

@@ -1,10 +1,10 @@
 // Package commit owns the order of writes. It admits them, gathers them into
-// commits, sends each commit to the device, has it applied in its turn, and
+// commits, sends each commit to the device, has it published, and
 // acknowledges it. A write goes through the files in this order:
 //
 //	intake.go    load its index, and reserve its room
 //	join.go      copy it into the open commit
-//	pipeline.go  close the commit, send it, apply it
+//	pipeline.go  close the commit, send it, publish it
 //	ack.go       wake its writer
 //
 // A transaction's writes join only if what it read still holds. reads.go checks that
@@ -12,8 +12,8 @@
 //
 // Invariants:
 //
-//   - Commits close, take their journal blocks, and are applied in the order of their IDs.
-//   - A commit is applied only when it is durable, and acknowledged only when it is applied.
+//   - Commits close, take their journal blocks, and are published in the order of their IDs.
+//   - A commit is published only when it is durable, and acknowledged only when it is published.
 //   - Once one has failed, no later one is acknowledged.
 //   - The journal never runs over what the last checkpoint lacks.
 //   - At most maxInFlight commits are closed and not yet acknowledged.
@@ -53,10 +53,9 @@ type Config struct {
 		Commit(reqs []blockdev.Request) error
 	}
 	Store interface {
-		Foresee(keys [][]byte) (stop func())
 		YieldToSweeps(limit time.Duration)
-		Apply(c *store.Commit) (dirty int64, err error)
-		CacheWritten(c *store.Commit)
+		Publish(c *store.Commit) (dirty int64)
+		Follow(c *store.Commit)
 	}
 
 	Ring journal.Ring
@@ -95,7 +94,7 @@ type Pipeline struct {
 	lanes          [2]lane
 	closing        bool
 
-	// finished is the ID of the last commit that was applied, or has failed.
+	// finished is the ID of the last commit that was published, or has failed.
 	finished uint64
 	tail     tail
 	// notes are those of applied commits, for the next one that closes.
@@ -120,7 +119,7 @@ func New(cfg Config) *Pipeline {
 	p := &Pipeline{
 		cfg: cfg, health: cfg.Health, checkpoint: make(chan struct{}, 1), stop: make(chan struct{}), open: newCommit(1),
 		turn: make(chan struct{}, 1), shares: memory.Ample(),
-		tail: tail{next: cfg.Seq + 1, applied: cfg.Seq, epoch: cfg.Epoch, checkpointed: cfg.Checkpointed},
+		tail: tail{next: cfg.Seq + 1, durable: cfg.Seq, epoch: cfg.Epoch, checkpointed: cfg.Checkpointed},
 	}
 	p.work.L, p.changed.L = &p.mu, &p.mu
 	p.rings.Store(&[]journal.Ring{cfg.Ring})
@@ -247,7 +246,6 @@ func (p *Pipeline) sender() {
 func (p *Pipeline) send(c *commit, handOn bool) {
 	c.reqs = p.cfg.Space.Place(&c.Stage, c.Promised, c.reqs)
 	c.encodeRecords()
-	stopForeseeing := p.cfg.Store.Foresee(c.keys)
 	if brake := p.number(c); brake > 0 {
 		p.cfg.Store.YieldToSweeps(brake)
 	}
@@ -265,8 +263,7 @@ func (p *Pipeline) send(c *commit, handOn bool) {
 		p.halt()
 	}
 
-	stopForeseeing()
-	if writes := c.writes(); handOn && c.SlowToCache() {
+	if writes := c.writes(); handOn && c.SlowToFollow() {
 		// The writer goes on meanwhile, and its next commit does not wait for these writes.
 		p.mu.Lock()
 		p.inFlightWrites -= writes
@@ -279,7 +276,7 @@ func (p *Pipeline) send(c *commit, handOn bool) {
 
 // retire ends the flight of a commit whose writers have been told, and of the writes of it that still count as in flight.
 func (p *Pipeline) retire(c *commit, writes int64, handOn bool) {
-	p.cfg.Store.CacheWritten(&c.Commit)
+	p.cfg.Store.Follow(&c.Commit)
 	c.reset()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -313,7 +310,7 @@ func (p *Pipeline) closeOpen() *commit {
 func (p *Pipeline) number(c *commit) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c.Seq, c.Epoch, c.Confirmed = p.tail.next, p.tail.epoch, p.tail.applied
+	c.Seq, c.Epoch, c.Confirmed = p.tail.next, p.tail.epoch, p.tail.durable
 	p.tail.next = c.Last() + 1
 	invariant.Check(p.tail.used() <= p.ring().Blocks, "the journal does not run over what the checkpoint lacks")
 	p.placing = false
@@ -321,7 +318,7 @@ func (p *Pipeline) number(c *commit) time.Duration {
 	return brake(int64(p.tail.next-c.Seq), p.tail.used(), p.ring().Blocks)
 }
 
-// finish has a commit applied in its turn, and says whether it is acknowledged.
+// finish has a commit published after the one before it, and says whether it is acknowledged.
 func (p *Pipeline) finish(c *commit) (acknowledged bool) {
 	p.mu.Lock()
 	for p.finished+1 != c.ID {
@@ -330,14 +327,9 @@ func (p *Pipeline) finish(c *commit) (acknowledged bool) {
 	p.mu.Unlock()
 
 	var dirty int64
-	err := p.health.Commit()
-	if err == nil {
-		dirty, err = p.cfg.Store.Apply(&c.Commit)
-	}
-	if err == nil {
+	if p.health.Commit() == nil {
+		dirty = p.cfg.Store.Publish(&c.Commit)
 		p.counters.count(c)
-	} else {
-		p.health.Stop(err)
 	}
 
 	p.mu.Lock()

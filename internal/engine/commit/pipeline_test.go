@@ -89,19 +89,6 @@ func TestTheBrakeStretchesAJournalOverALongSweep(t *testing.T) {
 	}
 }
 
-func TestOnlyACommitWithABatchIsAtomic(t *testing.T) {
-	inBubble(t, false, func(t *testing.T, r *rig) {
-		r.write("a")
-		r.write("b", "c")
-		r.write("d")
-		for i, want := range []bool{false, true, false} {
-			if r.applied[i].atomic != want {
-				t.Errorf("the commit of %v is atomic: %v", r.applied[i].keys, !want)
-			}
-		}
-	})
-}
-
 func TestAfterAFailedCommitNoLaterOneIsAcknowledged(t *testing.T) {
 	inBubble(t, true, func(t *testing.T, r *rig) {
 		before := r.write("before")
@@ -118,18 +105,6 @@ func TestAfterAFailedCommitNoLaterOneIsAcknowledged(t *testing.T) {
 		if _, err := r.tryWrite(true, "d"); !errors.Is(err, fault.ErrFailed) {
 			t.Errorf("a new write gets %v", err)
 		}
-	})
-}
-
-func TestACommitThatCannotBeAppliedIsNotAcknowledged(t *testing.T) {
-	inBubble(t, true, func(t *testing.T, r *rig) {
-		r.applyErr = errDevice
-		first, second := r.await(r.write("a")), r.await(r.write("b"))
-		r.complete(2, nil)
-		r.complete(1, nil)
-		r.want(2, "[[a]]")
-		wantResult(t, "the first write", first, fault.ErrFailed)
-		wantResult(t, "the second write", second, fault.ErrFailed)
 	})
 }
 

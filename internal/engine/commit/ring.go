@@ -23,7 +23,7 @@ func (p *Pipeline) encodeBlocks(c *commit) {
 }
 
 // Mirror has commits written to a longer ring too. It returns when all that went
-// only to the old one have been applied.
+// only to the old one have been published.
 func (p *Pipeline) Mirror(to journal.Ring) error {
 	p.rings.Store(&[]journal.Ring{*p.ring(), to})
 	return p.Flush()

@@ -11,12 +11,11 @@ const idleSpell = 50 * time.Millisecond
 
 // tail is the journal after the last checkpoint, in the numbers of its blocks.
 type tail struct {
-	// next is the first block that no commit has, and applied the last that the index holds.
-	next, applied uint64
-	// written is the last block of the last applied commit that was not empty.
-	written uint64
-	// confirmed[0] is what the last commit confirms, and confirmed[1] what the one before does too.
-	confirmed [2]uint64
+	// next is the first block that no commit has, and durable the last of the commits that have been published.
+	next, durable uint64
+	// written is the last block of the last published commit that was not empty.
+	written   uint64
+	confirmed journal.Confirmation
 
 	epoch, checkpointed uint64
 	dirty               int64
@@ -25,15 +24,15 @@ type tail struct {
 func (t *tail) used() int64 { return int64(t.next - 1 - t.checkpointed) }
 
 func (t *tail) advance(c *commit, dirty int64) {
-	t.applied, t.dirty = c.Last(), dirty
-	t.confirmed = [2]uint64{c.Confirmed, min(c.Confirmed, t.confirmed[0])}
+	t.durable, t.dirty = c.Last(), dirty
+	t.confirmed = t.confirmed.After(c.Confirmed)
 	if c.writes() > 0 {
-		t.written = t.applied
+		t.written = t.durable
 	}
 }
 
 // settled is the last block that two commits or a checkpoint confirm.
-func (t *tail) settled() uint64 { return max(t.confirmed[1], t.checkpointed) }
+func (t *tail) settled() uint64 { return max(t.confirmed.Twice, t.checkpointed) }
 
 // brake is how long a commit of some blocks holds back while the space of a range delete
 // is being freed. No checkpoint can begin until then, so at full speed writers would fill
@@ -49,7 +48,7 @@ func brake(blocks, used, ring int64) time.Duration {
 
 // A Backlog is what a checkpoint would relieve the pipeline of.
 type Backlog struct {
-	// Unsaved says that some commit has been applied since the last checkpoint.
+	// Unsaved says that some commit has been published since the last checkpoint.
 	Unsaved bool
 	// Used is the blocks of the journal that a crash would replay, out of Ring.
 	Used, Ring int64
@@ -63,7 +62,7 @@ type Backlog struct {
 func (p *Pipeline) backlog() Backlog {
 	t := &p.tail
 	b := Backlog{
-		Unsaved: t.applied > t.checkpointed, Used: t.used(), Ring: p.ring().Blocks,
+		Unsaved: t.durable > t.checkpointed, Used: t.used(), Ring: p.ring().Blocks,
 		Dirty: t.dirty,
 	}
 	b.Blocked = b.Used+journal.BlocksFor(p.open.recordBytes()) > b.Ring || b.Unsaved && b.Dirty > 100

@@ -12,7 +12,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/internal/engine/space"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 	"github.com/untorn-kv/untorn/journal"
 )
 
@@ -99,14 +99,14 @@ type batch struct {
 // is damaged or that its key has left since the sweep. If more values follow, it may leave the
 // last few for the next batch, so that less of its last block is padding.
 func (m *Mover) moveBatch(moves []survivor, more bool) (batch, error) {
-	entries, place := make([]store.Entry, len(moves)), make(map[*store.Entry]int, len(moves))
+	entries, place := make([]view.Entry, len(moves)), make(map[*view.Entry]int, len(moves))
 	for i := range entries {
 		entries[i], place[&entries[i]] = moves[i].stored(), i
 	}
 	var writes []commit.Write
 	var sources []int
 	b := batch{done: len(moves), unreadable: map[int]error{}}
-	err := m.Store.ReadCurrent(entries, func(e *store.Entry, hash uint64, value []byte, err error) {
+	err := m.Store.ReadCurrent(entries, func(e *view.Entry, hash uint64, value []byte, err error) {
 		if err != nil {
 			b.unreadable[place[e]] = fmt.Errorf("key %s: %w", fault.QuoteKey(e.Key), err)
 			return

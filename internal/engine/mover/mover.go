@@ -168,6 +168,7 @@ func (m *Mover) settle() error {
 	m.Store.AwaitSweeps()
 	if err == nil && m.Store.Space().Unconfirmed() {
 		err = m.Intake.Confirm()
+		m.Store.CatchUp()
 	}
 	if err != nil {
 		return err

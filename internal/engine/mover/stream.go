@@ -8,7 +8,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
 // A stream hands out this share of [ListBytes] at a time. The leaves that it has just read are then
@@ -64,7 +64,7 @@ func (m *Mover) read(s *stream, check func() error) (found []survivor, err error
 			found, listed = append(found, value), listed+int64(len(value.entry))+survivorOverhead
 		}
 		if damage != nil && !damage.Recorded && s.damage == nil {
-			s.damage = store.IndexError(damage)
+			s.damage = state.IndexError(damage)
 		}
 		pages++
 		if pages%pagesBetweenPauses == 0 {

@@ -7,7 +7,7 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // ListBytes bounds the memory of the values that one sweep lists, unless a 64th of the
@@ -43,9 +43,9 @@ func locate(item index.Item, p *datazone.Pointer) survivor {
 
 func (s *survivor) first() int64 { return s.address / blockdev.BlockSize }
 
-func (s *survivor) stored() store.Entry {
+func (s *survivor) stored() view.Entry {
 	entry := []byte(s.entry)
-	return store.Entry{Key: entry[:s.keyLen], Pointer: entry[s.keyLen:]}
+	return view.Entry{Key: entry[:s.keyLen], Pointer: entry[s.keyLen:]}
 }
 
 func byRank(a, b survivor) int {

@@ -37,6 +37,7 @@ func (g *Grower) KeepHeadroom() (mark int64) {
 		return 0
 	}
 	defer g.endTurn()
+	g.Store.CatchUp() // The commits that wait to be applied may free enough.
 	size, p := g.size(), g.Store.Space().Pressure()
 	if headroom := g.Policy.headroom(size); headroom == 0 || p.Spare >= headroom || p.Roomy {
 		return headroom
@@ -62,6 +63,7 @@ func (g *Grower) MakeRoom(d *space.Demand) error {
 		return err
 	}
 	defer g.endTurn()
+	g.Store.CatchUp() // The commits that wait to be applied may free enough.
 	size, p := g.size(), g.Store.Space().Pressure()
 	switch {
 	case p.First != d:

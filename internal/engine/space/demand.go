@@ -155,18 +155,12 @@ func (m *Manager) Pressure() Pressure {
 	r := m.room()
 	spare := -r.shortfall(Need{}, Ordinary)
 	p := Pressure{
-		Spare: spare, Unsettled: m.promised != Need{} || m.discarding.Blocks > 0,
+		Spare: spare, Unsettled: m.promised != Need{} || m.discarding.Blocks > 0 || m.blocks.Waiting() > 0,
 		Shrunk: m.books.Tiered || max(r.saved, r.setAside) > r.checkpointBound(Need{}), Tiered: m.books.Tiered,
 		Kept: m.blocks.Held(), Usage: m.books.Usage, Gainable: m.gainable(),
 		MoveDue: m.moveDue(), Scarce: m.scarce(spare), CanGrow: m.canGrow, Roomy: m.roomy(spare),
 	}
 	p.OldestHold, p.NewestHold = m.blocks.Holds()
-	if m.blocks.Unconfirmed(m.floor) {
-		p.Kept += m.blocks.Waiting()
-	}
-	if m.blocks.Unconfirmed(m.confirmed()) || m.blocks.Waiting() > 0 && !m.blocks.Unconfirmed(m.floor) {
-		p.Unsettled = true
-	}
 	if len(m.line) > 0 {
 		d := m.line[0]
 		p.First, p.Short = d, r.shortfall(d.need, d.rank)

@@ -7,15 +7,6 @@ import (
 // A Hold keeps the blocks of one frozen view, and no others.
 type Hold = datazone.Hold
 
-// RaiseFloor says that no young view is older than journal block seq, nor will be.
-// What later commits have freed goes on waiting.
-func (m *Manager) RaiseFloor(seq uint64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.floor = max(m.floor, seq)
-	m.reclaim()
-}
-
 // Hold keeps what the ledger reaches, none of which may be free. It takes the ledger over.
 func (m *Manager) Hold(l *datazone.Ledger) *Hold {
 	m.mu.Lock()

@@ -16,8 +16,7 @@
 //   - Writes that lack room are served in the order in which they came. Only the
 //     mover passes them, since it works for them.
 //   - A freed block goes through one queue, whoever reads it. A [Pin] stops that
-//     queue for one read, the floor stops it for young views, and a [Hold] picks out
-//     the blocks of one frozen view.
+//     queue for one read, and a [Hold] picks out the blocks of frozen views.
 //
 // The package imports datazone, whose Space it guards, and calls nothing above it.
 // A write that lacks room waits here, and whoever can make room listens on
@@ -69,9 +68,8 @@ type Manager struct {
 	placed   int64
 	// mapBlocks is what the saved space map takes, and setAside what the checkpoint under way has.
 	mapBlocks, setAside int64
-	// checkpointed is the last journal block that a durable checkpoint covers. What
-	// commits after floor have freed, a young view may still read.
-	checkpointed, floor uint64
+	// checkpointed is the last journal block that a durable checkpoint covers.
+	checkpointed uint64
 	// cramped says that there is too little room for the index's tiers: see [Manager.Cramped].
 	cramped bool
 	// lean says that the volume has lacked part of its reserve since Open: see [room.lacksReserve].
@@ -83,14 +81,14 @@ type Manager struct {
 }
 
 // New takes over the blocks that recovery has marked. The last checkpoint covers the
-// journal up to checkpointed and has saved this map, and replay has gone on to seq.
+// journal up to checkpointed and has saved this map.
 func New(h *health.Health, blocks *datazone.Space, zone datazone.Zone, journal datazone.Run, books Books,
-	saved *datazone.SavedMap, checkpointed, seq uint64,
+	saved *datazone.SavedMap, checkpointed uint64,
 ) *Manager {
 	m := &Manager{
 		health: h, wanted: make(chan struct{}, 1), low: make(chan struct{}, 1),
 		blocks: blocks, zone: zone, journal: journal, books: books,
-		mapBlocks: datazone.CountBlocks(saved.Runs(zone)), checkpointed: checkpointed, floor: seq,
+		mapBlocks: datazone.CountBlocks(saved.Runs(zone)), checkpointed: checkpointed,
 	}
 	m.lean = m.room().lacksReserve(books.Usage.DeadBytes / blockdev.BlockSize)
 	return m
@@ -113,8 +111,8 @@ func (m *Manager) Place(stage *datazone.Stage, promised Need, reqs []blockdev.Re
 // An Applied is the result of one commit.
 type Applied struct {
 	Books
-	// Seq is the commit's last journal block, and Floor is as for [Manager.RaiseFloor].
-	Seq, Floor uint64
+	// Seq is the commit's last journal block.
+	Seq uint64
 	// Promised and Placed are what the commit was given, and Freed what it gave up.
 	Promised Need
 	Placed   int64
@@ -125,7 +123,7 @@ type Applied struct {
 func (m *Manager) Applied(a *Applied) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.books, m.floor = a.Books, max(m.floor, a.Floor)
+	m.books = a.Books
 	m.promised.Entries -= a.Promised.Entries
 	m.promised.EntryBytes -= a.Promised.EntryBytes
 	m.placed -= a.Placed
@@ -142,7 +140,7 @@ func (m *Manager) confirmed() uint64 { return max(m.books.Confirmed, m.checkpoin
 // reclaim frees what has waited long enough, and passes it on to the writes in line.
 func (m *Manager) reclaim() {
 	if m.blocks.Waiting() > 0 {
-		m.blocks.Reclaim(min(m.confirmed(), m.floor), m.pins.oldest())
+		m.blocks.Reclaim(m.confirmed(), m.pins.oldest())
 	}
 	m.serveLine()
 	invariant.Check(m.promised.Blocks >= 0 && m.promised.Blocks <= m.blocks.Free(), "what is promised is free")

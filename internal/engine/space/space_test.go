@@ -19,8 +19,8 @@ type rig struct {
 	*Manager
 	t      *testing.T
 	ledger *datazone.Ledger
-	// seq is the last commit, and viewed the moment of a young view, or zero.
-	seq, viewed uint64
+	// seq is the last commit.
+	seq uint64
 }
 
 func inBubble(t *testing.T, test func(r *rig)) {
@@ -29,7 +29,7 @@ func inBubble(t *testing.T, test func(r *rig)) {
 		r := &rig{t: t, ledger: datazone.NewLedger(zone)}
 		blocks, err := datazone.NewSpace(r.ledger, &datazone.SavedMap{})
 		r.must(err)
-		r.Manager = New(health.New(health.Serving, slog.New(slog.DiscardHandler)), blocks, zone, datazone.Run{}, Books{}, &datazone.SavedMap{}, 0, 0)
+		r.Manager = New(health.New(health.Serving, slog.New(slog.DiscardHandler)), blocks, zone, datazone.Run{}, Books{}, &datazone.SavedMap{}, 0)
 		test(r)
 		if lost := r.Stats().Unaccounted; lost != 0 {
 			t.Errorf("%d blocks are in no state", lost)
@@ -47,10 +47,7 @@ func (r *rig) must(err error) {
 // apply ends a commit, which confirms the one before it.
 func (r *rig) apply(a Applied) {
 	r.seq++
-	a.Seq, a.Floor, a.Books = r.seq, r.seq, Books{Confirmed: max(r.seq, 2) - 2, Usage: r.ledger.Usage()}
-	if r.viewed > 0 {
-		a.Floor = r.viewed
-	}
+	a.Seq, a.Books = r.seq, Books{Confirmed: max(r.seq, 2) - 2, Usage: r.ledger.Usage()}
 	r.Applied(&a)
 	synctest.Wait()
 }
@@ -207,26 +204,6 @@ func TestAwaitPinsAndCloseWaitForTheReadsThatAreRunning(t *testing.T) {
 		r.Unpin(pin)
 		<-returned
 		<-returned
-	})
-}
-
-func TestTheFloorKeepsAllThatLaterCommitsFree(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		first, second := r.put(4), r.put(7)
-		r.fill()
-		r.viewed = r.seq
-		r.free(first)
-		between := r.seq
-		r.free(second)
-		r.wantSpare("under the floor", 0)
-		if kept := r.Pressure().Kept; kept != 11 {
-			t.Errorf("views are said to keep %d blocks, want 11", kept)
-		}
-		r.RaiseFloor(between)
-		r.wantSpare("with the floor between the deletes", 4)
-		waiting := r.queue(context.Background(), 11)
-		r.RaiseFloor(r.seq)
-		r.wantVerdict("a write that needs both values' blocks", waiting, nil)
 	})
 }
 

@@ -1,187 +1,204 @@
 package store
 
 import (
-	"errors"
-	"fmt"
+	"math"
+	"time"
 
-	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/index"
-	"github.com/untorn-kv/untorn/internal/base/keyrange"
-	"github.com/untorn-kv/untorn/internal/engine/space"
-	"github.com/untorn-kv/untorn/journal"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
-// A Commit is one that the device has made durable.
-type Commit struct {
-	journal.Commit
-	// ID counts the commits since Open, from 1.
-	ID uint64
-	// Atomic says that it holds changes which must become visible together.
-	Atomic bool
-	// Promised is the room that its writes were promised.
-	Promised space.Need
-	// Stage still holds its values, and Slots has a place there for each record.
-	Stage datazone.Stage
-	Slots []datazone.Slot
-	// Note is set by Apply, if replay would gain by it, to an encoded [journal.Note] for a later commit to carry.
-	Note []byte
-	// written is set by Apply for [Store.CacheWritten], if the cache wants the values.
-	written *written
-}
+const (
+	// quickWork is applied by the goroutine that published it, since waking another would take longer.
+	quickWork = 6
+	// statsPatience is how long Stats waits for the applier. That runs out only if a read of the index hangs.
+	statsPatience = 2 * time.Second
+)
 
-// Apply makes a commit's changes, and returns [Store.Dirty]. Commits must come in
-// order. A failure stops the engine's writing.
-func (s *Store) Apply(c *Commit) (dirty int64, err error) {
-	losses := s.tree.Stats().Losses
-	broken, err := s.applyInTurn(c)
-	stats := s.tree.Stats()
-	switch {
-	case broken:
-		s.health.Break(err)
-		s.tree.End() // Readers of the half batch have waited until now, when they are refused.
-	case err != nil:
-		s.health.Stop(err)
-	case stats.Losses > losses:
-		s.logLoss()
-	}
-	return s.Dirty(), err
-}
-
-// Dirty says how much of the index's memory for unsaved changes is in use, in percent.
-func (s *Store) Dirty() int64 { return s.tree.Dirty() }
-
-func (s *Store) logLoss() {
-	s.log.Error("a write met index that is damaged or cannot be read, and the keys under it are lost; " +
-		"`untorn verify` names them")
-}
-
-// applyInTurn says whether a failure has left half of a batch in the index. The
-// index's group is then still open.
-func (s *Store) applyInTurn(c *Commit) (broken bool, err error) {
-	s.takeTurn()
-	defer s.endTurn()
-	// The index may read a blob, which a checkpoint could otherwise free meanwhile.
-	pin, err := s.space.Pin()
-	if err != nil {
-		return false, err
-	}
-	defer s.state.shrink()
-	if err := s.state.parse(s.state.zone, &c.Commit); err != nil {
-		s.space.Unpin(pin)
-		return false, err
-	}
-	// A view that freezes works its ledger out from the superseded entries, so they may not be swept later.
-	s.state.sweepsLater = !s.views.beginApply(c.ID, c.Last()) || !s.keepSuperseded(c.ID)
-	defer s.startSweeps()
-	if c.Atomic && takesLong(s.state.records) {
-		s.tree.BeginLong()
-	} else if c.Atomic {
-		s.tree.Begin()
-	}
-	err = s.state.apply(&c.Commit, nil, nil)
-	s.space.Unpin(pin)
-	if err != nil {
-		err = fmt.Errorf("apply a durable commit: %w", IndexError(err))
-		s.views.failApply(err, c.Atomic)
-		return c.Atomic, err
-	}
-	if c.Atomic {
-		s.tree.End()
-	}
-	floor := s.views.endApply(s.state.totals, datazone.CountBlocks(s.state.freed))
-	s.space.Applied(&space.Applied{
-		Books: s.state.books(), Seq: s.state.seq, Floor: floor,
-		Promised: c.Promised, Placed: c.Stage.Blocks(), Freed: s.state.freed,
-	})
-	// The changes to a flat index lie in few leaves, and one that has met damage may have missed what it replaced.
-	if len(s.state.records) > 0 && !s.tree.Flat() && !s.state.lossy() {
-		note := journal.Note{Seq: c.Seq, Replaced: s.state.note}
-		c.Note = note.Append(c.Note[:0])
-	}
-	s.noteWritten(c)
-	s.merges.noteWrites(len(s.state.records))
-	return false, nil
-}
-
-// takesLong says that applying some records may keep a get waiting for ten milliseconds or so.
-func takesLong(records []journal.Record) bool {
-	const longWork, rangeWork = 8192, 512
-	work := len(records)
-	for i := 0; i < len(records) && work < longWork; i++ {
-		if records[i].Kind == journal.DeleteRange {
-			work += rangeWork
-		}
-	}
-	return work >= longWork
-}
-
-// AtHand says that a change to key would read nothing from the device. The caller holds a pin.
-func (s *Store) AtHand(key []byte) bool { return s.tree.AtHand(key) }
-
-// Prefetch loads the index that changes to some keys will read. Left to Apply, each
-// load would hold up all writers. It also refuses, with the device's error, a write that
-// would have to give up keys which cannot be read just now. The caller holds a pin.
-func (s *Store) Prefetch(keys [][]byte) error { return s.tree.Prefetch(keys) }
-
-// PrefetchRange is Prefetch for a range delete's record.
-func (s *Store) PrefetchRange(key, arg []byte) error {
-	err := s.tree.PrefetchRange(key, keyrange.End(arg))
-	if err != nil && !s.loader.onBadSector(err) {
-		return err
-	}
-	// Only at its two ends does a range share a blob with keys that are to stay.
-	for _, edge := range [...][]byte{key, arg} {
-		if len(edge) > 0 {
-			if err := s.tree.PrefetchRange(edge, keyrange.Next(edge)); err != nil {
-				return err
+// Start runs the applier, until Close. Without it, commits are applied only by the calls that need them to be.
+func (s *Store) Start() {
+	s.running.Go(func() {
+		for {
+			select {
+			case <-s.wake:
+				s.ApplyDue()
+			case <-s.stop:
+				return
 			}
 		}
-	}
-	return nil
-}
-
-// A Load is what some keys and their values take.
-type Load struct {
-	Keys, KeyBytes, Blocks int64
-	// InlineBytes are those of the values that lie in the index.
-	InlineBytes int64
-}
-
-// Add counts one key, and its value in whole blocks.
-func (l *Load) Add(key []byte, size int64, inline bool) {
-	l.Keys++
-	l.KeyBytes += int64(len(key))
-	l.Blocks += datazone.BlocksFor(size)
-	if inline {
-		l.InlineBytes += size
-	}
-}
-
-// entryBytes is about what a key takes in the index besides itself: its pointer and their lengths.
-const entryBytes = 16
-
-// Covers says that l is no less than other, wherever the values lie. So two short keys
-// cover one that is somewhat longer than both.
-func (l Load) Covers(other Load) bool {
-	fewer := l.Keys - other.Keys
-	return fewer >= 0 && l.KeyBytes+fewer*entryBytes >= other.KeyBytes && l.Blocks >= other.Blocks
-}
-
-var errEnough = errors.New("enough")
-
-// Weigh adds what a range holds now to load, until that covers enough. It leaves out
-// what it cannot read, and the keys in counted, to which it adds the others.
-func (s *Store) Weigh(r keyrange.Range, load *Load, enough Load, counted map[string]bool) {
-	_ = s.Walk(index.Query{Start: r.Start, End: r.End}, func(items []index.Item, _ *index.DamageError) error {
-		for _, item := range items {
-			if p, err := s.reader().Zone.Parse(item.Loc); err == nil && !counted[string(item.Key)] {
-				counted[string(item.Key)] = true
-				load.Add(item.Key, p.Size, p.Blocks() == 0)
-			}
-		}
-		if load.Covers(enough) {
-			return errEnough
-		}
-		return nil
 	})
+}
+
+func (s *Store) stopApplier() {
+	select {
+	case <-s.stop:
+	default:
+		close(s.stop)
+	}
+	s.running.Wait()
+}
+
+func (s *Store) wakeApplier() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// ApplyDue applies commits until none is left, or until a view holds the next one back.
+func (s *Store) ApplyDue() {
+	for more := true; more; {
+		s.applying <- struct{}{}
+		more = s.applyNextAndUnlock(0)
+	}
+}
+
+// applyIfQuick applies the first commits in the queue, while they are short and nobody else is applying. It
+// says whether nothing is left for the applier.
+func (s *Store) applyIfQuick() (done bool) {
+	for left := int64(quickWork); !done; {
+		s.mu.Lock()
+		all := s.queue.all()
+		if len(all) > 0 {
+			left -= all[0].work
+		}
+		s.mu.Unlock()
+		if len(all) == 0 || left < 0 {
+			return len(all) == 0
+		}
+		select {
+		case s.applying <- struct{}{}:
+			done = !s.applyNextAndUnlock(0) || len(all) == 1
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// CatchUp returns once all the commits that are visible now have been applied, or applying one has failed.
+func (s *Store) CatchUp() {
+	for seq := s.LatestSeq(); s.Seq() < seq && s.Failure() == nil; {
+		s.applying <- struct{}{}
+		s.applyNextAndUnlock(seq)
+	}
+}
+
+// AwaitSweeps returns once the totals and the free space show the range deletes that are visible now.
+func (s *Store) AwaitSweeps() {
+	s.CatchUp()
+	s.State.AwaitSweeps()
+}
+
+// awaitApplier is CatchUp for a caller that must neither read the device nor wait for it long.
+func (s *Store) awaitApplier() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seq, impatient := s.LatestSeq(), false
+	behind := func() bool {
+		all := s.queue.all()
+		return len(all) > 0 && all[0].Last <= seq && !impatient && s.Failure() == nil && s.health.Read() == nil
+	}
+	if !behind() {
+		return
+	}
+	defer time.AfterFunc(statsPatience, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		impatient = true
+		s.progress.Broadcast()
+	}).Stop()
+	s.urgent = max(s.urgent, seq)
+	for s.wakeApplier(); behind(); {
+		s.progress.Wait()
+	}
+}
+
+// applyNextAndUnlock is applyNext, and then lets go of s.applying.
+func (s *Store) applyNextAndUnlock(urgent uint64) (applied bool) {
+	applied, lost, err := s.applyNext(urgent)
+	s.unlockAndReport(lost, err)
+	return applied
+}
+
+// unlockAndReport lets go of s.applying before it reports damage or a failure, because the host's logger may call the engine.
+func (s *Store) unlockAndReport(lost bool, failure error) {
+	<-s.applying
+	if failure != nil {
+		s.health.Stop(failure)
+	} else if lost {
+		s.LogLoss()
+	}
+}
+
+// applyNext applies the oldest commit in the queue, and says whether it did. If views hold that commit back, it freezes them,
+// but only if the commit ends at or before the journal block urgent, or the backlog is too large. It needs s.applying.
+func (s *Store) applyNext(urgent uint64) (applied, lost bool, err error) {
+	s.mu.Lock()
+	all := s.queue.all()
+	if len(all) == 0 {
+		s.mu.Unlock()
+		return false, false, nil
+	}
+	c := all[0].Commit
+	if urgent = max(urgent, s.urgent); s.queue.total.exceeds(s.backlogLimit(), 1) {
+		urgent = all[len(all)-1].Last
+	}
+	s.mu.Unlock()
+
+	if s.HoldsBack(c.Last) {
+		if c.Last > urgent {
+			return false, false, nil
+		}
+		s.freezeBefore(urgent)
+	}
+	s.spareNote, lost, err = s.Apply(&c, s.spareNote[:0])
+	s.Dirty()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.progress.Broadcast()
+	if err != nil {
+		return false, false, err
+	}
+	s.queue.pop()
+	if len(s.notes)+len(s.spareNote) <= maxNoteBytes {
+		s.notes = append(s.notes, s.spareNote...)
+	}
+	if cap(s.spareNote) > maxNoteBytes {
+		s.spareNote = nil
+	}
+	return true, lost, nil
+}
+
+// freezeBefore freezes the views whose moments lie before a journal block. It needs s.applying.
+func (s *Store) freezeBefore(seq uint64) {
+	// The pin keeps Close from freeing the index meanwhile. After Close no commit can be applied either.
+	if pin, err := s.Space().Pin(); err == nil {
+		defer s.Space().Unpin(pin)
+		s.FreezeBefore(seq, func(upTo uint64) *state.Frozen { return s.Freeze(s.unappliedUpTo(upTo)) })
+	}
+}
+
+func (s *Store) unappliedUpTo(seq uint64) []state.Commit {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.queue.upTo(seq)
+}
+
+// FreezeViews makes every view hold its own blocks, and keep no commit from being applied.
+func (s *Store) FreezeViews() {
+	s.CatchUp()
+	s.applying <- struct{}{}
+	defer func() { <-s.applying }()
+	s.freezeBefore(math.MaxUint64)
+}
+
+// PressViews is for whoever lacks the blocks that views keep. It takes the mildest step that may free
+// some: it applies the commits that views hold back, or else it calls [view.Source.Press].
+func (s *Store) PressViews() {
+	if s.HoldsBack(s.LatestSeq()) {
+		s.FreezeViews()
+	} else {
+		s.Press()
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 	"github.com/untorn-kv/untorn/internal/testkit/storetest"
 )
 
@@ -23,8 +24,8 @@ func TestScansAskForAFlatIndexOnlyWhereWritesAreFew(t *testing.T) {
 	}
 	asksWithin := func(scans, writesForEach int) bool {
 		for range scans {
-			c := r.Store.Cursor(store.CursorOptions{})
-			if n, err := store.CountBySteps(c, keyrange.Range{}, false, 0); n != keys || err != nil {
+			c := r.Store.Cursor(view.CursorOptions{})
+			if n, err := view.CountBySteps(c, keyrange.Range{}, false, 0); n != keys || err != nil {
 				t.Fatalf("%d keys, %v", n, err)
 			}
 			if c.Close(); writesForEach > 0 {

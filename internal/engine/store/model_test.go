@@ -16,6 +16,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 	"github.com/untorn-kv/untorn/internal/testkit/storetest"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
@@ -87,7 +88,7 @@ func (w *writer) step() {
 
 // A moment is a view, and what it should show.
 type moment struct {
-	view *store.View
+	view *view.View
 	want model
 }
 
@@ -111,7 +112,7 @@ func (m moment) check(rng *rand.Rand) error {
 			return fmt.Errorf("key %d is %.8q (%d bytes, %w), want %.8q, stored: %v", n, got, size, errors.Join(err, sizeErr), want, stored)
 		}
 	}
-	scan := scan{reverse: rng.IntN(2) == 0, CursorOptions: store.CursorOptions{
+	scan := scan{reverse: rng.IntN(2) == 0, CursorOptions: view.CursorOptions{
 		Values: rng.IntN(2) == 0, Keep: rng.IntN(2) == 0, Uncached: rng.IntN(4) == 0, Limit: rng.IntN(2) * rng.IntN(40),
 	}}
 	if rng.IntN(2) == 0 {
@@ -125,14 +126,14 @@ func (m moment) check(rng *rand.Rand) error {
 
 type scan struct {
 	keyrange.Range
-	store.CursorOptions
+	view.CursorOptions
 	reverse bool
 }
 
-var wholeScan = scan{CursorOptions: store.CursorOptions{Values: true}}
+var wholeScan = scan{CursorOptions: view.CursorOptions{Values: true}}
 
 func (m moment) checkCount(r keyrange.Range) error {
-	c := m.view.Cursor(store.CursorOptions{})
+	c := m.view.Cursor(view.CursorOptions{})
 	defer c.Close()
 	got, err := c.Count(r)
 	if want := len(m.want.keysIn(r, false)); err == nil && got != int64(want) {

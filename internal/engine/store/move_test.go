@@ -10,6 +10,7 @@ import (
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/testkit/memdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/storetest"
@@ -80,7 +81,7 @@ func wantOverwriteFreesNoOtherKey(t *testing.T, r *storetest.Rig) {
 	r = storetest.Open(t, r.Disk.Clone(), victimOptions)
 	r.Commit(commit.Put(key(victim), []byte("again")))
 	r.Checkpoint()
-	sb, recount := r.Store.Superblock(), store.NewRecount(r.Store.Zone())
+	sb, recount := r.Store.Superblock(), state.NewRecount(r.Store.Zone())
 	reader := &datazone.Reader{Dev: r.Disk, Zone: r.Store.Zone(), Mishaps: &datazone.Mishaps{}}
 	must(t, recount.AddCheckpoint(reader, &sb, index.Visitor{Entry: recount.AddEntry}))
 	if got, want := r.Store.Ledger().Usage(), recount.Ledger.Usage(); got != want || sb.Totals != recount.Totals {

@@ -1,93 +1,123 @@
-// Package store owns what the commits add up to: the index, the ledger and the
-// totals. It applies commits to them, live and in replay by the same code, and lets
-// others read them: as they are now, or through a [View] of one moment.
+// Package store takes in the commits that the device has made durable. It publishes each one to readers at once,
+// and applies it to the index behind that, as far as the open views allow:
+//
+//	publish.go  put the commit in the memtable, and make it visible; its writers are then acknowledged
+//	apply.go    apply it to the state, once no view that is older than the commit reads the live index
 //
 // Invariants:
 //
-//   - The state is that of the last checkpoint and a whole number of commits after it,
-//     except while a commit is being applied.
-//   - Only the goroutine that has the turn changes the index or the ledger. The turn
-//     is a role, not a lock: a get never needs it, and whoever has it calls only downward.
-//   - A block is in the ledger exactly if an index entry or the last checkpoint reaches
-//     it. After a loss of index the ledger may count more, and never less. So it does
-//     until a large range delete has been swept, and no checkpoint begins or ends before that.
-//   - Any record that reached the journal can be applied: a bad sector costs the keys
-//     under it, and no others.
-//   - A view reads what its moment held until it ends, or says why it cannot.
+//   - Commits are published in order, and applied in the same order.
+//   - A commit stays in the memtable until it has been applied. If applying it fails, it stays there for good, so
+//     reads go on seeing all of it.
+//   - The commits that wait to be applied are bounded. Views that would hold back more are frozen.
+//   - With no commit to apply, nothing runs.
 //
-// The package imports space, index, journal, datazone and cache. views.mu guards the superseded
-// entries that the views share, and is taken before the lock of any stripe of the list of views.
+// The locks are taken in this order: Store.applying, the state's, and then any one of Store.mu, the space
+// manager's and those of the list of views. The first two may be held while the index reads the device.
+// Publishing a commit needs only Store.mu.
 package store
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
-	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/index"
-	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
-	"github.com/untorn-kv/untorn/internal/engine/space"
+	"github.com/untorn-kv/untorn/internal/engine/memtable"
+	"github.com/untorn-kv/untorn/internal/engine/state"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 	"github.com/untorn-kv/untorn/internal/memory"
 )
 
-// MaxKeyBytes is the length of the longest key.
-const MaxKeyBytes = 4096
-
 // A Store is safe for concurrent use.
 type Store struct {
+	*state.State
+	*view.Source
 	health *health.Health
-	log    *slog.Logger
-	loader *Loader
-	tree   *index.Tiered
 	cache  *cache.Cache
-	space  *space.Manager
-	views  views
-	merges merges
-	// aheadBytes is what the cursors have read ahead, and maxAheadBytes its bound.
-	aheadBytes, maxAheadBytes atomic.Int64
-	// version is the format of the last checkpoint.
-	version atomic.Int64
+	// memtable needs no lock, since commits are published one at a time.
+	memtable memtable.Builder
 
-	// turn is full while some goroutine has the turn, which the fields below need.
-	turn  chan struct{}
-	state state
-	last  lastCheckpoint
-	// sweeps are those under way, and sweeping their count, which needs no turn.
-	sweeps   []*sweep
-	sweeping atomic.Int64
+	// applying is full while some goroutine applies commits or freezes views.
+	applying chan struct{}
+	// wake tells the applier that there may be a commit to apply, and stop ends it.
+	wake, stop chan struct{}
+	running    sync.WaitGroup
+	// dirty is [state.State.Dirty] as of the last commit that was applied, or the last step of a checkpoint.
+	dirty atomic.Int64
+
+	mu sync.Mutex
+	// progress wakes those who wait for a commit to be applied.
+	progress sync.Cond
+	queue    queue
+	// urgent is the journal block up to which commits must be applied even if views have to be frozen.
+	urgent uint64
+	// notes are those of applied commits, for the next commit that is published to take away.
+	notes, spareNote []byte
 }
 
-// Space returns the manager of the store's blocks.
-func (s *Store) Space() *space.Manager { return s.space }
+// Options configures [Open].
+type Options struct {
+	Health *health.Health
+	Log    *slog.Logger
+	// IndexBytes is the index's budget. Zero is no limit.
+	IndexBytes int64
+	// Cache bounds the value cache. With a MaxBytes of zero there is none.
+	Cache cache.Config
+	// Salvage, if set, is told of damage that would fail the Open, which then goes on.
+	Salvage *state.Salvage
+}
 
-// Zone says where the store's blocks are. It suits the pointers that were found before the call.
-func (s *Store) Zone() datazone.Zone { return s.reader().Zone }
-
-func (s *Store) takeTurn() { s.turn <- struct{}{} }
-
-func (s *Store) endTurn() { <-s.turn }
+// Open loads a checkpoint and replays the journal after it. It writes nothing.
+func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*Store, error) {
+	st, err := state.Open(dev, sb, state.Options{Health: opts.Health, Log: opts.Log, IndexBytes: opts.IndexBytes, Salvage: opts.Salvage})
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{State: st, health: opts.Health, applying: make(chan struct{}, 1), wake: make(chan struct{}, 1), stop: make(chan struct{})}
+	s.progress.L = &s.mu
+	if opts.Cache.MaxBytes > 0 {
+		s.cache = cache.New(opts.Cache)
+		s.cache.SetVolumeBytes(sb.Blocks * blockdev.BlockSize)
+		st.UseCache(s.cache)
+	}
+	s.Source = view.NewSource(opts.Health, opts.Log, st, s.cache, s.wake)
+	shares := memory.Ample()
+	shares.Index = opts.IndexBytes
+	s.Resize(shares)
+	return s, nil
+}
 
 // Resize keeps the store within new shares of memory.
 func (s *Store) Resize(shares memory.Shares) {
-	s.tree.SetBudget(shares.Index)
-	s.reader().Budget.Resize(shares.Reads)
-	s.maxAheadBytes.Store(shares.ReadAhead)
+	s.Index().SetBudget(shares.Index)
+	s.Reader().Budget.Resize(shares.Reads)
+	s.SetReadAhead(shares.ReadAhead)
 	if s.cache != nil {
 		s.cache.SetTableBytes(shares.CacheTable)
 	}
 }
 
-// IndexError makes the index's damage an ErrCorrupt, and passes other errors on.
-func IndexError(err error) error {
-	if errors.Is(err, index.ErrDamaged) && !errors.Is(err, fault.ErrCorrupt) {
-		return fmt.Errorf("%w: %w", fault.ErrCorrupt, err)
+// BeginCheckpoint is [state.State.BeginCheckpoint] after all the commits that are visible now.
+//
+// If views hold a part of the reserve, it waits for those that are moving and ends
+// the others: a volume that cannot checkpoint cannot even delete.
+func (s *Store) BeginCheckpoint() (*state.Checkpoint, error) {
+	for s.CatchUp(); ; s.PressViews() {
+		if c, err := s.State.BeginCheckpoint(); c != nil || err != nil {
+			return c, err
+		}
 	}
-	return err
+}
+
+// Dirty is [state.State.Dirty]. Commits that are published from now on report it too, until the next is applied.
+func (s *Store) Dirty() int64 {
+	dirty := s.State.Dirty()
+	s.dirty.Store(dirty)
+	return dirty
 }
 
 // Stats are a store's figures.
@@ -97,27 +127,28 @@ type Stats struct {
 	IndexBytes       int64
 	Rereads, Damaged uint64
 	Cache            cache.Stats
-	ViewStats
+	view.Stats
 }
 
-// Stats does no I/O, and works after Close too.
+// Stats does no I/O, and works after Close too. It gives the applier a moment to catch up, so that the totals
+// have every write that has been acknowledged.
 func (s *Store) Stats() Stats {
+	s.awaitApplier()
 	stats := Stats{
-		FormatVersion: int(s.version.Load()),
-		IndexBytes:    s.tree.Stats().ResidentBytes, Rereads: s.reader().Rereads.Load(), Damaged: s.reader().Damaged.Load(),
+		FormatVersion: s.FormatVersion(), Totals: s.Totals(), Stats: s.Source.Stats(),
+		IndexBytes: s.Index().Stats().ResidentBytes, Rereads: s.Reader().Rereads.Load(), Damaged: s.Reader().Damaged.Load(),
 	}
-	stats.Totals, stats.ViewStats = s.views.stats()
 	if s.cache != nil {
 		stats.Cache = s.cache.Stats()
 	}
 	return stats
 }
 
-// Close waits for the reads that are running, refuses later ones, and frees the
+// Close ends the applier, waits for the reads that are running, refuses later ones, and frees the
 // store's memory. No commit or checkpoint may be under way.
 func (s *Store) Close() {
-	s.space.Close()
-	s.tree.Close()
+	s.stopApplier()
+	s.State.Close()
 	if s.cache != nil {
 		s.cache.Close()
 	}

@@ -7,16 +7,16 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
-// A cursor is a run's [store.Iterator]. It knows which keys it has passed. The transaction depends on
+// A cursor is a run's [view.Iterator]. It knows which keys it has passed. The transaction depends on
 // those and no others, so one that takes the head of a queue does not conflict with those that add to its tail.
 type cursor struct {
 	run  *Run
-	view *store.View
+	view *view.View
 	// top is nil once the cursor is closed. own is the layer of the run's own writes.
-	top store.Iterator
+	top view.Iterator
 	own merged
 	// follows says that it sees the writes which the run makes while it is open.
 	follows bool
@@ -33,7 +33,7 @@ type cursor struct {
 // Cursor returns an iterator for keys within a range, which must not change. It sees the run's own writes
 // so far, and with follows its later ones too. All of the range counts as read until the iterator is closed,
 // which the end of the run does at the latest.
-func (r *Run) Cursor(keys keyrange.Range, opts store.CursorOptions, follows bool) (store.Iterator, error) {
+func (r *Run) Cursor(keys keyrange.Range, opts view.CursorOptions, follows bool) (view.Iterator, error) {
 	r.reads.Working()
 	defer r.reads.Idle()
 	if err := r.ready(); err != nil {
@@ -185,7 +185,7 @@ func without[T comparable](list []T, one T) []T {
 	return list
 }
 
-// GetMany is [store.View.GetMany] as of the call. If it returns an error, it has yielded nothing.
+// GetMany is [view.View.GetMany] as of the call. If it returns an error, it has yielded nothing.
 func (r *Run) GetMany(keys [][]byte, yield func([]byte, error) bool) error {
 	r.reads.Working()
 	written, stored := make([]*commit.Write, len(keys)), slices.Clone(keys)

@@ -5,13 +5,13 @@ import (
 
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // A merged iterator shows an overlay on top of another iterator. The overlay may change between its moves.
 type merged struct {
 	// Iterator is the lower one. While below is set, it is at its first item in rest that was not hidden.
-	store.Iterator
+	view.Iterator
 	below   bool
 	overlay *overlay
 	// gaps, if set, is told of the ranges in which the lower iterator has nothing to show.
@@ -122,7 +122,7 @@ func (m *merged) Count(r keyrange.Range) (int64, error) {
 	if m.overlay.applied == 0 {
 		return m.Iterator.Count(r)
 	}
-	return store.CountBySteps(m, r, false, 0)
+	return view.CountBySteps(m, r, false, 0)
 }
 
 func (m *merged) Key() []byte {

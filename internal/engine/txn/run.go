@@ -7,7 +7,7 @@ import (
 
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 	"github.com/untorn-kv/untorn/journal"
 )
 
@@ -25,9 +25,9 @@ type Run struct {
 	refusal error
 
 	// view is nil until the first read, and overlay until a cursor needs it. reading has the view of each loop or cursor that is open.
-	view         *store.View
+	view         *view.View
 	overlay      *overlay
-	reading      []*store.View
+	reading      []*view.View
 	cursors      []*cursor
 	stopWatching func() bool
 }
@@ -77,13 +77,13 @@ func (r *Run) begin() error {
 	}
 }
 
-func (r *Run) endIfUnused(view *store.View) {
+func (r *Run) endIfUnused(view *view.View) {
 	if view != nil && view != r.view && !slices.Contains(r.reading, view) {
 		view.End(fault.ErrEnded)
 	}
 }
 
-func (r *Run) doneReading(view *store.View) {
+func (r *Run) doneReading(view *view.View) {
 	r.reading = without(r.reading, view)
 	r.endIfUnused(view)
 }

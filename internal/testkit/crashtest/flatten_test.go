@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	enginestate "github.com/untorn-kv/untorn/internal/engine/state"
 )
 
 // Scans alone start a checkpoint here, which pushes every run into the tree.
@@ -32,7 +32,7 @@ func TestCrashWhileScansFlattenTheIndex(t *testing.T) {
 				checkpoints := e.Stats().Checkpoints
 				for merged := int64(0); e.Stats().Checkpoints == checkpoints; time.Sleep(time.Millisecond) {
 					n, err := e.Count(untorn.ScanOptions{})
-					if merged += n; err != nil || n != int64(len(all)) || merged > 1000*store.MinMergedKeys {
+					if merged += n; err != nil || n != int64(len(all)) || merged > 1000*enginestate.MinMergedKeys {
 						return fmt.Errorf("%d keys are counted, %d in all, with no checkpoint: %w", n, merged, err)
 					}
 				}

@@ -15,7 +15,7 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	enginestate "github.com/untorn-kv/untorn/internal/engine/state"
 )
 
 func superblockCopy(disk *simdisk.Disk, n int) (superblock.Superblock, error) {
@@ -28,7 +28,7 @@ func hasRuns(disk *simdisk.Disk) bool {
 	if err != nil || len(sb.IndexRoot) == 0 {
 		return false
 	}
-	zone := store.ZoneOf(&sb)
+	zone := enginestate.ZoneOf(&sb)
 	root, err := zone.Parse(sb.IndexRoot)
 	return err == nil && disk.Peek(zone.Start*blockdev.BlockSize+root.Address(), blockdev.BlockSize)[0] == 'T'
 }

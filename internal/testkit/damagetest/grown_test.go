@@ -7,7 +7,7 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
 const grownBlocks = 80 << 20 / blockSize
@@ -50,7 +50,7 @@ func TestSalvageOfAGrownVolume(t *testing.T) {
 		}, older},
 		"both roots": {func(disk *simdisk.Disk) {
 			for _, root := range [][]byte{sb.IndexRoot, sb.SpareRoot} {
-				p, err := store.ZoneOf(&sb).Parse(root)
+				p, err := state.ZoneOf(&sb).Parse(root)
 				must(t, err)
 				disk.FlipBit(sb.DataStart()*blockSize+p.Address(), 0)
 			}

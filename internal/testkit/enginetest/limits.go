@@ -4,14 +4,15 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn/internal/engine/mover"
-	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/state"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
 // LosePatience makes a reader count as stalled at once, for the length of a test.
 func LosePatience(tb testing.TB) {
-	usual := store.Patience
-	store.Patience = 0
-	tb.Cleanup(func() { store.Patience = usual })
+	usual := view.Patience
+	view.Patience = 0
+	tb.Cleanup(func() { view.Patience = usual })
 }
 
 // ShortenMoverList lets a sweep of the mover list only this many bytes, for the length of a test.
@@ -23,7 +24,7 @@ func ShortenMoverList(tb testing.TB, bytes int64) {
 
 // FlattenSooner has scans ask for a flat index after a few thousand keys, for the length of a test.
 func FlattenSooner(tb testing.TB) {
-	usual := store.MinMergedKeys
-	store.MinMergedKeys = 4000
-	tb.Cleanup(func() { store.MinMergedKeys = usual })
+	usual := state.MinMergedKeys
+	state.MinMergedKeys = 4000
+	tb.Cleanup(func() { state.MinMergedKeys = usual })
 }

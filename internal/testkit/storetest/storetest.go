@@ -1,5 +1,5 @@
-// Package storetest runs a store on a disk in memory, with no pipeline and no
-// goroutine. A test makes each commit and each checkpoint itself, so it knows
+// Package storetest runs a store on a disk in memory, with no
+// pipeline. A test makes each commit and each checkpoint itself, so it knows
 // exactly what is confirmed, saved and free.
 package storetest
 
@@ -17,6 +17,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/internal/engine/space"
 	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/engine/view"
 	"github.com/untorn-kv/untorn/internal/testkit/memdisk"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -70,6 +71,7 @@ func Open(tb testing.TB, disk *memdisk.Disk, opts store.Options) *Rig {
 	r.Store, err = store.Open(disk, sb, opts)
 	Must(tb, err)
 	tb.Cleanup(r.Store.Close)
+	r.Store.Start()
 	r.ring.Generation++
 	r.Checkpoints = checkpoint.New(r.Health, disk, r.Store, NoJournal{})
 	Must(tb, r.Checkpoints.Save(func(sb *superblock.Superblock) { sb.Generation, sb.Clean = r.ring.Generation, false }))
@@ -100,7 +102,7 @@ func (r *Rig) Checkpoint() {
 	Must(r.tb, r.Checkpoints.Save(nil))
 }
 
-// Commit stores writes and applies them, all at once. It confirms all commits before
+// Commit stores writes, publishes them, and applies what the views allow. It confirms all commits before
 // it, and comes after a checkpoint if the journal is half full.
 func (r *Rig) Commit(writes ...commit.Write) {
 	r.tb.Helper()
@@ -114,15 +116,15 @@ func (r *Rig) Confirm() {
 	r.Commit()
 }
 
-// TryCommit is Commit, but returns the error of [store.Store.Apply].
+// TryCommit is Commit, but returns the error of applying the commit.
 func (r *Rig) TryCommit(writes ...commit.Write) error {
 	r.tb.Helper()
-	seq := r.Store.Seq()
+	seq := r.Store.LatestSeq()
 	if int64(seq+1-r.Store.Superblock().JournalSeq) > r.ring.Blocks/2 {
 		r.Checkpoint()
 	}
 	r.id++
-	c := &store.Commit{ID: r.id, Atomic: true}
+	c := &store.Commit{ID: r.id}
 	defer c.Stage.Reset()
 	c.Seq, c.Confirmed, c.Epoch = seq+1, seq, r.Store.Superblock().Epoch
 	if r.Notes != nil {
@@ -131,8 +133,10 @@ func (r *Rig) TryCommit(writes ...commit.Write) error {
 	reqs := r.place(c, writes)
 	blocks := make([]byte, journal.BlocksFor(int64(len(c.Records)))*blockdev.BlockSize)
 	Must(r.tb, r.Disk.Write(r.ring.Append(reqs, blocks, &c.Commit)))
-	_, err := r.Store.Apply(c)
-	return err
+	r.Store.Publish(c)
+	r.Store.Follow(c)
+	r.Store.ApplyDue()
+	return r.Store.Failure()
 }
 
 // place gives the values their blocks, fills in c's records, and returns the requests that write the values.
@@ -155,7 +159,10 @@ func (r *Rig) place(c *store.Commit, writes []commit.Write) []blockdev.Request {
 		if w.Kind.HasValue() {
 			record.Pointer = c.Stage.AppendPointer(nil, c.Slots[i])
 		}
-		c.Records = record.Append(c.Records)
+		c.Records, c.Keys = record.Append(c.Records), append(c.Keys, w.Key)
+		if w.Kind == journal.DeleteRange {
+			c.Ranges++
+		}
 	}
 	return reqs
 }
@@ -163,7 +170,7 @@ func (r *Rig) place(c *store.Commit, writes []commit.Write) []blockdev.Request {
 // Pointer returns where a key's value lies now, or nil.
 func (r *Rig) Pointer(key []byte) []byte {
 	r.tb.Helper()
-	c := r.Store.Cursor(store.CursorOptions{})
+	c := r.Store.Cursor(view.CursorOptions{})
 	defer c.Close()
 	if !c.Seek(keyrange.Only(key), false) {
 		Must(r.tb, c.Err())

@@ -1,0 +1,102 @@
+package state
+
+import (
+	"math"
+
+	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/space"
+)
+
+// lastCheckpoint is the one that both superblock copies name.
+type lastCheckpoint struct {
+	sb       superblock.Superblock
+	savedMap *datazone.SavedMap
+}
+
+// A Checkpoint is the state at one journal position, on its way to the device.
+type Checkpoint struct {
+	// Superblock is the next one, but for its pointers, which are still the last one's.
+	Superblock superblock.Superblock
+	Tree       *index.Checkpoint
+	Ledger     *datazone.Ledger
+	// Plot is the blocks that it may write, and Room how many of them are for the index's tiers.
+	Plot *datazone.Plot
+	Room int64
+	// Map is the last checkpoint's, until the saver replaces it.
+	Map *datazone.SavedMap
+
+	// The saver notes here the index blobs that it wrote and dropped, and the map's dropped blocks.
+	Written, Dropped []datazone.Pointer
+	DroppedMap       []datazone.Run
+}
+
+// Superblock returns the last checkpoint's.
+func (s *State) Superblock() superblock.Superblock {
+	s.lock()
+	defer s.unlock()
+	return s.last.sb
+}
+
+// BeginCheckpoint freezes the state between two commits. Only one checkpoint may be under way, and its
+// caller releases its Tree. It returns nil if frozen views hold a part of the room that the checkpoint needs.
+func (s *State) BeginCheckpoint() (*Checkpoint, error) {
+	s.space.AwaitPins() // Reads may still keep the blocks that the last checkpoint gave up.
+	_ = s.lockSwept()   // Failure returns its error.
+	defer s.unlock()
+	if err := s.health.Commit(); err != nil {
+		return nil, err
+	}
+	if err := s.Failure(); err != nil {
+		return nil, err
+	}
+	plot, room := s.space.SetAside()
+	if plot == nil {
+		return nil, nil
+	}
+	if s.space.Cramped() {
+		s.tree.SetRewriteBytes(math.MaxInt64)
+	} else {
+		s.tree.SetRewriteBytes(rewriteBytes(&s.last.sb))
+	}
+	c := &Checkpoint{
+		Superblock: s.last.sb, Tree: s.tree.Checkpoint(), Ledger: s.books.ledger.Clone(), Plot: plot, Room: room, Map: s.last.savedMap,
+	}
+	c.Superblock.Epoch++
+	c.Superblock.JournalSeq, c.Superblock.Totals = s.books.seq+1, s.books.totals
+	c.Superblock.Recount = c.Superblock.Recount || s.books.lossy()
+	return c, nil
+}
+
+// SaveIndex saves c's index, and returns its root. It needs no lock.
+func (s *State) SaveIndex(c *Checkpoint, w index.Saver, drain func() error, hurry func() bool) (root []byte, err error) {
+	losses := s.tree.Stats().Losses
+	root, err = c.Tree.Save(w, index.SaveOptions{RoomBlocks: c.Room, Drain: drain, Hurry: hurry, Insist: s.loader.insist})
+	if s.tree.Stats().Losses > losses {
+		c.Superblock.Recount = true
+		s.LogLoss()
+	}
+	return root, err
+}
+
+// EndCheckpoint frees the blobs of the checkpoint before c, now that both superblock
+// copies name c. It returns [State.Dirty].
+func (s *State) EndCheckpoint(c *Checkpoint) (dirty int64, err error) {
+	c.Tree.Saved()
+	mapBlocks := datazone.CountBlocks(c.Map.Runs(s.Reader().Zone))
+	// A sweep that began meanwhile reads blobs which are about to be freed.
+	_ = s.lockSwept() // The next checkpoint will meet its failure.
+	defer s.unlock()
+	c.Tree.Finish()
+	s.last = lastCheckpoint{sb: c.Superblock, savedMap: c.Map}
+	s.version.Store(int64(c.Superblock.Version()))
+	freed, err := s.books.ledger.Reindex(c.Written, c.Dropped)
+	if err != nil {
+		return 0, err
+	}
+	return s.Dirty(), s.space.Checkpointed(&space.Checkpointed{
+		Books: s.books.forSpace(), Seq: c.Superblock.JournalSeq - 1,
+		Plot: c.Plot, Written: c.Written, MapBlocks: mapBlocks, Freed: append(freed, c.DroppedMap...),
+	})
+}
