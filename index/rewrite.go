@@ -150,7 +150,7 @@ func (m *carrier) selectsLeaf(l *leaf) bool {
 
 func (m *carrier) selectsPageAbove(l *leaf) bool {
 	for n := m.t.top.Load(); n != nil; {
-		if n.page != nil && m.rewrite.Selects(view(n.page.ref)) {
+		if page := n.page.Load(); page != nil && m.rewrite.Selects(view(page.ref)) {
 			return true
 		}
 		n = n.loaded()
