@@ -74,4 +74,4 @@ func (s *State) FlattenNext() bool {
 }
 
 // RewriteNext has the next checkpoint take one step of r.
-func (s *Store) RewriteNext(r *index.Rewrite) { s.tree.RewriteNext(r) }
+func (s *State) RewriteNext(r *index.Rewrite) { s.tree.RewriteNext(r) }
