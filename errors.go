@@ -50,7 +50,14 @@ var (
 	// ErrExpired means that a snapshot, transaction, cursor, scan, backup or verification was ended
 	// because writers needed the disk space of the old versions that it held. The writers were not
 	// refused. Start the read again. See [Snapshot].
+	//
+	// From a call that takes a [Position], it means that the volume cannot tell what has changed
+	// since that position. Start again with a full copy.
 	ErrExpired = fault.ErrExpired
+	// ErrDiverged means that a [Position] names a state that this volume never had. The position is
+	// from another volume, or from a copy that has been written to separately. Such an error also
+	// matches [ErrExpired], which alone means that the position is too old.
+	ErrDiverged = fault.ErrDiverged
 	// ErrEnded means that a [Tx] was used after it ended, or a [Snapshot] or [Cursor] after it was
 	// closed.
 	ErrEnded = fault.ErrEnded

@@ -27,6 +27,7 @@ var (
 	ErrStalled        = errors.New("transaction is stalled")
 	ErrConflict       = errors.New("transaction conflict")
 	ErrExpired        = errors.New("snapshot has expired")
+	ErrDiverged       = errors.New("position is from another history")
 	ErrFailed         = errors.New("writing has stopped")
 )
 

@@ -102,7 +102,7 @@ var kinds = map[string]error{
 	"not-found": untorn.ErrNotFound, "full": untorn.ErrFull, "corrupt": untorn.ErrCorrupt,
 	"closed": untorn.ErrClosed, "read-only": untorn.ErrReadOnly, "too-large": untorn.ErrTooLarge,
 	"empty-key": untorn.ErrEmptyKey, "expired": untorn.ErrExpired, "failed": untorn.ErrFailed,
-	"contract-not-met": untorn.ErrContractNotMet, "busy": errBusy, "unknown": errUnknown,
+	"contract-not-met": untorn.ErrContractNotMet, "diverged": untorn.ErrDiverged, "busy": errBusy, "unknown": errUnknown,
 }
 
 func failureOf(err error) *failure {

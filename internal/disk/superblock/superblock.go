@@ -102,6 +102,8 @@ type Superblock struct {
 	IndexRoot, SpareRoot, MapRoot []byte
 	// Moved counts only with the feature MovedJournal.
 	Moved Moved
+	// History counts only with the feature Stamps.
+	History History
 }
 
 // Encode fills block with a copy.
@@ -127,7 +129,7 @@ func (s *Superblock) Encode(block []byte) {
 	for _, root := range [][]byte{s.IndexRoot, s.SpareRoot, s.MapRoot} {
 		b = wire.AppendField(b, root)
 	}
-	s.appendMoved(b)
+	s.appendHistory(s.appendMoved(b))
 	Seal(block)
 }
 
@@ -161,6 +163,7 @@ func Decode(block []byte) (Superblock, error) {
 	s.Totals = Totals{Keys: int64(r.Uint64()), KeyBytes: int64(r.Uint64()), ValueBytes: int64(r.Uint64())}
 	s.IndexRoot, s.SpareRoot, s.MapRoot = bytes.Clone(r.Field()), bytes.Clone(r.Field()), bytes.Clone(r.Field())
 	s.readMoved(&r)
+	s.readHistory(&r)
 	if !r.OK() {
 		return Superblock{}, fault.Corrupt("a pointer runs past the superblock's end")
 	}
@@ -177,7 +180,7 @@ func (s *Superblock) check() error {
 		return fmt.Errorf("state %d", s.State)
 	case s.JournalSeq == 0 || max(s.JournalSeq, s.Epoch, s.Generation) > counterLimit:
 		return fmt.Errorf("sequence number %d, epoch %d, generation %d", s.JournalSeq, s.Epoch, s.Generation)
-	case max(len(s.IndexRoot), len(s.SpareRoot), len(s.MapRoot)) > MaxRootBytes:
+	case max(len(s.IndexRoot), len(s.SpareRoot), len(s.MapRoot)) > MaxRootBytes, len(s.History.LogRoot) > MaxLogRootBytes:
 		return errors.New("a pointer is too long")
 	}
 	return s.checkPlaces()

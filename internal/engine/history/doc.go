@@ -13,5 +13,6 @@
 //   - The log is expendable. Lack of space or memory, and damage, raise the floor and fail nothing else.
 //   - A block of the log is in the ledger exactly if the last checkpoint reaches it.
 //
-// The package imports datazone and superblock. The log's lock is never held across I/O.
+// The package imports datazone and superblock. It has no lock: a [Log] belongs to whoever
+// applies commits, and others read a [Snapshot] of it.
 package history

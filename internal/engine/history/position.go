@@ -14,7 +14,7 @@ import (
 
 // A Position names one state of one volume. The zero value comes before every state.
 type Position struct {
-	// Branch is the random id of the writable Open that wrote journal block Version. It is never zero.
+	// Branch is the id of the writable Open that wrote journal block Version. It is never zero.
 	Branch uint64
 	// Version is the last journal block that the state includes.
 	Version uint64
@@ -81,13 +81,19 @@ func ParsePosition(text string) (Position, error) {
 type positionError struct {
 	position Position
 	why      string
+	diverged bool
 }
 
 func (e *positionError) Error() string {
-	return fmt.Sprintf("position %v %s: start again from a full copy", e.position, e.why)
+	return fmt.Sprintf("position %v %s; start again with a full copy", e.position, e.why)
 }
 
-func (e *positionError) Unwrap() error { return fault.ErrExpired }
+func (e *positionError) Unwrap() []error {
+	if e.diverged {
+		return []error{fault.ErrExpired, fault.ErrDiverged}
+	}
+	return []error{fault.ErrExpired}
+}
 
 // Refused says that err is about a position, and not about a view that has expired.
 func Refused(err error) bool {
