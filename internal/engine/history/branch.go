@@ -33,8 +33,6 @@ func branchID(sb *superblock.Superblock, unique uint64) uint64 {
 	return xxh3.Hash(sb.VolumeID[:])&^low | max(1, unique&low)
 }
 
-func sameVolume(a, b uint64) bool { return a>>branchBits == b>>branchBits }
-
 // Branches returns what names positions. It changes only during Open.
 func (l *Log) Branches() Branches { return l.branches }
 

@@ -36,41 +36,34 @@ type Checkpoint struct {
 	floor  uint64
 	chunks []chunk
 	// join says that it stores the first chunk that has data together with the one before.
-	join  bool
-	zone  datazone.Zone
-	below int64
+	join    bool
+	rewrite func(pointer []byte) bool
+	// newest is the version of the last record. With postponed, the checkpoint leaves the saved log as it is.
+	newest    uint64
+	postponed bool
+	// forgotten says that nothing of the saved log is of use any more.
+	forgotten bool
 
 	result saved
 }
 
 // Checkpoint begins to save the log as it is now, or its newest part that takes up to maxBlocks.
-// Only one may be under way.
-func (l *Log) Checkpoint(zone datazone.Zone, maxBlocks int64) *Checkpoint {
+// It also stores again, or else drops, each blob that rewrite selects, if that is set. Only one may be under way.
+func (l *Log) Checkpoint(maxBlocks int64, rewrite func(pointer []byte) bool) *Checkpoint {
 	l.saving = 0
 	l.seal()
 	l.raiseFloor(l.floor)
 	l.saving = len(l.unsaved)
 	c := &Checkpoint{
-		branches: l.branches, last: l.saved, floor: l.floor, zone: zone, below: l.below,
+		branches: l.branches, last: l.saved, floor: l.floor, newest: l.last, rewrite: rewrite,
 		chunks: slices.Concat(after(l.saved.chunks, l.floor), l.unsaved), join: true,
 	}
-	c.Fit(maxBlocks, maxBlocks)
+	c.forgotten = len(l.saved.chunks) > 0 && len(after(l.saved.chunks, l.floor)) == 0
+	c.trim(maxBlocks, maxBlocks)
 	return c
 }
 
-// misplaced says that a blob lies where [Log.Relocate] does not want it.
-func (c *Checkpoint) misplaced(pointer []byte) bool {
-	if c.below == 0 {
-		return false
-	}
-	p, _ := c.zone.Parse(pointer) // It was checked when the directory was read.
-	for run := range p.Runs() {
-		if run.Start+run.Blocks > c.below {
-			return true
-		}
-	}
-	return false
-}
+func (c *Checkpoint) misplaced(pointer []byte) bool { return c.rewrite != nil && c.rewrite(pointer) }
 
 func (c *Checkpoint) writes(k *chunk) bool { return k.data != nil || c.misplaced(k.pointer) }
 
@@ -112,19 +105,30 @@ func (c *Checkpoint) joined() int {
 
 // Blocks bounds the blocks that the saved log will take, and how many of them [Checkpoint.Save] writes.
 func (c *Checkpoint) Blocks() (kept, written int64) {
+	if c.postponed || c.unchanged() {
+		return c.last.blocks, 0
+	}
 	var total cost
 	joined := c.joined()
 	for i := range c.chunks {
 		total.add(&c.chunks[i], i == joined || c.writes(&c.chunks[i]))
 	}
-	if kept, written = total.withDirectory(); c.unchanged() {
-		written = 0
-	}
-	return kept, written
+	return total.withDirectory()
 }
 
-// Fit drops the oldest chunks until the results of [Checkpoint.Blocks] are within these bounds.
+// Fit brings the results of [Checkpoint.Blocks] within these bounds.
+//
+// A volume that is growing or reclaiming space may lack free blocks just for the moment. The new records
+// then stay in memory for the next checkpoint, and the log is lost only if the engine stops before that.
+// That will not do if the saved blobs have to go, as they do after [Log.Forget].
 func (c *Checkpoint) Fit(maxKept, maxWritten int64) {
+	kept, written := c.Blocks()
+	c.postponed = written > maxWritten && max(kept, c.last.blocks) <= maxKept && c.rewrite == nil && !c.forgotten
+	c.trim(maxKept, maxWritten)
+}
+
+// trim drops the oldest chunks until the results of [Checkpoint.Blocks] are within these bounds.
+func (c *Checkpoint) trim(maxKept, maxWritten int64) {
 	kept, written := c.Blocks()
 	if kept <= maxKept && written <= maxWritten {
 		return
@@ -144,14 +148,16 @@ func (c *Checkpoint) Fit(maxKept, maxWritten int64) {
 // Save writes the log, and returns the superblock's part. It fails only if w does.
 func (c *Checkpoint) Save(r *datazone.Reader, w Saver) (superblock.History, error) {
 	c.result = c.last
-	if !c.unchanged() {
+	if !c.postponed && !c.unchanged() {
 		if err := c.write(r, w); err != nil {
 			return superblock.History{}, err
 		}
 	}
 	h := superblock.History{Branch: c.branches.current, Parent: c.branches.parent, Start: c.branches.start, Floor: c.result.floor}
 	if n := len(c.result.roots); n > 0 {
-		h.LogRoot, h.Floor = c.result.roots[n-1], 0
+		h.LogRoot, h.Floor, h.LogStale = c.result.roots[n-1], 0, c.postponed
+	} else if c.postponed {
+		h.Floor = c.newest
 	}
 	return h, nil
 }
@@ -195,9 +201,9 @@ func (c *Checkpoint) write(r *datazone.Reader, w Saver) (err error) {
 // Checkpointed takes in a checkpoint that both superblock copies now name.
 func (l *Log) Checkpointed(c *Checkpoint) {
 	l.saved, l.damage = c.result, nil
-	l.unsaved, l.saving = slices.Delete(l.unsaved, 0, l.saving), 0
-	l.raiseFloor(c.result.floor)
-	if l.below == c.below {
-		l.below = 0
+	if !c.postponed {
+		l.unsaved = slices.Delete(l.unsaved, 0, l.saving)
 	}
+	l.saving = 0
+	l.raiseFloor(c.result.floor)
 }

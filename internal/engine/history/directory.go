@@ -23,6 +23,8 @@ type saved struct {
 	chunks []chunk
 	// roots point to the directory, and then to each blob that leads to it. The superblock has the last.
 	roots [][]byte
+	// blocks is what the chunks and the roots take.
+	blocks int64
 }
 
 const (
@@ -53,15 +55,16 @@ func directoryBlocks(entries int64) (blocks int64) {
 	return blocks + 1
 }
 
-// writeDirectory saves the directory of s, whose chunks have been saved, and sets s.roots.
+// writeDirectory saves the directory of s, whose chunks have been saved, and sets s.roots and s.blocks.
 func (s *saved) writeDirectory(w Saver) error {
 	blob := binary.AppendUvarint([]byte{blobDirectory}, s.floor)
 	for i := range s.chunks {
 		blob = wire.AppendField(binary.AppendUvarint(blob, s.chunks[i].last), s.chunks[i].pointer)
+		s.blocks += datazone.BlocksFor(s.chunks[i].size)
 	}
 	for {
 		pointer, err := w.Save(blob)
-		s.roots = append(s.roots, pointer)
+		s.roots, s.blocks = append(s.roots, pointer), s.blocks+datazone.BlocksFor(int64(len(blob)))
 		if err != nil || len(blob) < blockdev.BlockSize {
 			return err
 		}
@@ -73,18 +76,20 @@ var errMalformedDirectory = fault.Corrupt("the directory of the log of deletes i
 
 // readDirectory reads what [saved.writeDirectory] wrote.
 func readDirectory(r *datazone.Reader, root []byte) (saved, error) {
+	var rootBlocks int64
 	for roots := [][]byte{root}; len(roots) <= maxRoots; {
 		blob, err := r.ReadEncoded(roots[0], nil)
 		if err != nil {
 			return saved{}, fmt.Errorf("the directory of the log of deletes: %w", err)
 		}
+		rootBlocks += datazone.BlocksFor(int64(len(blob)))
 		if len(blob) > 0 && blob[0] == blobIndirect {
 			roots = append([][]byte{blob[1:]}, roots...)
 			continue
 		}
 		s, err := decodeDirectory(r.Zone, blob)
 		if err == nil {
-			s.roots = roots
+			s.roots, s.blocks = roots, s.blocks+rootBlocks
 		}
 		return s, err
 	}
@@ -102,7 +107,7 @@ func decodeDirectory(zone datazone.Zone, blob []byte) (saved, error) {
 			return saved{}, errMalformedDirectory
 		}
 		last, c.size = c.last, p.Size
-		s.chunks = append(s.chunks, c)
+		s.chunks, s.blocks = append(s.chunks, c), s.blocks+p.Blocks()
 	}
 	if !r.OK() || kind != blobDirectory {
 		return saved{}, errMalformedDirectory

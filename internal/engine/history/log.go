@@ -26,8 +26,6 @@ type Log struct {
 	unsaved []chunk
 	saving  int
 	open    encoder
-	// below, if set, is the block of the zone that the next checkpoint must keep the log below.
-	below int64
 }
 
 // Open reads the directory of a checkpoint's log. If it cannot, the log starts empty, with its floor
@@ -38,10 +36,10 @@ func Open(r *datazone.Reader, sb *superblock.Superblock) (*Log, error) {
 	if len(h.LogRoot) > 0 {
 		l.saved, l.damage = readDirectory(r, h.LogRoot)
 	}
-	if l.damage != nil {
-		l.saved.floor = sb.JournalSeq - 1
-	}
 	l.raiseFloor(l.saved.floor)
+	if l.damage != nil || h.LogStale {
+		l.raiseFloor(sb.JournalSeq - 1)
+	}
 	if n := len(l.saved.chunks); n > 0 {
 		l.last = max(l.last, l.saved.chunks[n-1].last)
 	}
@@ -102,9 +100,8 @@ func (l *Log) Forget() {
 	l.raiseFloor(l.last)
 }
 
-// Relocate has the next checkpoint to begin write again each blob of the log that has a block at or
-// past this one of the zone. If it lacks room for that, it drops the blob.
-func (l *Log) Relocate(block int64) { l.below = max(block, 1) }
+// Blocks counts the blocks that the last checkpoint's log takes.
+func (l *Log) Blocks() int64 { return l.saved.blocks }
 
 // Blobs returns the pointers to all that the last checkpoint's log takes on the device.
 func (l *Log) Blobs() [][]byte { return l.saved.blobs() }

@@ -31,6 +31,8 @@ type rig struct {
 	writer *datazone.BlobWriter
 	// stored has the blocks of each blob that has been saved and not dropped.
 	stored map[string]int64
+	// rewrite is for the next checkpoint.
+	rewrite func(pointer []byte) bool
 }
 
 func newRig(tb testing.TB) *rig {
@@ -91,7 +93,8 @@ func (r *rig) storedBlocks() (blocks int64) {
 // checkpoint gives the log exactly the blocks that it asks for, and calls meanwhile before the checkpoint ends.
 func (r *rig) checkpoint(maxKept, maxWritten int64, meanwhile func()) {
 	r.Helper()
-	c := r.Checkpoint(r.reader.Zone, maxKept)
+	c := r.Checkpoint(maxKept, r.rewrite)
+	r.rewrite = nil
 	c.Fit(maxKept, maxWritten)
 	kept, written := c.Blocks()
 	r.sb.JournalSeq, r.writer.Plot = r.seq+1, r.space.SetAside(written)
@@ -100,7 +103,8 @@ func (r *rig) checkpoint(maxKept, maxWritten int64, meanwhile func()) {
 	r.sb.History, err = c.Save(r.reader, r)
 	r.must(errors.Join(err, r.writer.Drain()))
 	r.Checkpointed(c)
-	if kept > maxKept || written > maxWritten || r.storedBlocks() > kept || len(r.sb.History.LogRoot) > superblock.MaxLogRootBytes {
+	if kept > maxKept || written > maxWritten || r.storedBlocks() > kept || r.storedBlocks() != r.Blocks() ||
+		len(r.sb.History.LogRoot) > superblock.MaxLogRootBytes {
 		r.Fatalf("allowed %d and %d blocks, it asked for %d and %d, and takes %d", maxKept, maxWritten, kept, written, r.storedBlocks())
 	}
 	if blobs := r.Blobs(); len(blobs) != len(r.stored) || slices.ContainsFunc(blobs, func(p []byte) bool { return r.stored[string(p)] == 0 }) {
@@ -122,7 +126,7 @@ func (r *rig) since(p Position) (records []string, err error) {
 	if err := s.Check(r.reader, p); err != nil {
 		return nil, err
 	}
-	err = s.DeletesSince(r.reader, p, func(record *Record) bool {
+	err = s.DeletesSince(r.reader, p.Version, func(record *Record) bool {
 		records = append(records, show(record))
 		return true
 	})
@@ -175,7 +179,7 @@ func TestLogGivesAllDeletesOrRefuses(t *testing.T) {
 		case n < 75:
 			r.checkpoint(plenty, plenty, commit)
 		case n < 80:
-			r.Relocate(rng.Int64N(2000))
+			r.rewrite = func(pointer []byte) bool { return pointer[4]%2 == 0 }
 		case n < 81:
 			r.checkpoint(plenty, plenty, func() { commit(); forget(); commit() })
 		case n < 85:
@@ -225,6 +229,46 @@ func TestOnlyOpensThatWriteAreRemembered(t *testing.T) {
 	r.Forget()
 	r.wantRefused(first, false, "too old")
 	r.wantRefused(Position{^first.Branch, first.Version}, true, "another volume")
+}
+
+func TestCheckpointWithoutRoomKeepsTheLogInMemory(t *testing.T) {
+	for _, savedBefore := range []bool{false, true} {
+		r := newRig(t)
+		start := r.position()
+		r.delete("a")
+		if savedBefore {
+			r.checkpoint(plenty, plenty, func() {})
+		}
+		r.delete("b")
+		r.checkpoint(plenty, 0, func() {})
+		crashed := *r
+		r.reopen()
+		if got, err := r.since(start); err != nil || len(got) != 2 {
+			t.Errorf("after the next checkpoint: %q, %v", got, err)
+		}
+		var err error
+		crashed.Log, err = Open(r.reader, &crashed.sb)
+		r.must(err)
+		crashed.wantRefused(start, false, "too old")
+	}
+}
+
+func TestRewriteLeavesNoSelectedBlob(t *testing.T) {
+	for _, room := range []int64{plenty, 0} {
+		r := newRig(t)
+		start := r.position()
+		r.delete("a")
+		r.reopen()
+		old := r.Blobs()
+		r.rewrite = func([]byte) bool { return true }
+		r.checkpoint(plenty, room, func() {})
+		if slices.ContainsFunc(old, func(p []byte) bool { return r.stored[string(p)] > 0 }) {
+			t.Errorf("with room for %d blocks, an old blob is left", room)
+		}
+		if _, err := r.since(start); (err == nil) != (room > 0) {
+			t.Errorf("with room for %d blocks: %v", room, err)
+		}
+	}
 }
 
 func TestLongDirectoryIsReachedThroughOneBlock(t *testing.T) {

@@ -26,6 +26,9 @@ const PositionBytes = 16
 // startText is the text form of the zero position.
 const startText = "start"
 
+// SameVolume says that two positions are of one volume, or of copies of its file.
+func SameVolume(p, q Position) bool { return p.Branch>>branchBits == q.Branch>>branchBits }
+
 // Append encodes p in its binary form.
 func (p Position) Append(dst []byte) []byte {
 	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(dst, p.Branch), p.Version)
@@ -79,13 +82,12 @@ func ParsePosition(text string) (Position, error) {
 // A positionError says why the changes since a position cannot be given. It matches
 // [fault.ErrExpired], but leaves out that error's text, which is about snapshots.
 type positionError struct {
-	position Position
 	why      string
 	diverged bool
 }
 
 func (e *positionError) Error() string {
-	return fmt.Sprintf("position %v %s; start again with a full copy", e.position, e.why)
+	return fmt.Sprintf("%s; start again with a full copy", e.why)
 }
 
 func (e *positionError) Unwrap() []error {

@@ -33,12 +33,12 @@ func (s *Snapshot) Blobs() [][]byte { return s.saved.blobs() }
 func (s *Snapshot) Check(r *datazone.Reader, p Position) error {
 	b := s.branches
 	switch {
-	case !sameVolume(p.Branch, b.current):
-		return &positionError{position: p, why: "is from another volume", diverged: true}
+	case !SameVolume(p, Position{Branch: b.current}):
+		return &positionError{why: fmt.Sprintf("position %v is from another volume", p), diverged: true}
 	case p.Version > s.version:
 		return diverged(p)
 	case p.Version < s.floor:
-		return &positionError{position: p, why: "is too old: the volume no longer knows all that has been deleted since"}
+		return &positionError{why: fmt.Sprintf("position %v is too old: the volume no longer knows all that has been deleted since", p)}
 	case p.Version >= b.start && p == b.Position(p.Version), p.Version < b.start && p.Branch == b.parent:
 		return nil
 	case p.Version >= b.start:
@@ -46,7 +46,7 @@ func (s *Snapshot) Check(r *datazone.Reader, p Position) error {
 	}
 	// The end of a branch is logged at a later version, so the floor cannot have passed that record.
 	found := false
-	err := s.each(r, p, func(record *Record) bool {
+	err := s.each(r, p.Version, func(record *Record) bool {
 		found = record.kind == kindBranch && record.branch == p.Branch && p.Version <= record.ended
 		return !found
 	})
@@ -57,21 +57,27 @@ func (s *Snapshot) Check(r *datazone.Reader, p Position) error {
 }
 
 func diverged(p Position) error {
-	why := "is not in this volume's history: it is from a copy that was written to separately, or the volume has been put back to an earlier state"
-	return &positionError{position: p, why: why, diverged: true}
+	return &positionError{diverged: true, why: fmt.Sprintf("position %v is not in this volume's history: "+
+		"it is from a copy that was written to separately, or the volume has been put back to an earlier state", p)}
 }
 
-// DeletesSince calls visit for each delete after a position that has passed [Snapshot.Check], oldest first,
-// until it returns false. The record is valid during the call.
-func (s *Snapshot) DeletesSince(r *datazone.Reader, p Position, visit func(*Record) bool) error {
-	return s.each(r, p, func(record *Record) bool { return record.kind == kindBranch || visit(record) })
+// Version is the last journal block whose deletes the snapshot has.
+func (s *Snapshot) Version() uint64 { return s.version }
+
+// DeletesSince calls visit for each delete after a version, oldest first, until it returns false. The
+// record is valid during the call.
+func (s *Snapshot) DeletesSince(r *datazone.Reader, version uint64, visit func(*Record) bool) error {
+	if version < s.floor {
+		return &positionError{why: "the reader has fallen too far behind: the volume no longer knows all that has been deleted since its position"}
+	}
+	return s.each(r, version, func(record *Record) bool { return record.kind == kindBranch || visit(record) })
 }
 
-// each visits the records after a position. If a chunk cannot be read, it refuses the position.
-func (s *Snapshot) each(r *datazone.Reader, p Position, visit func(*Record) bool) error {
+// each visits the records after a version. If a chunk cannot be read, it refuses.
+func (s *Snapshot) each(r *datazone.Reader, version uint64, visit func(*Record) bool) error {
 	var buf []byte
 	more := true
-	for _, c := range slices.Concat(after(s.saved.chunks, p.Version), after(s.unsaved, p.Version)) {
+	for _, c := range slices.Concat(after(s.saved.chunks, version), after(s.unsaved, version)) {
 		var err error
 		if c.data == nil {
 			buf, err = r.ReadEncoded(c.pointer, buf)
@@ -79,12 +85,12 @@ func (s *Snapshot) each(r *datazone.Reader, p Position, visit func(*Record) bool
 		}
 		if err == nil {
 			err = decodeChunk(c.data, func(record *Record) bool {
-				more = record.Version <= p.Version || visit(record)
+				more = record.Version <= version || visit(record)
 				return more
 			})
 		}
 		if err != nil {
-			return &positionError{position: p, why: fmt.Sprintf("cannot be used, because the log of deletes cannot be read (%v)", err)}
+			return &positionError{why: fmt.Sprintf("the log of deletes since the position cannot be read (%v)", err)}
 		}
 		if !more {
 			break
