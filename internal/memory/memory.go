@@ -11,6 +11,7 @@ package memory
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -76,6 +77,13 @@ type pool struct {
 }
 
 var process = pool{find: func() system { return findSystem(os.DirFS("/")) }}
+
+// Simulate makes the process read its limits from root, in place of the machine's /proc and /sys.
+// It is for tests, which call it before they open an engine.
+func Simulate(root fs.FS) {
+	found := findSystem(root)
+	process.find = func() system { return found }
+}
 
 // An Account is one engine's part of the process's memory.
 type Account struct {

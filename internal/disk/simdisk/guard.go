@@ -20,7 +20,8 @@ import (
 //   - their live values, and the freed ones that two journal blocks do not confirm yet.
 //
 // A discard counts as a write. It also fails the test if a commit uses blocks that the
-// older copy's size leaves out.
+// older copy's size leaves out, and if a checkpoint's space map has freed a block twice
+// or leaked one: see [checkSpaceMap].
 //
 // It suits a disk that may lose power and fail requests, but not one that rots, loses
 // writes, or is in a mode that is unsafe for it. A clone starts unguarded.
@@ -43,7 +44,7 @@ type guard struct {
 // check says what a write would destroy.
 func (g *guard) check(w *write) error {
 	if err := g.catchUp(); err != nil {
-		return fmt.Errorf("finds a durable checkpoint that is not whole: %w", err)
+		return fmt.Errorf("finds a durable checkpoint that is not sound: %w", err)
 	}
 	if g.shadow != nil && g.shadow.outside != nil {
 		return fmt.Errorf("finds that %w", g.shadow.outside)
@@ -121,19 +122,32 @@ func (g *guard) reload() error {
 	return nil
 }
 
-// walk marks the blocks that reading all of a checkpoint reads.
+// walk marks the blocks that reading all of a checkpoint reads. With entry, it also reads the
+// index's entries, and compares them with the space map.
 func (g *guard) walk(sb *superblock.Superblock, entry func(key, pointer []byte) error) error {
 	r := reader(imageDevice{image: g.image, read: g.saved}, sb)
-	_, _, err := datazone.LoadMap(r, sb.MapRoot)
-	if err == nil && len(sb.SpareRoot) > 0 {
-		_, err = r.ReadEncoded(sb.SpareRoot, nil)
-	}
-	damage := func(d *index.DamageError) error { return d }
-	blob := func(ref []byte) error { // A walk names some blobs that it does not read.
-		_, err := r.ReadEncoded(ref, nil)
+	_, saved, err := datazone.LoadMap(r, sb.MapRoot)
+	if err != nil {
 		return err
 	}
-	return errors.Join(err, index.Walk(loader{r}, sb.IndexRoot, index.Visitor{Blob: blob, Entry: entry, Damage: damage}))
+	reached := newRecount(r.Zone)
+	v := index.Visitor{
+		Damage: func(d *index.DamageError) error { return d },
+		Blob: func(ref []byte) error { // A walk names some blobs that it does not read.
+			_, err := r.ReadEncoded(ref, nil)
+			return errors.Join(err, reached.addBlob(ref))
+		},
+	}
+	if entry != nil {
+		v.Entry = func(key, pointer []byte) error { return errors.Join(entry(key, pointer), reached.addValue(pointer)) }
+	}
+	if len(sb.SpareRoot) > 0 {
+		err = v.Blob(sb.SpareRoot)
+	}
+	if err := errors.Join(err, index.Walk(loader{r}, sb.IndexRoot, v)); err != nil || entry == nil {
+		return err
+	}
+	return checkSpaceMap(saved, reached, !sb.Recount && isFlat(r, sb))
 }
 
 func reader(dev imageDevice, sb *superblock.Superblock) *datazone.Reader {

@@ -1,6 +1,7 @@
 package crashtest
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -8,7 +9,9 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
 // A witness keeps the offence that would have failed a test.
@@ -58,3 +61,49 @@ func TestTheGuardObjects(t *testing.T) {
 		}
 	}
 }
+
+// The space map is forged to count one of two values twice, or not at all.
+func TestTheGuardObjectsToASpaceMapThatDisagreesWithTheIndex(t *testing.T) {
+	for want, change := range map[string]func(*datazone.Ledger, *datazone.Pointer) error{
+		"freed twice": func(l *datazone.Ledger, p *datazone.Pointer) error {
+			_, err := l.Release(p, nil)
+			return err
+		},
+		"leaked": (*datazone.Ledger).Claim,
+	} {
+		w, r := &witness{TB: t}, syncOnVolatile
+		disk := r.format(w, 0)
+		must(t, with(disk, r.options(), sample("key", 2, 1000).store))
+		dev, err := disk.Open(blockdev.Options{})
+		must(t, err)
+		sb := enginetest.Superblock(t, dev)
+		reader := &datazone.Reader{Dev: dev, Zone: datazone.Zone{Start: sb.DataStart(), Blocks: sb.DataBlocks()}, Mishaps: &datazone.Mishaps{}}
+		saved, ledger, err := datazone.LoadMap(reader, sb.MapRoot)
+		must(t, err)
+		free, err := datazone.NewSpace(ledger, saved)
+		must(t, err)
+		must(t, index.Walk(blobs{reader}, sb.IndexRoot, index.Visitor{Entry: func(key, pointer []byte) error {
+			p, err := reader.Zone.Parse(pointer)
+			if err != nil || string(key) != "key00000" {
+				return err
+			}
+			return change(ledger, &p)
+		}}))
+		writer := &datazone.BlobWriter{Dev: dev, Zone: reader.Zone, Plot: free.SetAside(8)}
+		saved, _, err = saved.Save(ledger, writer)
+		must(t, errors.Join(err, writer.Drain()))
+		writer.Close()
+		sb.MapRoot = saved.Root()
+		must(t, superblock.Write(dev, &sb, 0))
+
+		disk.Guard()
+		must(t, superblock.WriteLabel(dev))
+		if !strings.Contains(w.offence, want) {
+			t.Errorf("got %q, want an objection that a block was %s", w.offence, want)
+		}
+	}
+}
+
+type blobs struct{ *datazone.Reader }
+
+func (b blobs) Load(ref, buf []byte) ([]byte, error) { return b.ReadEncoded(ref, buf) }

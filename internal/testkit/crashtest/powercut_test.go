@@ -35,6 +35,10 @@ var (
 	tiersRun = shape{
 		writers: 2, keys: 300, ops: 80, keyBytes: 2000, sizes: []int{20, 100}, batchLimit: 12, filled: true, indexBytes: 1 << 20,
 	}
+	// blindRun overwrites and deletes values in blocks, whose entries are mostly not in memory.
+	blindRun = shape{
+		writers: 2, keys: 300, ops: 80, keyBytes: 2000, sizes: []int{400, 1500, 6000}, batchLimit: 12, filled: true, indexBytes: 64 << 10,
+	}
 )
 
 func (s shape) withIndexBudget() shape { s.indexBytes = 64 << 10; return s }
@@ -43,10 +47,16 @@ func (s shape) withRoom(room int) shape { s.room = room; return s }
 
 func (s shape) withBackups() shape { s.backups = true; return s }
 
-// varied draws the volume's size, and how much of it ballast leaves. Every crash state
-// reads all of the ballast, so a volume that has some stays small.
+// varied draws the sizes of the volume, its journal, the keys and the values, and how much room
+// ballast leaves. Every crash state reads all of the ballast, so a volume that has some stays small.
 func (s shape) varied(r *rand.Rand) shape {
 	const block = blockdev.BlockSize
+	about := func(n int) int { return n*3/4 + r.IntN(n/2+1) }
+	s.extraJournalBytes = r.Int64N(2) * r.Int64N(32) * block
+	s.keyBytes, s.sizes = about(s.keyBytes), slices.Clone(s.sizes)
+	for i, size := range s.sizes {
+		s.sizes[i] = about(size)
+	}
 	if s.room == 0 {
 		s.extraBytes = r.Int64N(64*mib/block) * block
 		return s
@@ -75,7 +85,7 @@ var scenarios = []struct {
 	// busy says that the trials met what the scenario is for.
 	busy func(tally) bool
 }{
-	{"every request of short runs", shortRun, 23, 0, cutEveryWay},
+	{"every request of short runs", shortRun, 21, 0, cutEveryWay},
 	{"every request of a lone writer", loneRun, 15, 0, cutEveryWay},
 	{"every request of a crowd", crowdRun, 20, 0, cutEveryWay},
 	{"long runs", longRun, 17, 0.93, func(t tally) bool { return t.checkpoints > 0 }},
@@ -90,6 +100,7 @@ var scenarios = []struct {
 	{"runs", tiersRun, 1, 0.97, metRuns},
 	{"runs on a budget, with backups", tiersRun.withIndexBudget().withBackups(), 1, 0.97, metRuns},
 	{"runs on a nearly full volume", tiersRun.withIndexBudget().withRoom(3 << 20), 1, 0.97, metRuns},
+	{"blind writes", blindRun, 2, 0.95, metRuns},
 }
 
 func metRuns(t tally) bool { return t.withRuns > 0 }

@@ -101,12 +101,12 @@ func newTrial(tb *testing.T, r rig, s shape, seed uint64) *trial {
 	tb.Helper()
 	t := &trial{
 		rig: r, shape: s, tally: &tally{}, test: tb, rand: rand.New(rand.NewPCG(seed, 0)),
-		keys: newKeyspace(s.writers, s.keys, s.keyBytes), disk: r.formatSized(tb, seed, untorn.MinVolumeSize+s.extraBytes),
+		keys: newKeyspace(s.writers, s.keys, s.keyBytes), disk: r.formatSized(tb, seed, untorn.MinVolumeSize+s.extraBytes, s.extraJournalBytes),
 	}
 	t.holds = t.keys.blank()
 	if s.filled {
 		must(tb, with(t.disk, t.options(), func(e *untorn.Engine) (err error) {
-			t.holds, err = t.keys.fill(e, t.rand)
+			t.holds, err = t.keys.fill(e, t.rand, s.sizes)
 			return err
 		}))
 	}

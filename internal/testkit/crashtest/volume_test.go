@@ -9,16 +9,23 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/memory"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
 
 // The smallest journal has 64 blocks, so it wraps and checkpoints all the time.
 var formatOptions = untorn.FormatOptions{JournalSize: 256 << 10}
+
+// Reading the machine's memory limits would take a sixth of the time of each crash state.
+func init() {
+	memory.Simulate(fstest.MapFS{"proc/meminfo": {Data: []byte("MemTotal: 8388608 kB\nMemAvailable: 4194304 kB\n")}})
+}
 
 // A rig is a kind of disk and a mode.
 type rig struct {
@@ -48,13 +55,15 @@ func (r rig) options() untorn.Options {
 // takes small commits past its cache, with no flush.
 func (r rig) format(tb testing.TB, seed uint64) *simdisk.Disk {
 	tb.Helper()
-	return r.formatSized(tb, seed, untorn.MinVolumeSize)
+	return r.formatSized(tb, seed, untorn.MinVolumeSize, 0)
 }
 
-func (r rig) formatSized(tb testing.TB, seed uint64, size int64) *simdisk.Disk {
+func (r rig) formatSized(tb testing.TB, seed uint64, size, extraJournalBytes int64) *simdisk.Disk {
 	tb.Helper()
 	disk := simdisk.New(tb, simdisk.Config{Character: r.character, Size: size, Seed: seed, FUA: seed%2 == 1})
-	must(tb, at(disk, func(path string) error { return untorn.Format(tb.Context(), path, formatOptions) }))
+	opts := formatOptions
+	opts.JournalSize += extraJournalBytes
+	must(tb, at(disk, func(path string) error { return untorn.Format(tb.Context(), path, opts) }))
 	return disk
 }
 
@@ -232,6 +241,17 @@ func (m model) store(e *untorn.Engine) error {
 		}
 	}
 	return nil
+}
+
+func contents(e *untorn.Engine) (model, error) {
+	m := model{}
+	for item, err := range e.Scan(untorn.ScanOptions{}) {
+		if err != nil {
+			return nil, err
+		}
+		m[string(item.Key)] = string(item.Value)
+	}
+	return m, nil
 }
 
 // oneOf returns a check that a volume verifies, and holds exactly one of the models.

@@ -24,8 +24,8 @@ type shape struct {
 	// Each value is up to one of these sizes.
 	sizes      []int
 	batchLimit int
-	// extraBytes is how much larger than the smallest the volume is.
-	extraBytes int64
+	// These say how much larger than the smallest the volume and its journal are.
+	extraBytes, extraJournalBytes int64
 	// room, if set, is about all the space that ballast leaves, so freed blocks are reused at once.
 	room                   int
 	indexBytes, cacheBytes int64
