@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -137,5 +139,33 @@ func TestBackupReturnsItsWritersError(t *testing.T) {
 		r, w := io.Pipe()
 		must(t, r.Close())
 		wantError(t, e.Backup(t.Context(), w), io.ErrClosedPipe)
+	}
+}
+
+// Tools such as restic and borg can then store the unchanged parts of two backups once.
+func TestUnchangedRecordsKeepTheirBytesFromOneBackupToTheNext(t *testing.T) {
+	const keys, size = 5000, 100
+	e := openFast(t, 32<<20)
+	putNumbered(t, e, keys, size, 0)
+	before := recordsOf(t, backupOf(t, e))
+	recordBytes := len(before) / keys
+	must(t, e.Put(numbered(0), []byte("changed")))
+	must(t, e.Delete(numbered(keys/2)))
+	after := recordsOf(t, backupOf(t, e))
+	unchanged := slices.Concat(before[recordBytes:keys/2*recordBytes], before[(keys/2+1)*recordBytes:])
+	if !bytes.HasSuffix(after, unchanged) || len(after) > len(unchanged)+recordBytes {
+		t.Error("records changed whose keys did not")
+	}
+}
+
+func TestBackupOptionsAreChecked(t *testing.T) {
+	e := openFast(t, 16<<20)
+	var somewhere untorn.Position
+	must(t, somewhere.UnmarshalBinary([]byte("0123456789abcdef")))
+	for want, opts := range map[string]untorn.BackupOptions{"no backup format 3": {Format: 3}, "cannot be incremental": {Format: 1, Since: somewhere}} {
+		var out bytes.Buffer
+		if _, err := e.BackupWith(t.Context(), &out, opts); err == nil || !strings.Contains(err.Error(), want) || out.Len() > 0 {
+			t.Errorf("%+v: wrote %d bytes, %v", opts, out.Len(), err)
+		}
 	}
 }

@@ -62,6 +62,16 @@ func TestFormat1BackupRestores(t *testing.T) {
 	wantEverything(t, restored(t, unzipped(t, format1Backup)), format1Contents())
 }
 
+// An earlier release restores what it could have written itself.
+func TestBackupOfFormat1IsWhatTheFirstReleaseWrote(t *testing.T) {
+	var again bytes.Buffer
+	_, err := restored(t, unzipped(t, format1Backup)).BackupWith(t.Context(), &again, untorn.BackupOptions{Format: 1})
+	must(t, err)
+	if !bytes.Equal(again.Bytes(), unzipped(t, format1Backup)) {
+		t.Error("the two backups differ")
+	}
+}
+
 func unreplayedKinds(t *testing.T, path string) (kinds []journal.Kind) {
 	dev, err := blockdev.Open(path, blockdev.Options{ReadOnly: true})
 	must(t, err)

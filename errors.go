@@ -40,6 +40,9 @@ var (
 	ErrNotFormatted = fault.ErrNotFormatted
 	// ErrNotBlank means that [Format], [Load] or [Restore] refused to overwrite existing data.
 	ErrNotBlank = fault.ErrNotBlank
+	// ErrBrokenChain means that the backups given to [RestoreChain] are not a full backup followed
+	// by each of its incremental backups in order.
+	ErrBrokenChain = fault.ErrBrokenChain
 	// ErrVersion means that a volume or backup is in a format that needs a newer release.
 	ErrVersion = fault.ErrVersion
 	// ErrContractNotMet means that the storage cannot provide the durability that was asked for.

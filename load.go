@@ -53,7 +53,7 @@ type LoadOptions struct {
 // [ErrNotFormatted], and [Format] refuses it unless forced, until Load has been run again. That
 // prevents a program from starting with only part of its data.
 func Load(ctx context.Context, path string, opts LoadOptions, fill func(*Engine) error) error {
-	return pathError("load", path, load(ctx, path, opts, fill))
+	return pathError("load", path, (&loader{LoadOptions: opts, path: path, fill: fill}).load(ctx))
 }
 
 // A loader is one call of [Load].
@@ -61,19 +61,23 @@ type loader struct {
 	LoadOptions
 	path string
 	fill func(*Engine) error
+	// upperBounds says that the data may be much less than the options count, so only trying shows whether it fits.
+	upperBounds bool
+	// overwrites says that fill replaces some of what it has stored. Values that grow may then
+	// be replaced before those that shrink, so for a while the data can take twice its size.
+	overwrites bool
 	// engine is nil until the volume has been opened for writing.
 	engine *Engine
 }
 
-func load(ctx context.Context, path string, opts LoadOptions, fill func(*Engine) error) error {
-	l := &loader{LoadOptions: opts, path: path, fill: fill}
+func (l *loader) load(ctx context.Context) error {
 	l.IndexBytes = cmp.Or(l.IndexBytes, onePassIndexBytes)
 	if err := l.options().validate(); err != nil {
 		return err
 	}
 	err := l.checkTarget(ctx)
 	switch {
-	case volume.Missing(path, err):
+	case volume.Missing(l.path, err):
 		return l.intoNew(ctx)
 	case err != nil:
 		return err
@@ -93,8 +97,12 @@ func (l *loader) enough() int64 { return SizeFor(l.Keys, l.KeyBytes, l.ValueByte
 
 // growToFit lets the volume grow, unless the caller has chosen a size. What keys take shows only as they are stored.
 func (l *loader) growToFit() {
-	if l.Size == 0 && l.MaxSize == 0 {
-		l.MaxSize = l.enough()
+	if l.Size != 0 || l.MaxSize != 0 {
+		return
+	}
+	l.MaxSize = l.enough()
+	if l.overwrites {
+		l.MaxSize *= 2
 	}
 }
 
@@ -122,22 +130,29 @@ func (l *loader) checkFits(e *Engine) error {
 			return fmt.Errorf("%w: it holds keys, and filling a volume never merges; use a new path, or an empty volume", ErrNotBlank)
 		}
 	}
-	if l.ValueBytes > max(e.Stats().Space.Total, l.MaxSize) {
+	return l.checkSize(e.Stats().Space.Total)
+}
+
+// checkSize refuses a volume of this size if it is sure to be too small.
+func (l *loader) checkSize(size int64) error {
+	if l.exceeds(size) && !l.upperBounds {
 		return l.errTooSmall()
 	}
 	return nil
 }
 
+func (l *loader) exceeds(size int64) bool { return l.ValueBytes > max(size, l.MaxSize) }
+
 func (l *loader) errTooSmall() error {
-	return fmt.Errorf("%w: there are %d bytes of values to store, which fit a volume of %d MiB", ErrFull, l.ValueBytes, l.enough()>>20)
+	return fmt.Errorf("%w: there are up to %d bytes of values to store, which fit a volume of %d MiB", ErrFull, l.ValueBytes, l.enough()>>20)
 }
 
 // intoNew makes a file volume, and removes it again after an error or a panic.
 func (l *loader) intoNew(ctx context.Context) (err error) {
 	l.growToFit()
 	l.Size = cmp.Or(l.Size, min(leastSizeFor(l.ValueBytes), l.MaxSize))
-	if l.ValueBytes > max(l.Size, l.MaxSize) {
-		return l.errTooSmall()
+	if err := l.checkSize(l.Size); err != nil {
+		return err
 	}
 	undo := os.Remove
 	if _, err := os.Stat(l.path); err == nil {
@@ -221,6 +236,10 @@ func (l *loader) begin() error {
 	e := l.engine
 	if err := l.checkFits(e); err != nil { // Someone may have written to it since checkTarget.
 		return err
+	}
+	if size := e.Stats().Space.Total; l.exceeds(size) {
+		cmp.Or(l.Logger, slog.Default()).Warn("the volume is too small, unless much of the backed-up data had expired or been replaced",
+			"volume", l.path, "size", size, "enough", l.enough())
 	}
 	if e.volumeState() == superblock.Restoring { // It may hold what an interrupted load left.
 		if err := e.DeleteRange(nil, nil); err != nil {

@@ -23,19 +23,30 @@ import (
 // madeUpBackup has keys that share little, which cost the index the most.
 func madeUpBackup(t *testing.T, keys, keySize, valueSize int) []byte {
 	var out bytes.Buffer
-	w := archive.NewWriter(&out, superblock.Totals{Keys: int64(keys), KeyBytes: int64(keys * keySize), ValueBytes: int64(keys * valueSize)})
+	totals := superblock.Totals{Keys: int64(keys), KeyBytes: int64(keys * keySize), ValueBytes: int64(keys * valueSize)}
+	w := archive.NewWriter(&out, archive.Header{Format: archive.Format2, Totals: totals})
 	value := enginetest.Value(0, valueSize)
 	for n := range keys {
-		must(t, w.Add(append([]byte{byte(n >> 16), byte(n >> 8), byte(n)}, enginetest.Value(uint64(n), keySize-3)...), value))
+		key := append([]byte{byte(n >> 16), byte(n >> 8), byte(n)}, enginetest.Value(uint64(n), keySize-3)...)
+		must(t, w.Add(archive.Record{Key: key, Value: value}))
 	}
 	must(t, w.Finish())
 	return out.Bytes()
 }
 
+// recordsOf leaves out a backup's header and its end, which name the volume.
+func recordsOf(t *testing.T, backup []byte) []byte {
+	const endBytes = 16
+	rest := bytes.NewReader(backup)
+	_, err := archive.NewReader(rest, 0, 0)
+	must(t, err)
+	return backup[len(backup)-rest.Len() : len(backup)-endBytes]
+}
+
 func wantBackupOf(t *testing.T, path string, want []byte) {
 	t.Helper()
 	e := enginetest.Open(t, path, untorn.Options{})
-	if !bytes.Equal(backupOf(t, e), want) {
+	if !bytes.Equal(recordsOf(t, backupOf(t, e)), recordsOf(t, want)) {
 		t.Fatal("the volume does not hold the backup's keys and values")
 	}
 	enginetest.Close(t, e)
@@ -178,7 +189,7 @@ func TestRestoreSizesAVolumeByWhatTheBackupHolds(t *testing.T) {
 		backup, path := madeUpBackup(t, s.keys, s.keySize, s.valueSize), enginetest.Path(t)
 		must(t, restoreQuietly(t.Context(), path, bytes.NewReader(backup)))
 		e := enginetest.Open(t, path, untorn.Options{})
-		if !bytes.Equal(backupOf(t, e), backup) {
+		if !bytes.Equal(recordsOf(t, backupOf(t, e)), recordsOf(t, backup)) {
 			t.Errorf("%+v: the volume does not hold the backup's keys and values", s)
 		}
 		space := e.Stats().Space
@@ -203,4 +214,16 @@ func TestRestoreThatWasKilledBeforeItsVolumeGrewRunsAgain(t *testing.T) {
 	}))
 	must(t, restoreQuietly(t.Context(), killed, bytes.NewReader(backup)))
 	wantBackupOf(t, killed, backup)
+}
+
+// Keys that have expired, and values that were overwritten but not yet accounted for, count in a backup's totals.
+func TestRestoreFitsWhatTheBackupHoldsHoweverLargeItsTotals(t *testing.T) {
+	var backup bytes.Buffer
+	w := archive.NewWriter(&backup, archive.Header{Format: archive.Format2, Totals: superblock.Totals{Keys: 1 << 20, ValueBytes: 1 << 40}})
+	must(t, errors.Join(w.Add(archive.Record{Key: []byte("a"), Value: []byte("1")}), w.Finish()))
+	for _, path := range []string{enginetest.Path(t), smallJournalVolume(t)} {
+		opts := untorn.RestoreOptions{Size: untorn.MinVolumeSize, Logger: enginetest.Quiet}
+		must(t, untorn.Restore(t.Context(), path, bytes.NewReader(backup.Bytes()), opts))
+		wantEverything(t, enginetest.Open(t, path, untorn.Options{}), map[string]string{"a": "1"})
+	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,45 +22,81 @@ import (
 const backupMagic = "untorn backup\n"
 
 func newBackupCommand() *cobra.Command {
-	return &cobra.Command{
+	var b backup
+	cmd := &cobra.Command{
 		Use:   "backup PATH FILE|-",
 		Short: "Back up a volume to a file or a pipe",
 		Long: `Write a checksummed copy of every key and value to FILE, or to standard output
 if FILE is -. The size of the backup depends on the data, not on the size of the
 volume. Use 'untorn restore' to load it and 'untorn verify' to check it.
 
+With --since, the backup is incremental: it holds only the changes since an
+earlier backup of the same volume, which may be full or incremental. Name that
+backup's file, or give the position that was printed when it was made.
+
 The backup is written under a temporary name, and is renamed to FILE only when
 it is complete and synced. An existing FILE is replaced only if it is empty or
-is an earlier backup.
+is an earlier backup. An incremental backup replaces neither a full backup nor
+the backup that it follows.
 
 Through a service's admin socket, the backup is a point-in-time copy, and the
 service keeps writing while it runs.`,
 		Example: `  untorn backup data.untorn data.backup
   untorn backup /run/app/admin.sock data.backup
+  untorn backup data.untorn monday.backup --since data.backup
   untorn backup data.untorn - | zstd > data.backup.zst`,
 		Args: argCount(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return withVolume(cmd, args[0], readOnly, func(volume remote.Volume) error {
-				b := backup{cmd: cmd, volume: volume, bar: newProgress(cmd, "backing up")}
-				b.source, _ = os.Stat(volume.Path()) // A service's file may have been deleted, and is saved all the same.
-				defer b.bar.clear()
-				if err := b.to(args[1]); err != nil {
-					return err
-				}
-				b.bar.say("backed up %s, %s", counted(b.keys, "key"), formatSize(b.writtenBytes))
-				return nil
-			})
+			b.cmd = cmd
+			return b.run(args[0], args[1])
 		},
 	}
+	cmd.Flags().StringVar(&b.earlier, "since", "", "back up only the changes since this `EARLIER` backup or position")
+	cmd.Flags().IntVar(&b.opts.Format, "format", 0, "the backup format's `number`: 2, the default, or 1 for going back to an earlier release")
+	completeFlag(cmd, "format", "1", "2")
+	return cmd
 }
 
 type backup struct {
-	cmd    *cobra.Command
-	volume remote.Volume
-	source fs.FileInfo
-	bar    *progress
+	cmd     *cobra.Command
+	opts    untorn.BackupOptions
+	earlier string
+	volume  remote.Volume
+	source  fs.FileInfo
+	bar     *progress
 
-	keys, dataBytes, writtenBytes int64
+	result                  untorn.BackupResult
+	dataBytes, writtenBytes int64
+}
+
+func (b *backup) run(path, target string) (err error) {
+	if b.cmd.Flags().Changed("since") {
+		if b.opts.Since, err = positionOfBackup(b.cmd, b.earlier); err != nil {
+			return fmt.Errorf("--since: %w", err)
+		}
+	}
+	return withVolume(b.cmd, path, readOnly, func(volume remote.Volume) error {
+		b.volume, b.bar = volume, newProgress(b.cmd, "backing up")
+		b.source, _ = os.Stat(volume.Path()) // A service's file may have been deleted, and is saved all the same.
+		defer b.bar.clear()
+		if err := b.to(target); err != nil {
+			return err
+		}
+		b.bar.say("%s", b.summary())
+		return nil
+	})
+}
+
+func (b *backup) summary() string {
+	text := "backed up " + counted(b.result.Keys, "key")
+	if !b.opts.Since.IsZero() {
+		text += " and " + counted(b.result.Deletes, "delete")
+	}
+	text += ", " + formatSize(b.writtenBytes)
+	if !b.result.Position.IsZero() {
+		text += ", up to position " + b.result.Position.String()
+	}
+	return text
 }
 
 var errBackupOverVolume = errors.New("the backup would overwrite the volume itself: name another file")
@@ -83,6 +120,9 @@ func (b *backup) to(name string) error {
 			return err
 		}
 		if err := checkReplaceable(name); err != nil {
+			return err
+		}
+		if err := checkNotFollowed(name, b.opts.Since); err != nil {
 			return err
 		}
 		return b.replace(name)
@@ -160,21 +200,25 @@ func (b *backup) stream(w io.Writer) error {
 	if os.SameFile(info, b.source) {
 		return errBackupOverVolume
 	}
-	if err := b.volume.Backup(b.cmd.Context(), io.MultiWriter(w, b)); err != nil {
-		if errors.Is(err, untorn.ErrCorrupt) {
-			return noError{advise(err, "'untorn export' saves what is intact")}
-		}
+	result, err := b.volume.Backup(b.cmd.Context(), io.MultiWriter(w, b), b.opts)
+	switch {
+	case errors.Is(err, untorn.ErrCorrupt):
+		return noError{advise(err, "'untorn export' saves what is intact")}
+	case errors.Is(err, untorn.ErrExpired) && !b.opts.Since.IsZero() && b.writtenBytes == 0:
+		return advise(err, "Check that --since names a backup of this volume, or make a full backup without it")
+	case err != nil:
 		return err
 	}
+	b.result = cmp.Or(result, b.result)
 	return syncOutput(w)
 }
 
-// Write counts the bytes that have gone out. The first of them are the header, which has
-// the totals of the backup's own moment.
+// Write counts the bytes that have gone out. The first of them are the header, whose totals size
+// the progress bar of a full backup. They also count the keys if the service is too old to report a result.
 func (b *backup) Write(p []byte) (int, error) {
-	if b.writtenBytes == 0 {
+	if b.writtenBytes == 0 && b.opts.Since.IsZero() {
 		if header, err := archive.NewReader(bytes.NewReader(p), 0, 0); err == nil {
-			b.keys, b.dataBytes = header.Totals.Keys, header.Totals.KeyBytes+header.Totals.ValueBytes
+			b.result.Keys, b.dataBytes = header.Totals.Keys, header.Totals.KeyBytes+header.Totals.ValueBytes
 		}
 	}
 	b.writtenBytes += int64(len(p))

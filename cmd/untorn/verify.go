@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -14,25 +15,23 @@ import (
 func newVerifyCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "verify PATH|FILE|-",
+		Use:   "verify PATH|FILE|- [INCREMENTAL...]",
 		Short: "Check a volume or a backup for damage",
 		Long: `Check a volume for damage. Verify reads the whole index and every value, checks
 each against its checksum, and compares the map of used blocks with the index.
 It writes nothing. If it finds damage, it lists it and exits with status 1.
 
 Given a backup FILE, or - for a backup on standard input, verify checks the
-backup without restoring it.`,
+backup without restoring it. Given several, it also checks that they form a
+chain that 'untorn restore' accepts.`,
 		Example: `  untorn verify data.untorn
   untorn verify data.untorn --json | jq -r '.damage[].key'
   untorn verify data.backup
+  untorn verify data.backup monday.backup tuesday.backup
   zstd -dc data.backup.zst | untorn verify -`,
-		Args: argCount(1, 1),
+		Args: argCount(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			verify := verifyVolume
-			if namesBackup(args[0]) {
-				verify = verifyBackup
-			}
-			report, err := verify(cmd, args[0])
+			report, err := verify(cmd, args)
 			if err != nil {
 				return err
 			}
@@ -49,6 +48,13 @@ backup without restoring it.`,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	return cmd
+}
+
+func verify(cmd *cobra.Command, args []string) (untorn.Report, error) {
+	if len(args) > 1 || namesBackup(args[0]) {
+		return verifyBackups(cmd, args)
+	}
+	return verifyVolume(cmd, args[0])
 }
 
 func verifyVolume(cmd *cobra.Command, path string) (report untorn.Report, err error) {

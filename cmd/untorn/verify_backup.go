@@ -24,31 +24,35 @@ func namesBackup(name string) bool {
 	return info.Mode().Type() == fs.ModeNamedPipe || holdsBackup(name)
 }
 
-// verifyBackup reads a backup as restore does, and stores nothing.
-func verifyBackup(cmd *cobra.Command, name string) (report untorn.Report, err error) {
-	in, done, err := openInput(cmd, name)
+// verifyBackups reads backups as restore does, and stores nothing. One incremental backup may be checked alone.
+func verifyBackups(cmd *cobra.Command, names []string) (report untorn.Report, err error) {
+	backups, done, err := openBackups(cmd, names)
 	if err != nil {
 		return report, err
 	}
 	defer done()
-	if isTerminal(in) {
-		return report, errBackupFromTerminal
-	}
 	bar := newProgress(cmd, "verifying")
 	defer bar.clear()
-	backup, err := archive.NewReader(in, untorn.MaxKeySize, untorn.MaxValueSize)
-	for err == nil {
-		var key, value []byte
-		key, value, err = backup.Next()
-		if key == nil {
-			break
-		}
-		report.Keys++
-		report.ValueBytes += int64(len(value))
-		bar.update(report.ValueBytes, backup.Totals.ValueBytes)
+	chain, err := archive.ReadHeaders(backups, untorn.MaxKeySize, untorn.MaxValueSize)
+	if err == nil && len(backups) > 1 {
+		err = chain.Check()
 	}
-	if errors.Is(err, untorn.ErrCorrupt) {
-		detail := strings.TrimPrefix(err.Error(), untorn.ErrCorrupt.Error()+": ")
+	if err == nil {
+		first := chain.Links[0]
+		if first.Incremental() {
+			say(cmd, "%s is incremental: to check that it can be restored, name the backups before it too", printable(first.Name))
+		}
+		err = chain.Each(func(r archive.Record) error {
+			if r.Kind == archive.Put {
+				report.Keys++
+				report.ValueBytes += int64(len(r.Value))
+				bar.update(report.ValueBytes, first.Totals.ValueBytes)
+			}
+			return nil
+		})
+	}
+	if errors.Is(err, untorn.ErrCorrupt) || errors.Is(err, untorn.ErrBrokenChain) {
+		detail := strings.Replace(err.Error(), untorn.ErrCorrupt.Error()+": ", "", 1)
 		report.Damage, err = []untorn.Damage{{Kind: damageBackup, Detail: detail}}, nil
 	}
 	return report, err

@@ -5,178 +5,108 @@
 //	          4  format version
 //	         24  keys, their bytes, their values' bytes: for sizing a volume
 //	          8  check
-//	record    4  key length, at least 1
+//	span     16  the volume's id
+//	         16  the position that the backup starts from, or zeros for a full backup
+//	         16  the position that it leads to
+//	          8  check
+//	record    2  key length
+//	          2  kind: 0 put, 1 put with an expiry, 2 delete, 3 range delete
 //	          4  value length
-//	          …  key, value
+//	          8  only for kind 1: the expiry, in nanoseconds since 1970
+//	          …  key, value; for a range delete, its start and its end
 //	          8  check
 //	end       8  zero
 //	          8  check
 //
-// A check is the XXH3-64 of its part's other bytes, seeded with the check before
-// it, or 0 for the header. So a record that is missing, repeated or out of place
-// fails too. The header keeps its layout in every version. Nothing follows the end.
+// A check is the XXH3-64 of its part's other bytes. Only the end's check has a seed, which is
+// the digest of all the checks before it: the digest starts at 0, and each check in turn is hashed
+// with the digest as the seed. So a record has the same bytes in every backup that holds it, which
+// lets other tools deduplicate backups. A record that is missing, repeated or out of place fails
+// the end's check. Nothing follows the end.
+//
+// That is format 2. Format 1 has no span and only records of kind 0. Each of its checks is seeded
+// with the check before it, or with 0 for the header. The header keeps its layout and its check
+// in every format, so that a release can tell a format that is too new from damage.
 package archive
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/binary"
-	"errors"
-	"fmt"
-	"io"
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/untorn-kv/untorn/internal/base/fault"
-	"github.com/untorn-kv/untorn/internal/base/wire"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/history"
+)
+
+// The formats.
+const (
+	Format1 = 1
+	Format2 = 2
 )
 
 const (
 	magic       = "untorn backup\n\x00\x00"
-	version     = 1
 	headerBytes = len(magic) + 4 + 24
-	checkBytes  = 8
-	bufferBytes = 256 << 10
+	spanBytes   = 16 + 2*history.PositionBytes
+	// lengthsBytes is the fixed start of a record.
+	lengthsBytes = 8
+	expiryBytes  = 8
+	checkBytes   = 8
+	bufferBytes  = 256 << 10
 )
 
 var le = binary.LittleEndian
 
-// A Writer writes a backup.
-type Writer struct {
-	out   *bufio.Writer
-	check uint64
-	part  []byte
-}
-
-// NewWriter starts a backup. An error from w shows at a later call.
-func NewWriter(w io.Writer, t superblock.Totals) *Writer {
-	a := &Writer{out: bufio.NewWriterSize(w, bufferBytes), part: le.AppendUint32([]byte(magic), version)}
-	for _, n := range []int64{t.Keys, t.KeyBytes, t.ValueBytes} {
-		a.part = le.AppendUint64(a.part, uint64(n))
-	}
-	_ = a.seal() // It only buffers, and the buffer's errors stick.
-	return a
-}
-
-// Add writes a record.
-func (a *Writer) Add(key, value []byte) error {
-	a.part = le.AppendUint32(le.AppendUint32(a.part[:0], uint32(len(key))), uint32(len(value)))
-	a.part = append(append(a.part, key...), value...)
-	return a.seal()
-}
-
-// Finish writes the end, without which the backup is refused.
-func (a *Writer) Finish() error {
-	if err := a.Add(nil, nil); err != nil {
-		return err
-	}
-	return a.out.Flush()
-}
-
-func (a *Writer) seal() error {
-	a.check = xxh3.HashSeed(a.part, a.check)
-	a.part = le.AppendUint64(a.part, a.check)
-	_, err := a.out.Write(a.part)
-	return err
-}
-
-// A Reader reads a backup, and returns nothing that has not passed its check.
-type Reader struct {
-	// Totals is no less than what the backup holds.
+// A Header is what a backup says of itself before its first record.
+type Header struct {
+	Format int
+	// Totals is no less than what the volume held when the backup was made. It is only for sizing.
 	Totals superblock.Totals
-
-	in               *bufio.Reader
-	maxKey, maxValue uint32
-	check            uint64
-	offset           int64
-	part             bytes.Buffer
+	// Format 1 has none of the rest. Since is zero for a full backup.
+	VolumeID        [16]byte
+	Since, Position history.Position
 }
 
-// NewReader reads the header. It will refuse keys and values past these lengths.
-func NewReader(r io.Reader, maxKey, maxValue uint32) (*Reader, error) {
-	a := &Reader{in: bufio.NewReaderSize(r, bufferBytes), maxKey: maxKey, maxValue: maxValue}
-	err := a.read(int64(headerBytes + checkBytes))
-	switch head := a.part.Bytes(); {
-	case err != nil && !errors.Is(err, fault.ErrCorrupt):
-		return nil, err
-	case len(head) == 0:
-		return nil, fault.Corrupt("the backup is empty")
-	case bytes.HasPrefix(head, []byte(superblock.Label)):
-		return nil, fault.Corrupt("this is a volume, not a backup: make one with `untorn backup`")
-	case !bytes.HasPrefix([]byte(magic), head[:min(len(head), len(magic))]):
-		return nil, fault.Corrupt("this is not an untorn backup: if it is compressed or encoded, undo that first")
-	case err != nil:
-		return nil, err
-	}
-	head, err := a.checked()
-	if err != nil {
-		return nil, err
-	}
-	h := wire.NewReader(head[len(magic):])
-	if v := h.Uint32(); v != version {
-		return nil, fmt.Errorf("%w: the backup has format %d, and this release reads format %d: upgrade untorn",
-			fault.ErrVersion, v, version)
-	}
-	a.Totals = superblock.Totals{Keys: int64(h.Uint64()), KeyBytes: int64(h.Uint64()), ValueBytes: int64(h.Uint64())}
-	return a, nil
+// Incremental says that the backup holds only the changes since an earlier one.
+func (h *Header) Incremental() bool { return h.Since != history.Position{} }
+
+// A Kind is what a record does.
+type Kind uint16
+
+// The kinds of record. A full backup has only puts.
+const (
+	Put         Kind = 0
+	Delete      Kind = 2
+	DeleteRange Kind = 3
+
+	// putUntil is how a Put with an expiry is stored.
+	putUntil Kind = 1
+)
+
+// A Record is one change.
+type Record struct {
+	Kind Kind
+	// For a range delete, Key is the start and Value the end. An empty end is no bound.
+	Key, Value []byte
+	// Expires is in nanoseconds since 1970. Zero means never.
+	Expires int64
 }
 
-// Next returns a record, valid until the next call, or a nil key at the end of a
-// whole backup. The end is no io.EOF, since a broken connection's error may wrap that.
-func (a *Reader) Next() (key, value []byte, err error) {
-	a.offset += int64(a.part.Len())
-	a.part.Reset()
-	if err := a.read(8); err != nil {
-		return nil, nil, err
-	}
-	keyLen, valueLen := le.Uint32(a.part.Bytes()), le.Uint32(a.part.Bytes()[4:])
-	if keyLen > a.maxKey || valueLen > a.maxValue || keyLen == 0 && valueLen > 0 {
-		return nil, nil, fault.Corrupt("the backup's record at byte %d has impossible lengths", a.offset)
-	}
-	if err := a.read(int64(keyLen) + int64(valueLen) + checkBytes); err != nil {
-		return nil, nil, err
-	}
-	record, err := a.checked()
-	if err != nil {
-		return nil, nil, err
-	}
-	if keyLen > 0 {
-		return record[8:][:keyLen], record[8+keyLen:], nil
-	}
-	return nil, nil, a.checkEnd()
+// A checker works out the checks of one backup's parts, in their order.
+type checker struct {
+	format int
+	digest uint64
 }
 
-// checkEnd reads on, which also lets a decompressor check its own trailer.
-func (a *Reader) checkEnd() error {
-	switch extra, err := io.CopyN(io.Discard, a.in, 1); {
-	case extra > 0:
-		return fault.Corrupt("other data follows the backup's end, at byte %d", a.offset+int64(a.part.Len()))
-	case err != io.EOF: //nolint:errorlint // only io.EOF itself is a stream's proper end
-		return fmt.Errorf("read the backup: %w", err)
+// next returns the check of a part. last says that the part is the end.
+func (c *checker) next(part []byte, last bool) uint64 {
+	if c.format == Format1 || last {
+		c.digest = xxh3.HashSeed(part, c.digest)
+		return c.digest
 	}
-	return nil
-}
-
-// read adds n bytes to the part. Its memory grows only as they really arrive.
-func (a *Reader) read(n int64) error {
-	got, err := a.part.ReadFrom(io.LimitReader(a.in, n))
-	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("read the backup: %w", err)
-	}
-	if got < n {
-		return fault.Corrupt("the backup is cut short at byte %d: copy it again", a.offset+int64(a.part.Len()))
-	}
-	return nil
-}
-
-// checked returns the part without its check.
-func (a *Reader) checked() ([]byte, error) {
-	part := a.part.Bytes()
-	body := part[:len(part)-checkBytes]
-	a.check = xxh3.HashSeed(body, a.check)
-	if a.check != le.Uint64(part[len(body):]) {
-		return nil, fault.Corrupt("the backup fails its check in the %d bytes from byte %d", len(part), a.offset)
-	}
-	return body, nil
+	var encoded [checkBytes]byte
+	check := xxh3.Hash(part)
+	le.PutUint64(encoded[:], check)
+	c.digest = xxh3.HashSeed(encoded[:], c.digest)
+	return check
 }

@@ -15,6 +15,7 @@ var (
 	ErrNotFormatted = errors.New("not an untorn volume")
 	ErrNotBlank     = errors.New("target is not blank")
 	ErrVersion      = errors.New("format is newer than this release")
+	ErrBrokenChain  = errors.New("the backups do not form a chain")
 
 	ErrNotFound       = errors.New("key not found")
 	ErrFull           = errors.New("volume is full")

@@ -63,7 +63,11 @@ func (s *session) answer(ctx context.Context, cancel func(), req request) error 
 	case "verify":
 		return s.verify(ctx)
 	case "backup":
-		return s.volume.Backup(ctx, s)
+		result, err := s.volume.Backup(ctx, s, untorn.BackupOptions{Since: req.Since, Format: req.Format})
+		if err != nil {
+			return err
+		}
+		return s.send(reply{BackedUp: &result})
 	case "grow":
 		return s.withProgress(func(report func(done, total int64)) error {
 			return s.volume.Grow(ctx, untorn.GrowOptions{Size: req.Size, Progress: report})

@@ -204,11 +204,16 @@ func (c *Client) Verify(ctx context.Context, opts untorn.VerifyOptions) (report 
 }
 
 // Backup implements [Volume].
-func (c *Client) Backup(ctx context.Context, w io.Writer) error {
-	return c.ask(ctx, request{Op: "backup"}, nil, func(r *reply) error {
+func (c *Client) Backup(ctx context.Context, w io.Writer, opts untorn.BackupOptions) (result untorn.BackupResult, err error) {
+	err = c.ask(ctx, request{Op: "backup", Since: opts.Since, Format: opts.Format}, nil, func(r *reply) error {
+		if r.BackedUp != nil {
+			result = *r.BackedUp
+			return nil
+		}
 		_, err := w.Write(r.Value)
 		return err
 	})
+	return result, err
 }
 
 // Grow implements [Volume].

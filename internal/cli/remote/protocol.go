@@ -67,6 +67,9 @@ type request struct {
 	Reverse   bool   `json:"reverse,omitempty"`
 	Depth     int    `json:"depth,omitempty"`
 	Size      int64  `json:"size,omitempty"`
+	// Since and Format are a backup's options.
+	Since  untorn.Position `json:"since,omitzero"`
+	Format int             `json:"format,omitempty"`
 }
 
 // A reply has the fields of every operation. Gob sends only those that are set.
@@ -83,6 +86,7 @@ type reply struct {
 	Done, Total int64
 	Info        *Info
 	Report      *untorn.Report
+	BackedUp    *untorn.BackupResult
 }
 
 // A failure is an error on its way to the client, where it matches the same sentinels.

@@ -205,10 +205,10 @@ func TestABackupFailsIfEitherEndStops(t *testing.T) {
 	e := bulky(t)
 	client, stop := serve(t, e)
 	ctx, cancel := context.WithCancel(t.Context())
-	if err := client.Backup(ctx, writerFunc(cancel)); !errors.Is(err, context.Canceled) {
+	if _, err := client.Backup(ctx, writerFunc(cancel), untorn.BackupOptions{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("after Ctrl-C: %v", err)
 	}
-	err := client.Backup(t.Context(), writerFunc(stop))
+	_, err := client.Backup(t.Context(), writerFunc(stop), untorn.BackupOptions{})
 	if err == nil || !strings.Contains(err.Error(), "hung up") || errors.Is(err, syscall.EPIPE) {
 		t.Errorf("after the service has ended: %v", err)
 	}

@@ -42,7 +42,8 @@ type Volume interface {
 	Usage(ctx context.Context, opts UsageOptions) iter.Seq2[Usage, error]
 
 	Verify(ctx context.Context, opts untorn.VerifyOptions) (untorn.Report, error)
-	Backup(ctx context.Context, w io.Writer) error
+	// Backup is [untorn.Engine.BackupWith].
+	Backup(ctx context.Context, w io.Writer, opts untorn.BackupOptions) (untorn.BackupResult, error)
 	Grow(ctx context.Context, opts untorn.GrowOptions) error
 }
 
@@ -134,7 +135,9 @@ func (l Local) Verify(ctx context.Context, opts untorn.VerifyOptions) (untorn.Re
 }
 
 // Backup implements [Volume].
-func (l Local) Backup(ctx context.Context, w io.Writer) error { return l.Engine.Backup(ctx, w) }
+func (l Local) Backup(ctx context.Context, w io.Writer, opts untorn.BackupOptions) (untorn.BackupResult, error) {
+	return l.Engine.BackupWith(ctx, w, opts)
+}
 
 // Grow implements [Volume].
 func (l Local) Grow(ctx context.Context, opts untorn.GrowOptions) error {

@@ -8,31 +8,62 @@ import (
 
 	"github.com/untorn-kv/untorn/internal/archive"
 	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
+	"github.com/untorn-kv/untorn/internal/engine/history"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 )
 
-// Backup writes every key and value to w. Any damage fails it, and so does any failed read.
-func Backup(ctx context.Context, s *store.Store, w io.Writer) error {
+// BackedUp says what a backup holds.
+type BackedUp struct {
+	// Position is zero for format 1.
+	Position history.Position
+	// Deletes counts range deletes too.
+	Puts, Deletes int64
+}
+
+// Backup writes the changes since a position to w, or with the zero position every key and
+// value. Any damage among them fails it, and so does any failed read.
+func Backup(ctx context.Context, s *store.Store, w io.Writer, format int, since history.Position) (BackedUp, error) {
 	audit, err := s.Audit()
 	if err != nil {
-		return err
+		return BackedUp{}, err
 	}
 	defer audit.End(fault.ErrClosed)
-	out := archive.NewWriter(w, audit.Totals)
-	err = each(ctx, audit.View, func(v *item, damage *Damage) error {
-		if v.Err != nil && !errors.Is(v.Err, fault.ErrCorrupt) {
-			return fmt.Errorf("key %s cannot be read: %w; check the device, and try again", fault.QuoteKey(v.Key), v.Err)
-		}
-		if damage != nil {
-			return fmt.Errorf("%w: %s; run `untorn verify`, and overwrite or delete what it names", fault.ErrCorrupt, damage.Detail)
-		}
-		return out.Add(v.Key, v.Value)
-	})
+	header := archive.Header{Format: format, Totals: audit.Totals}
+	if format != archive.Format1 {
+		header.VolumeID, header.Since = audit.Superblock.VolumeID, since
+	}
+	// The header stays in the writer's buffer, so a position that is refused leaves w untouched.
+	b := backup{out: archive.NewWriter(w, header), BackedUp: BackedUp{Position: header.Position}}
+	if header.Incremental() {
+		err = errors.ErrUnsupported
+	} else {
+		err = each(ctx, audit.View, b.addItem)
+	}
 	if err == nil {
 		err = ctx.Err()
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = b.out.Finish()
 	}
-	return out.Finish()
+	if err != nil {
+		return BackedUp{}, err
+	}
+	return b.BackedUp, nil
+}
+
+type backup struct {
+	out *archive.Writer
+	BackedUp
+}
+
+func (b *backup) addItem(v *item, damage *Damage) error {
+	if v.Err != nil && !errors.Is(v.Err, fault.ErrCorrupt) {
+		return fmt.Errorf("key %s cannot be read: %w; check the device, and try again", fault.QuoteKey(v.Key), v.Err)
+	}
+	if damage != nil {
+		return fmt.Errorf("%w: %s; run `untorn verify`, and overwrite or delete what it names", fault.ErrCorrupt, damage.Detail)
+	}
+	b.Puts++
+	return b.out.Add(archive.Record{Kind: archive.Put, Key: v.Key, Value: v.Value, Expires: stamp.Of(v.Pointer).Expires})
 }

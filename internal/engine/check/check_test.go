@@ -11,10 +11,12 @@ import (
 	"testing"
 
 	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/archive"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/engine/check"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/history"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/testkit/storetest"
 )
@@ -162,12 +164,17 @@ func TestVerifyThatLosesItsViewReportsNoDamage(t *testing.T) {
 	}
 }
 
+func backUp(ctx context.Context, s *store.Store, w io.Writer) error {
+	_, err := check.Backup(ctx, s, w, archive.Format2, history.Position{})
+	return err
+}
+
 func TestBackupIsOfTheMomentWhenItBegan(t *testing.T) {
 	r := loaded(t)
 	var quiet, busy bytes.Buffer
-	must(t, check.Backup(t.Context(), r.Store, &quiet))
+	must(t, backUp(t.Context(), r.Store, &quiet))
 	ctx := &busyContext{t.Context(), 1, func() { churn(r) }}
-	must(t, check.Backup(ctx, r.Store, &busy))
+	must(t, backUp(ctx, r.Store, &busy))
 	if ctx.n > 0 || !slices.Equal(quiet.Bytes(), busy.Bytes()) {
 		t.Error("commits and checkpoints changed a backup that was running, or there were none")
 	}
@@ -176,7 +183,7 @@ func TestBackupIsOfTheMomentWhenItBegan(t *testing.T) {
 func TestBackupFailsOnDamageAndKeepsNoView(t *testing.T) {
 	r := loaded(t)
 	r.Disk.Flip(r.Offset(r.Pointer(key(8))))
-	if err := check.Backup(t.Context(), r.Store, io.Discard); !errors.Is(err, fault.ErrCorrupt) || r.Store.Stats().Open != 0 {
+	if err := backUp(t.Context(), r.Store, io.Discard); !errors.Is(err, fault.ErrCorrupt) || r.Store.Stats().Open != 0 {
 		t.Errorf("got %v, and %d views are open", err, r.Store.Stats().Open)
 	}
 }

@@ -240,15 +240,13 @@ func (d *dawdler) Write(b []byte) (int, error) {
 
 func (ks *keyspace) readBackup(r io.Reader, s state) error {
 	in, err := archive.NewReader(r, untorn.MaxKeySize, untorn.MaxValueSize)
-	for err == nil {
-		var key, b []byte
-		key, b, err = in.Next()
-		if key == nil {
-			break
-		}
-		if !bytes.HasPrefix(key, ballastPrefix) {
-			err = ks.set(s, key, b)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return in.Each(func(r archive.Record) error {
+		if bytes.HasPrefix(r.Key, ballastPrefix) {
+			return nil
+		}
+		return ks.set(s, r.Key, r.Value)
+	})
 }

@@ -100,7 +100,7 @@ func TestLiveBackupRestoresToWholeObjects(t *testing.T) {
 	client, err := remote.Dial(t.Context(), volume+socketSuffix)
 	backups := make([]bytes.Buffer, 3)
 	for i := 0; i < len(backups) && err == nil; i++ {
-		err = client.Backup(t.Context(), &backups[i])
+		_, err = client.Backup(t.Context(), &backups[i], untorn.BackupOptions{})
 	}
 	stopWriting()
 	writers.Wait()
