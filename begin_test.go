@@ -111,13 +111,13 @@ func TestTransactionFromBeginShowsNoWriteThatFails(t *testing.T) {
 	}
 }
 
-func TestTransactionThatHasReadNothingNeverConflicts(t *testing.T) {
+func TestWritesToKeysThatATransactionHasNotReadNeverConflict(t *testing.T) {
 	e := enginetest.Open(t, enginetest.Path(t), untorn.Options{MemoryBytes: 64 << 20})
 	blind, reader := begin(t.Context(), t, e), begin(t.Context(), t, e)
 	must(t, errors.Join(blind.Put(hot, []byte("blind")), increment(reader, []byte("untouched"))))
-	putNumbered(t, e, 64, 64<<10, 0) // This is more than the engine keeps for checking transactions.
-	wantError(t, reader.Commit(), untorn.ErrConflict, "too much has been written")
-	must(t, blind.Commit())
+	putNumbered(t, e, 64, 64<<10, 0)
+	must(t, e.Put(hot, nil))
+	must(t, errors.Join(reader.Commit(), blind.Commit()))
 	wantValue(t, e, hot, []byte("blind"))
 }
 

@@ -32,7 +32,7 @@ type Engine struct {
 	checkpoints *checkpoint.Checkpointer
 	mover       *mover.Mover
 	grower      *resize.Grower
-	runner      *txn.Runner
+	txns        *txn.Manager
 	discarder   *discard.Discarder
 	memory      *memory.Account
 

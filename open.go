@@ -117,17 +117,18 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		Ring: ring, Seq: e.store.Seq(), Epoch: sb.Epoch, Checkpointed: sb.JournalSeq - 1,
 		CheckpointDue: checkpoint.Due,
 	})}
-	e.memory.Follow(func(shares memory.Shares) {
-		e.store.Resize(shares)
-		e.intake.Resize(shares)
-	})
 	e.checkpoints = checkpoint.New(e.health, e.volume, e.store, e.intake)
 	e.grower = resize.New(resize.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints,
 		Policy: opts.growth(accept), MaxSize: opts.MaxSize,
 	})
 	e.intake.Journal = e.grower
-	e.runner = &txn.Runner{Intake: e.intake, Log: log}
+	e.txns = txn.New(e.intake, e.health, log)
+	e.memory.Follow(func(shares memory.Shares) {
+		e.store.Resize(shares)
+		e.intake.Resize(shares)
+		e.txns.Resize(shares.Conflicts)
+	})
 	e.discarder = &discard.Discarder{Health: e.health, Log: log, Volume: e.volume, Space: e.store.Space(), ZoneStart: sb.DataStart()}
 	e.mover = &mover.Mover{
 		Health: e.health, Log: log, Store: e.store, Intake: e.intake, Grow: e.grower.MakeRoom,

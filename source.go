@@ -64,33 +64,33 @@ func (m oneMoment) iterate(_ keyrange.Range, _ purpose, opts view.CursorOptions)
 type txSource struct{ *Tx }
 
 func (s txSource) Get(key, buf []byte) ([]byte, error) {
-	run, err := s.running()
+	attempt, err := s.running()
 	if err != nil {
 		return nil, err
 	}
-	return run.Get(key, buf)
+	return attempt.Get(key, buf)
 }
 
 func (s txSource) Size(key []byte) (int64, error) {
-	run, err := s.running()
+	attempt, err := s.running()
 	if err != nil {
 		return 0, err
 	}
-	return run.Size(key)
+	return attempt.Size(key)
 }
 
 func (s txSource) getMany(keys [][]byte, yield func([]byte, error) bool) error {
-	run, err := s.running()
+	attempt, err := s.running()
 	if err != nil {
 		return err
 	}
-	return run.GetMany(keys, yield)
+	return attempt.GetMany(keys, yield)
 }
 
 func (s txSource) iterate(keys keyrange.Range, use purpose, opts view.CursorOptions) (view.Iterator, error) {
-	run, err := s.running()
+	attempt, err := s.running()
 	if err != nil {
 		return nil, err
 	}
-	return run.Cursor(keys, opts, use == forCursor)
+	return attempt.Cursor(keys, opts, use == forCursor)
 }

@@ -140,7 +140,7 @@ func (e *Engine) Stats() Stats {
 	const block = blockdev.BlockSize
 	vol, stored, commits, blocks := e.volume.Stats(), e.store.Stats(), e.intake.Stats(), e.store.Space().Stats()
 	gets, checkpoints := e.getLatency.Read(), e.checkpoints.Latency()
-	transactions, reruns := e.runner.Counts()
+	transactions, reruns := e.txns.Counts()
 	return Stats{
 		VolumeID: hex.EncodeToString(e.volumeID[:]), FormatVersion: stored.FormatVersion,
 		Mode: e.Mode(), ReadOnly: e.readOnly,

@@ -41,10 +41,10 @@ func (e *Engine) Update(ctx context.Context, fn func(*Tx) error) error {
 		return pathError("update", e.path, err)
 	}
 	var tx *Tx
-	err := e.runner.Update(ctx, func(run *txn.Run) error {
+	err := e.txns.Update(ctx, func(attempt *txn.Txn) error {
 		tx = &Tx{engine: e}
-		tx.run.Store(run)
-		defer tx.run.Store(nil)
+		tx.attempt.Store(attempt)
+		defer tx.attempt.Store(nil)
 		return fn(tx)
 	})
 	if err == nil && tx.ranged {
@@ -64,20 +64,16 @@ func (e *Engine) Update(ctx context.Context, fn func(*Tx) error) error {
 // write changes something that the transaction has read, Commit returns [ErrConflict], and you must
 // start again from Begin. Prefer Update for keys that many goroutines write.
 //
-// The engine keeps up to 32 MiB of recent writes to check transactions against, and less when
-// memory is short. If more than that is written while a transaction is open, and the transaction
-// has read anything, Commit also returns ErrConflict.
-//
 // An open transaction does not block other transactions, but it holds disk space and can expire in
 // the same way as a [Snapshot]. If ctx is done before Commit, the transaction ends and writes
 // nothing.
 func (e *Engine) Begin(ctx context.Context) (*Tx, error) {
-	run, err := e.runner.Begin(ctx)
+	attempt, err := e.txns.Begin(ctx)
 	if err != nil {
 		return nil, pathError("begin", e.path, err)
 	}
 	tx := &Tx{engine: e, manual: true}
-	tx.run.Store(run)
+	tx.attempt.Store(attempt)
 	return tx, nil
 }
 
@@ -88,9 +84,9 @@ func (e *Engine) Begin(ctx context.Context) (*Tx, error) {
 // Do not call Commit inside [Engine.Update], where it returns an error: return nil from the
 // function instead.
 func (tx *Tx) Commit() error {
-	run, err := tx.end()
+	attempt, err := tx.end()
 	if err == nil {
-		err = run.Commit()
+		err = attempt.Commit()
 	}
 	if err == nil && tx.ranged {
 		tx.engine.store.AwaitSweeps()
@@ -104,19 +100,19 @@ func (tx *Tx) Commit() error {
 // Do not call Rollback inside [Engine.Update], where it returns an error: return an error from the
 // function instead.
 func (tx *Tx) Rollback() error {
-	run, err := tx.end()
+	attempt, err := tx.end()
 	if err == nil {
-		run.Rollback()
+		attempt.Rollback()
 	}
 	return pathError("rollback", tx.engine.path, err)
 }
 
-func (tx *Tx) end() (*txn.Run, error) {
+func (tx *Tx) end() (*txn.Txn, error) {
 	if !tx.manual {
 		return nil, errors.New("the transaction belongs to Update: return nil from its function to commit, or an error to roll back")
 	}
-	if run := tx.run.Swap(nil); run != nil {
-		return run, nil
+	if attempt := tx.attempt.Swap(nil); attempt != nil {
+		return attempt, nil
 	}
 	return nil, ErrEnded
 }
@@ -129,8 +125,8 @@ func (tx *Tx) end() (*txn.Run, error) {
 // If a write is refused, because its key or value is invalid or the transaction has reached the
 // size limit of a [Batch], the whole transaction fails, even if the caller ignores the error.
 type Tx struct {
-	engine *Engine
-	run    atomic.Pointer[txn.Run]
+	engine  *Engine
+	attempt atomic.Pointer[txn.Txn]
 	// manual says that it is from Begin, and ranged is as in [Pending].
 	manual, ranged bool
 }
@@ -164,24 +160,24 @@ func (tx *Tx) DeleteRange(start, end []byte) error {
 }
 
 func (tx *Tx) write(op string, w commit.Write) error {
-	run, err := tx.running()
+	attempt, err := tx.running()
 	if err == nil {
-		err = run.Write(w)
+		err = attempt.Write(w)
 	}
 	return pathError(op, tx.engine.path, err)
 }
 
 func (tx *Tx) refuse(op string, cause error) error {
-	run, err := tx.running()
+	attempt, err := tx.running()
 	if err == nil {
-		err = run.Refuse(cause)
+		err = attempt.Refuse(cause)
 	}
 	return pathError(op, tx.engine.path, err)
 }
 
-func (tx *Tx) running() (*txn.Run, error) {
-	if run := tx.run.Load(); run != nil {
-		return run, nil
+func (tx *Tx) running() (*txn.Txn, error) {
+	if attempt := tx.attempt.Load(); attempt != nil {
+		return attempt, nil
 	}
 	return nil, ErrEnded
 }

@@ -33,6 +33,12 @@ func (r Range) Within(other Range) Range {
 // Only returns the range that has just this key.
 func Only(key []byte) Range { return Range{key, Next(key)} }
 
+// Copy is [Only] for a key that may change afterwards.
+func Copy(key []byte) Range {
+	next := Next(key)
+	return Range{next[:len(key):len(key)], next}
+}
+
 // Next returns the first key after this one.
 func Next(key []byte) []byte { return append(key[:len(key):len(key)], 0) }
 

@@ -46,13 +46,38 @@ func union(a, b []Range) []Range {
 // Clone returns a set that later changes to s leave as it is.
 func (s *Set) Clone() Set { return Set{slices.Clone(s.runs)} }
 
-// AddAll puts the keys of another set in s.
-func (s *Set) AddAll(other *Set) {
-	for _, run := range other.runs {
+// All yields ranges that add up to the set. They come in no order, and may overlap.
+func (s *Set) All(yield func(Range) bool) {
+	for _, run := range s.runs {
 		for _, r := range run {
-			s.Add(r)
+			if !yield(r) {
+				return
+			}
 		}
 	}
+}
+
+// AddAll puts the keys of another set in s.
+func (s *Set) AddAll(other *Set) {
+	for r := range other.All {
+		s.Add(r)
+	}
+}
+
+// Intersects says whether two sets have a key in common. Its time grows with the size of the smaller set.
+func (s *Set) Intersects(other *Set) bool {
+	if s.Empty() || other.Empty() {
+		return false
+	}
+	if len(s.runs[0]) > len(other.runs[0]) {
+		s, other = other, s
+	}
+	for r := range s.All {
+		if other.Overlaps(r) {
+			return true
+		}
+	}
+	return false
 }
 
 // Empty says that the set has no key.

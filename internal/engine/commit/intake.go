@@ -2,7 +2,6 @@ package commit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/untorn-kv/untorn/internal/base/fault"
@@ -30,33 +29,16 @@ type Intake struct {
 // [Pipeline.Wait] for. waits says that the caller is about to do that. If it fails,
 // none of the writes has any effect.
 func (in Intake) Submit(writes []Write, waits bool) (id uint64, err error) {
-	id, err = in.submit(context.Background(), writes, nil, waits)
-	if !errors.Is(err, ErrHeld) {
-		return id, err
-	}
-	var nothing Reads
-	if _, err := in.TakeTurn(context.Background(), &nothing, 0); err != nil {
-		return 0, err
-	}
-	defer in.Reset(&nothing, true)
-	return in.submit(context.Background(), writes, &nothing, waits)
-}
-
-// SubmitIf is Submit for writes that depend on reads, by a caller that is about to
-// wait. It fails with [fault.ErrConflict] or [ErrHeld] if they cannot be admitted now.
-func (in Intake) SubmitIf(ctx context.Context, writes []Write, reads *Reads) (id uint64, err error) {
-	if len(writes) == 0 {
-		return 0, nil // It has its place in the order at the moment that it read.
-	}
-	reads.abandoned = ctx.Done()
-	id, err = in.submit(ctx, writes, reads, true)
-	if errors.Is(err, errAbandoned) {
-		return 0, ctx.Err()
+	id, err = in.SubmitIf(context.Background(), writes, waits, nil)
+	if refused, ok := err.(refusal); ok { //nolint:errorlint // join returns it unwrapped
+		return refused.by.Resubmit(refused.writes, waits)
 	}
 	return id, err
 }
 
-func (in Intake) submit(ctx context.Context, writes []Write, reads *Reads, waits bool) (id uint64, err error) {
+// SubmitIf is Submit for writes that join a commit only if condition returns nil. The observer
+// is not told of them. The context ends a wait for free space.
+func (in Intake) SubmitIf(ctx context.Context, writes []Write, waits bool, condition Condition) (id uint64, err error) {
 	cost, err := in.prepare(ctx, writes)
 	if err != nil || len(writes) == 0 {
 		return 0, err
@@ -64,7 +46,7 @@ func (in Intake) submit(ctx context.Context, writes []Write, reads *Reads, waits
 	// The values have their room by now, so the journal never grows for writes that are then refused.
 	err = in.fitJournal(ctx, cost.recordBytes)
 	if err == nil {
-		id, err = in.join(writes, &cost, reads, waits)
+		id, err = in.join(writes, &cost, condition, waits)
 	}
 	if err != nil {
 		in.Store.Space().Cancel(cost.need)

@@ -7,8 +7,7 @@
 //	pipeline.go  close the commit, send it, publish it
 //	ack.go       wake its writer
 //
-// A transaction's writes join only if what it read still holds. reads.go checks that
-// against the log of recent writes, and turn.go sees to it that none starves.
+// The pipeline knows of transactions only through the [Observer] of observer.go.
 //
 // Invariants:
 //
@@ -17,7 +16,7 @@
 //   - Once one has failed, no later one is acknowledged.
 //   - The journal never runs over what the last checkpoint lacks.
 //   - At most maxInFlight commits are closed and not yet acknowledged.
-//   - With no write to send or confirm and no lease to watch, nothing runs and no timer is set.
+//   - With no write to send or confirm, nothing runs and no timer is set.
 //
 // A [Pipeline] drives the three small interfaces of [Config], and is tested against
 // fakes of them. Pipeline.mu guards the order. It is released for every call to those.
@@ -103,23 +102,17 @@ type Pipeline struct {
 	// idleFrom is the last write when the idle timer was set, or zero while it is not.
 	idleFrom uint64
 
-	// recent is for transactions, and logging says without the lock that it is kept up.
-	recent  recent
-	logging atomic.Bool
-	// turn is full while someone has the turn or is about to, and holder is who.
-	turn        chan struct{}
-	turnWaiters atomic.Int64
-	holder      *Reads
-	// leaseWatched says that the timer of the holder's lease is set.
-	leaseWatched bool
+	// observer is nil while no transaction needs to know of the writes. observed says the same without the lock.
+	observer Observer
+	observed atomic.Bool
 }
 
 // New returns a pipeline that takes writes once it is started.
 func New(cfg Config) *Pipeline {
 	p := &Pipeline{
 		cfg: cfg, health: cfg.Health, checkpoint: make(chan struct{}, 1), stop: make(chan struct{}), open: newCommit(1),
-		turn: make(chan struct{}, 1), shares: memory.Ample(),
-		tail: tail{next: cfg.Seq + 1, durable: cfg.Seq, epoch: cfg.Epoch, checkpointed: cfg.Checkpointed},
+		shares: memory.Ample(),
+		tail:   tail{next: cfg.Seq + 1, durable: cfg.Seq, epoch: cfg.Epoch, checkpointed: cfg.Checkpointed},
 	}
 	p.work.L, p.changed.L = &p.mu, &p.mu
 	p.rings.Store(&[]journal.Ring{cfg.Ring})
@@ -343,7 +336,7 @@ func (p *Pipeline) finish(c *commit) (acknowledged bool) {
 	p.acks.last.Store(c.ID)
 	p.tail.advance(c, dirty)
 	p.keepNote(c)
-	p.trimLog(c.ID)
+	p.tellObserver(c.ID)
 	if p.cfg.CheckpointDue(p.backlog()) {
 		p.wantCheckpoint()
 	}

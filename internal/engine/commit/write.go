@@ -1,7 +1,10 @@
 package commit
 
 import (
+	"bytes"
+
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/engine/space"
 	"github.com/untorn-kv/untorn/journal"
@@ -35,6 +38,30 @@ func DeleteRange(start, end []byte) Write {
 // Move stores a value again, if key still has this pointer then.
 func Move(key, pointer, value []byte, hash uint64) Write {
 	return Write{Kind: journal.Move, Key: key, Arg: pointer, Value: value, hash: hash, class: datazone.ClassOfMoved(int64(len(value)))}
+}
+
+// Keys returns the keys that w changes.
+func (w *Write) Keys() keyrange.Range {
+	if w.Kind == journal.DeleteRange {
+		return keyrange.Range{Start: w.Key, End: keyrange.End(w.Arg)}
+	}
+	return keyrange.Only(w.Key)
+}
+
+// Touches says whether w changes a key of r.
+func (w *Write) Touches(r keyrange.Range) bool {
+	if w.Kind == journal.DeleteRange {
+		return !r.Within(keyrange.Range{Start: w.Key, End: keyrange.End(w.Arg)}).Empty()
+	}
+	return r.Has(w.Key)
+}
+
+// Changes says whether w changes key.
+func (w *Write) Changes(key []byte) bool {
+	if w.Kind == journal.DeleteRange {
+		return keyrange.Range{Start: w.Key, End: keyrange.End(w.Arg)}.Has(key)
+	}
+	return bytes.Equal(w.Key, key)
 }
 
 // HasRange says whether one of some writes is a range delete.

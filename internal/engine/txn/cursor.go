@@ -10,18 +10,19 @@ import (
 	"github.com/untorn-kv/untorn/internal/engine/view"
 )
 
-// A cursor is a run's [view.Iterator]. It knows which keys it has passed. The transaction depends on
+// A cursor is an attempt's [view.Iterator]. It knows which keys it has passed. The transaction depends on
 // those and no others, so one that takes the head of a queue does not conflict with those that add to its tail.
 type cursor struct {
-	run  *Run
+	txn  *Txn
 	view *view.View
-	// top is nil once the cursor is closed. own is the layer of the run's own writes.
+	// top is nil once the cursor is closed. own is the layer of the attempt's own writes.
 	top view.Iterator
 	own merged
-	// follows says that it sees the writes which the run makes while it is open.
+	// follows says that it sees the writes which the attempt makes while it is open.
 	follows bool
-	// number is its range's in the run's reads.
-	number int
+	// claimed is its whole range, if the claim of the transaction covers that while the cursor is open.
+	claimed *keyrange.Range
+	pending sharedScan
 
 	passed keyrange.Set
 	// leg is the range of the last Seek. onItem says that the cursor stands on an item of it.
@@ -30,65 +31,61 @@ type cursor struct {
 	err             error
 }
 
-// Cursor returns an iterator for keys within a range, which must not change. It sees the run's own writes
-// so far, and with follows its later ones too. All of the range counts as read until the iterator is closed,
-// which the end of the run does at the latest.
-func (r *Run) Cursor(keys keyrange.Range, opts view.CursorOptions, follows bool) (view.Iterator, error) {
-	r.reads.Working()
-	defer r.reads.Idle()
-	if err := r.ready(); err != nil {
+// Cursor returns an iterator for keys within a range, which must not change. It sees the attempt's own writes
+// so far, and with follows its later ones too. The end of the attempt closes the iterator.
+func (t *Txn) Cursor(keys keyrange.Range, opts view.CursorOptions, follows bool) (view.Iterator, error) {
+	t.working()
+	defer t.idle()
+	if err := t.ready(); err != nil {
 		return nil, err
 	}
-	number, behind := r.Intake.NoteRange(&r.reads, keys)
-	if behind {
-		if err := r.begin(); err != nil {
+	c := &cursor{txn: t, follows: follows, leg: keyrange.Nothing}
+	if t.protected() {
+		c.claimed = new(keys.Clone())
+		if err := t.extend(keys, func(own *claim) { own.scanning = append(own.scanning, c.claimed) }); err != nil {
 			return nil, err
 		}
 	}
-	pending := r.reads.Pending(keys)
-	if err := r.awaitSeen(); err != nil {
+	c.pending = t.m.pendingIn(&t.snapshot, keys)
+	if err := t.dependOn(c.pending.dependsOn); err != nil {
 		return nil, err
 	}
-	c := &cursor{run: r, view: r.view, top: r.view.Cursor(opts), follows: follows, number: number, leg: keyrange.Nothing}
-	if len(pending) > 0 {
-		admitted := new(overlay)
-		for _, w := range pending {
-			admitted.apply(w)
-		}
-		c.top = &merged{Iterator: c.top, overlay: admitted, keep: opts.Keep}
+	c.view, c.top = t.view, t.view.Cursor(opts)
+	if pending := c.pending.overlay; pending != nil {
+		c.top = &merged{Iterator: c.top, overlay: pending, gaps: &pending.hidden, keep: opts.Keep}
 	}
-	if follows || len(r.own.writes) > 0 {
-		own := r.ownOverlay()
+	if follows || len(t.own.writes) > 0 {
+		own := t.ownOverlay()
 		c.own = merged{Iterator: c.top, overlay: own, gaps: &own.hidden, keep: opts.Keep}
 		if !follows {
 			c.own.overlay = own.clone()
 		}
 		c.top = &c.own
 	}
-	r.cursors, r.reading = append(r.cursors, c), append(r.reading, r.view)
+	t.cursors, t.reading = append(t.cursors, c), append(t.reading, t.view)
 	return c, nil
 }
 
-// ownOverlay returns the run's own writes as an overlay on its present view.
-func (r *Run) ownOverlay() *overlay {
-	if r.overlay == nil {
-		r.overlay = new(overlay)
+// ownOverlay returns the attempt's own writes as an overlay on its present view.
+func (t *Txn) ownOverlay() *overlay {
+	if t.overlay == nil {
+		t.overlay = new(overlay)
 	}
-	r.overlay.catchUp(r.own.writes)
-	return r.overlay
+	t.overlay.catchUp(t.own.writes)
+	return t.overlay
 }
 
-// enter begins a call that may read. Unless it fails, the caller calls Idle on the run's reads.
+// enter begins a call that may read. Unless it fails, the caller calls [Txn.idle] afterwards.
 func (c *cursor) enter() error {
 	if c.top == nil {
 		return fault.ErrEnded
 	}
-	if err := c.run.ctx.Err(); err != nil {
+	if err := c.txn.ctx.Err(); err != nil {
 		return err
 	}
-	c.run.reads.Working()
+	c.txn.working()
 	if c.follows {
-		c.own.overlay.catchUp(c.run.own.writes)
+		c.own.overlay.catchUp(c.txn.own.writes)
 	}
 	return nil
 }
@@ -106,7 +103,7 @@ func (c *cursor) Seek(r keyrange.Range, reverse bool) bool {
 	if c.err = c.enter(); c.err != nil {
 		return false
 	}
-	defer c.run.reads.Idle()
+	defer c.txn.idle()
 	c.endLeg()
 	c.leg, c.reverse = r.Clone(), reverse
 	return c.moved(c.top.Seek(c.leg, reverse))
@@ -116,7 +113,7 @@ func (c *cursor) Step() bool {
 	if c.err = c.enter(); c.err != nil {
 		return false
 	}
-	defer c.run.reads.Idle()
+	defer c.txn.idle()
 	return c.moved(c.onItem && c.top.Step())
 }
 
@@ -131,7 +128,7 @@ func (c *cursor) Count(r keyrange.Range) (int64, error) {
 	if err := c.enter(); err != nil {
 		return 0, err
 	}
-	defer c.run.reads.Idle()
+	defer c.txn.idle()
 	c.endLeg()
 	c.leg = r
 	return c.top.Count(r)
@@ -152,7 +149,7 @@ func (c *cursor) Value() ([]byte, error) {
 	if c.err = c.enter(); c.err != nil {
 		return nil, c.err
 	}
-	defer c.run.reads.Idle()
+	defer c.txn.idle()
 	value, err := c.top.Value()
 	if err != nil {
 		c.err = c.top.Err()
@@ -168,54 +165,51 @@ func (c *cursor) Close() {
 	}
 	c.endLeg()
 	c.top.Close()
-	r := c.run
-	c.top, c.run = nil, nil
-	r.Intake.Narrow(&r.reads, c.number, &c.passed)
-	r.cursors = without(r.cursors, c)
-	r.doneReading(c.view)
-}
-
-// without removes the last element that equals one.
-func without[T comparable](list []T, one T) []T {
-	for i, element := range slices.Backward(list) {
-		if element == one {
-			return slices.Delete(list, i, i+1)
-		}
+	t := c.txn
+	c.top, c.txn = nil, nil
+	t.reads.ranges.AddAll(&c.passed)
+	if c.claimed != nil {
+		t.m.mu.Lock()
+		t.claim.reads.AddAll(&c.passed)
+		t.claim.scanning = without(t.claim.scanning, c.claimed)
+		t.m.mu.Unlock()
 	}
-	return list
+	t.m.share(c.pending)
+	t.cursors = without(t.cursors, c)
+	t.doneReading(c.view)
 }
 
 // GetMany is [view.View.GetMany] as of the call. If it returns an error, it has yielded nothing.
-func (r *Run) GetMany(keys [][]byte, yield func([]byte, error) bool) error {
-	r.reads.Working()
+func (t *Txn) GetMany(keys [][]byte, yield func([]byte, error) bool) error {
+	t.working()
 	written, stored := make([]*commit.Write, len(keys)), slices.Clone(keys)
-	err := r.ready()
+	err := t.ready()
 	for i := 0; i < len(keys) && err == nil; i++ {
 		if keys[i] != nil {
-			written[i], err = r.last(keys[i])
+			written[i], err = t.last(keys[i])
 		}
 		if written[i] != nil {
 			stored[i] = nil
 		}
 	}
-	if r.reads.Idle(); err != nil {
+	if t.idle(); err != nil {
 		return err
 	}
-	view, number := r.view, r.number.Load()
-	r.reading = append(r.reading, view)
+	view, number := t.view, t.number.Load()
+	t.reading = append(t.reading, view)
 	i := 0
 	for value, err := range view.GetMany(stored) {
-		if r.number.Load() != number {
+		if t.number.Load() != number {
 			value, err = nil, fault.ErrEnded
-		} else if r.reads.Idle(); written[i] != nil {
+		} else if t.idle(); written[i] != nil {
 			value, err = valueOf(written[i], []byte{})
 		}
 		if i++; !yield(value, err) {
 			break
 		}
 	}
-	if r.number.Load() == number {
-		r.doneReading(view)
+	if t.number.Load() == number {
+		t.doneReading(view)
 	}
 	return nil
 }

@@ -21,7 +21,10 @@ type overlay struct {
 	applied int
 }
 
-type put struct{ key, value []byte }
+type put struct {
+	key, value []byte
+	expires    int64
+}
 
 func byKey(a, b put) bool { return bytes.Compare(a.key, b.key) < 0 }
 
@@ -32,7 +35,7 @@ func (o *overlay) apply(w *commit.Write) {
 		if o.puts == nil {
 			o.puts = btree.NewBTreeGOptions(byKey, btree.Options{NoLocks: true, Degree: 8})
 		}
-		o.puts.Set(put{w.Key, w.Value})
+		o.puts.Set(put{w.Key, w.Value, w.Expires})
 		return
 	}
 	keys := w.Keys()

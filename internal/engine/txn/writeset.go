@@ -9,18 +9,20 @@ import (
 )
 
 const (
-	// fewWrites are quicker to search than to index.
-	fewWrites = 8
-	// A run keeps no more memory than this for the next.
+	// fewKeys are quicker to search than to index.
+	fewKeys = 8
+	// A transaction keeps no more memory than this for the next.
 	maxIdleWrites = 256
 	maxIdleBytes  = 1 << 20
 )
 
-// ownWrites is what a run has written so far, in order.
-type ownWrites struct {
+// A writeSet is what an attempt has written so far, in order.
+type writeSet struct {
 	writes      []commit.Write
 	arena       commit.Arena
 	recordBytes int64
+	// admitted says that other transactions may now be reading the bytes in arena.
+	admitted bool
 
 	// The first indexed writes are in latest, by key, or in ranges, whose keys are deleted.
 	indexed int
@@ -29,23 +31,27 @@ type ownWrites struct {
 	deleted keyrange.Set
 }
 
-func (o *ownWrites) add(w commit.Write) {
+func (o *writeSet) add(w commit.Write) {
 	o.writes = append(o.writes, o.arena.Keep(w))
 	o.recordBytes += w.RecordBytes()
 }
 
-func (o *ownWrites) reset() {
+func (o *writeSet) reset() {
 	if cap(o.writes) > maxIdleWrites || cap(o.arena) > maxIdleBytes {
-		*o = ownWrites{}
+		*o = writeSet{}
 		return
 	}
+	free := o.arena[:0]
+	if o.admitted {
+		free = o.arena[len(o.arena):]
+	}
 	clear(o.writes)
-	*o = ownWrites{writes: o.writes[:0], arena: o.arena[:0]}
+	*o = writeSet{writes: o.writes[:0], arena: free}
 }
 
 // last returns the last write that changes key, or nil. One range delete may stand in for another.
-func (o *ownWrites) last(key []byte) *commit.Write {
-	if len(o.writes)-o.indexed > fewWrites {
+func (o *writeSet) last(key []byte) *commit.Write {
+	if len(o.writes)-o.indexed > fewKeys {
 		o.index()
 	}
 	for i := len(o.writes) - 1; i >= o.indexed; i-- {
@@ -68,7 +74,7 @@ func (o *ownWrites) last(key []byte) *commit.Write {
 	return &o.writes[at]
 }
 
-func (o *ownWrites) index() {
+func (o *writeSet) index() {
 	if o.latest == nil {
 		o.latest = map[string]int{}
 	}

@@ -1,0 +1,254 @@
+package untorn_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
+)
+
+// floods are ways to write more, to unrelated keys, than an engine with 16 MiB of memory keeps for checking transactions.
+var floods = map[string]func(*testing.T, *untorn.Engine){
+	"large values": func(t *testing.T, e *untorn.Engine) {
+		for range 6 {
+			must(t, e.Put([]byte("flood"), make([]byte, 1<<20)))
+		}
+	},
+	"many keys": func(t *testing.T, e *untorn.Engine) {
+		var b untorn.Batch
+		for n := range 20 {
+			b.Delete(append([]byte("flood"), enginetest.Value(uint64(n), 4000)...))
+		}
+		for range 60 {
+			must(t, e.Apply(&b))
+		}
+	},
+}
+
+func smallEngine(t *testing.T) *untorn.Engine {
+	return enginetest.Open(t, enginetest.Path(t), untorn.Options{Size: 64 << 20, MemoryBytes: 64 << 20, Assume: enginetest.AssumeAll})
+}
+
+func TestLongTransactionsRunOnceHoweverMuchIsWrittenToOtherKeys(t *testing.T) {
+	for name, flood := range floods {
+		t.Run(name, func(t *testing.T) {
+			const transactions = 12
+			e := smallEngine(t)
+			putNumbered(t, e, 2*transactions, 100, 0)
+			var started, ended sync.WaitGroup
+			started.Add(transactions)
+			flooded := make(chan struct{})
+			for n := range transactions {
+				start := sync.OnceFunc(started.Done)
+				ended.Go(func() {
+					err := e.Update(t.Context(), func(tx *untorn.Tx) error {
+						before := errors.Join(second(tx.Get(numbered(n))), increment(tx, fmt.Append(nil, "counter", n)))
+						start()
+						<-flooded
+						return errors.Join(before, second(tx.Count(untorn.ScanOptions{Start: numbered(n), End: numbered(n + 5)})))
+					})
+					if err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			started.Wait()
+			flood(t, e)
+			close(flooded)
+			ended.Wait()
+			if s := e.Stats(); s.Reruns != 0 || s.Transactions != transactions {
+				t.Errorf("%d transactions took %d reruns", s.Transactions, s.Reruns)
+			}
+		})
+	}
+}
+
+func TestAConflictIsFoundHoweverMuchIsWrittenAfterIt(t *testing.T) {
+	e := smallEngine(t)
+	putNumbered(t, e, 100, 100, 0)
+	get := func(n int) func(*untorn.Tx) error {
+		return func(tx *untorn.Tx) error { return second(tx.Stat(numbered(n))) }
+	}
+	scan := func(n int) func(*untorn.Tx) error {
+		return func(tx *untorn.Tx) error {
+			return second(tx.Count(untorn.ScanOptions{Start: numbered(n), End: numbered(n + 5)}))
+		}
+	}
+	missing := func(tx *untorn.Tx) error { return second(number(tx, hot)) }
+	cases := []struct {
+		name      string
+		read      func(*untorn.Tx) error
+		write     func() error
+		conflicts bool
+	}{
+		{"an overwrite", get(0), func() error { return e.Put(numbered(0), make([]byte, 100)) }, true},
+		{"a delete", get(1), func() error { return e.Delete(numbered(1)) }, true},
+		{"a put of a missing key", missing, func() error { return e.Put(hot, nil) }, true},
+		{"an overwrite in a range", scan(10), func() error { return e.Put(numbered(12), make([]byte, 100)) }, true},
+		{"a phantom", scan(20), func() error { return e.Put(append(numbered(24), '+'), nil) }, true},
+		{"a delete of the last key of a range", scan(30), func() error { return e.Delete(numbered(34)) }, true},
+		{"a range delete", scan(40), func() error { return e.DeleteRange(numbered(41), numbered(43)) }, true},
+		{"a put at the end of a range", scan(50), func() error { return e.Put(numbered(55), nil) }, false},
+	}
+	var early, late []*untorn.Tx
+	for _, c := range cases {
+		early, late = append(early, begin(t.Context(), t, e)), append(late, begin(t.Context(), t, e))
+		must(t, c.read(early[len(early)-1]))
+	}
+	for _, c := range cases {
+		must(t, c.write())
+	}
+	floods["many keys"](t, e)
+	for i, c := range cases {
+		must(t, c.read(late[i]))
+		for _, tx := range []*untorn.Tx{early[i], late[i]} {
+			must(t, tx.Put([]byte("result"), nil))
+			if err := tx.Commit(); errors.Is(err, untorn.ErrConflict) != c.conflicts || err != nil && !c.conflicts {
+				t.Errorf("after %s, Commit returned %v", c.name, err)
+			}
+		}
+	}
+}
+
+// claiming runs a transaction that increments key and meets conflicts until it has a claim. It then calls do.
+func claiming(ctx context.Context, e *untorn.Engine, key []byte, do func(*untorn.Tx) error) (attempts int, err error) {
+	err = e.Update(ctx, func(tx *untorn.Tx) error {
+		attempts++
+		if err := errors.Join(second(number(tx, []byte("settings"))), increment(tx, key)); err != nil {
+			return err
+		}
+		if attempts <= 2 {
+			return e.Put(key, []byte("0"))
+		}
+		return do(tx)
+	})
+	return attempts, err
+}
+
+// hold starts a transaction that claims key and then stands still. resume lets it call do and finish.
+func hold(t *testing.T, e *untorn.Engine, key []byte, do func(*untorn.Tx) error) (resume func() (attempts int)) {
+	holding, resumed, result := make(chan struct{}), make(chan struct{}), make(chan int, 1)
+	announce := sync.OnceFunc(func() { close(holding) })
+	go func() {
+		attempts, err := claiming(context.Background(), e, key, func(tx *untorn.Tx) error {
+			announce()
+			<-resumed
+			return do(tx)
+		})
+		if err != nil {
+			t.Error(err)
+		}
+		result <- attempts
+	}()
+	<-holding
+	resume = sync.OnceValue(func() int { close(resumed); return <-result })
+	t.Cleanup(func() { resume() })
+	return resume
+}
+
+func nothing(*untorn.Tx) error { return nil }
+
+func TestAClaimHoldsUpNoTransactionOnOtherKeys(t *testing.T) {
+	untorn.ShortenLease(t, time.Hour)
+	e := smallEngine(t)
+	resume := hold(t, e, []byte("slow"), nothing)
+	// This one waits for the claim. It also wants the hot key, and must not keep the others from that meanwhile.
+	both := make(chan error, 1)
+	go func() {
+		both <- e.Update(t.Context(), func(tx *untorn.Tx) error { return errors.Join(increment(tx, []byte("slow")), increment(tx, hot)) })
+	}()
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	_, err := claiming(ctx, e, hot, nothing)
+	must(t, err)
+	var wg sync.WaitGroup
+	for range 50 {
+		wg.Go(func() {
+			for range 10 {
+				if err := e.Update(ctx, func(tx *untorn.Tx) error { return increment(tx, hot) }); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	wantValue(t, e, hot, []byte("501"))
+	if attempts := resume(); attempts != 3 {
+		t.Errorf("the slow transaction took %d attempts", attempts)
+	}
+	must(t, <-both)
+	wantValue(t, e, []byte("slow"), []byte("2"))
+}
+
+func fillQueue(tb testing.TB, e *untorn.Engine, jobs int) {
+	for n := range jobs {
+		e.PutAsync(fmt.Appendf(nil, "waiting/%08d", n), enginetest.Value(uint64(n), 200))
+	}
+	must(tb, e.Sync())
+}
+
+// takeJob is the worker of docs/transactions.md.
+func takeJob(e *untorn.Engine, taken func()) (key string, err error) {
+	err = e.Update(context.Background(), func(tx *untorn.Tx) error {
+		key = ""
+		for item, err := range tx.Scan(untorn.ScanOptions{Prefix: []byte("waiting/"), Limit: 1}) {
+			if err != nil {
+				return err
+			}
+			key = string(item.Key)
+			taken()
+			return errors.Join(tx.Delete(item.Key), tx.Put(append([]byte("running/"), item.Key...), item.Value))
+		}
+		return nil
+	})
+	return key, err
+}
+
+// drainQueue has workers take jobs until there are none, and checks that each job was taken once.
+func drainQueue(tb testing.TB, e *untorn.Engine, workers, jobs int) (jobsPerCommit float64) {
+	before := e.Stats().Commits
+	var taken sync.Map
+	var count atomic.Int64
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for {
+				key, err := takeJob(e, func() {})
+				if err != nil {
+					tb.Error(err)
+				}
+				if err != nil || key == "" {
+					return
+				}
+				if _, twice := taken.Swap(key, true); twice {
+					tb.Errorf("%s was taken twice", key)
+				}
+				count.Add(1)
+			}
+		})
+	}
+	wg.Wait()
+	if count.Load() != int64(jobs) {
+		tb.Errorf("%d of %d jobs were taken", count.Load(), jobs)
+	}
+	return float64(jobs) / float64(e.Stats().Commits-before)
+}
+
+func BenchmarkJobQueue(b *testing.B) {
+	for _, workers := range []int{1, 16, 200, 2000} {
+		b.Run(fmt.Sprint(workers), func(b *testing.B) {
+			e := enginetest.Open(b, enginetest.Path(b), untorn.Options{Size: 1 << 30})
+			fillQueue(b, e, b.N)
+			b.ResetTimer()
+			b.ReportMetric(drainQueue(b, e, workers, b.N), "jobs/commit")
+			b.ReportMetric(float64(e.Stats().Reruns)/float64(b.N), "reruns/job")
+		})
+	}
+}
