@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -187,68 +187,22 @@ func TestAClaimHoldsUpNoTransactionOnOtherKeys(t *testing.T) {
 	wantValue(t, e, []byte("slow"), []byte("2"))
 }
 
-func fillQueue(tb testing.TB, e *untorn.Engine, jobs int) {
-	for n := range jobs {
-		e.PutAsync(fmt.Appendf(nil, "waiting/%08d", n), enginetest.Value(uint64(n), 200))
-	}
-	must(tb, e.Sync())
-}
-
-// takeJob is the worker of docs/transactions.md.
-func takeJob(e *untorn.Engine, taken func()) (key string, err error) {
-	err = e.Update(context.Background(), func(tx *untorn.Tx) error {
-		key = ""
-		for item, err := range tx.Scan(untorn.ScanOptions{Prefix: []byte("waiting/"), Limit: 1}) {
-			if err != nil {
-				return err
-			}
-			key = string(item.Key)
-			taken()
-			return errors.Join(tx.Delete(item.Key), tx.Put(append([]byte("running/"), item.Key...), item.Value))
+func BenchmarkHotCounter(b *testing.B) {
+	e := enginetest.Open(b, enginetest.Path(b), untorn.Options{Size: 256 << 20})
+	b.ReportAllocs()
+	b.SetParallelism(100 / runtime.GOMAXPROCS(0))
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		value := make([]byte, 8)
+		for pb.Next() {
+			must(b, e.Update(context.Background(), func(tx *untorn.Tx) error {
+				_, _ = tx.GetInto(hot, value)
+				value[0]++
+				return tx.Put(hot, value)
+			}))
 		}
-		return nil
 	})
-	return key, err
-}
-
-// drainQueue has workers take jobs until there are none, and checks that each job was taken once.
-func drainQueue(tb testing.TB, e *untorn.Engine, workers, jobs int) (jobsPerCommit float64) {
-	before := e.Stats().Commits
-	var taken sync.Map
-	var count atomic.Int64
-	var wg sync.WaitGroup
-	for range workers {
-		wg.Go(func() {
-			for {
-				key, err := takeJob(e, func() {})
-				if err != nil {
-					tb.Error(err)
-				}
-				if err != nil || key == "" {
-					return
-				}
-				if _, twice := taken.Swap(key, true); twice {
-					tb.Errorf("%s was taken twice", key)
-				}
-				count.Add(1)
-			}
-		})
-	}
-	wg.Wait()
-	if count.Load() != int64(jobs) {
-		tb.Errorf("%d of %d jobs were taken", count.Load(), jobs)
-	}
-	return float64(jobs) / float64(e.Stats().Commits-before)
-}
-
-func BenchmarkJobQueue(b *testing.B) {
-	for _, workers := range []int{1, 16, 200, 2000} {
-		b.Run(fmt.Sprint(workers), func(b *testing.B) {
-			e := enginetest.Open(b, enginetest.Path(b), untorn.Options{Size: 1 << 30})
-			fillQueue(b, e, b.N)
-			b.ResetTimer()
-			b.ReportMetric(drainQueue(b, e, workers, b.N), "jobs/commit")
-			b.ReportMetric(float64(e.Stats().Reruns)/float64(b.N), "reruns/job")
-		})
-	}
+	s := e.Stats()
+	b.ReportMetric(float64(b.N)/float64(s.Commits), "ops/commit")
+	b.ReportMetric(float64(s.Reruns)/float64(b.N), "reruns/op")
 }

@@ -72,9 +72,10 @@ func (c *claim) coversAny(writes []commit.Write) bool {
 	return false
 }
 
-// forbid says whether writes must wait for a claim. by is the writer's own claim, or nil.
+// forbid says whether writes must wait for a claim. by is the writer's own claim, or nil. A claim whose owner has yet
+// to read holds nobody up. Otherwise all the writers of a hot key would fall in line while one is waking up.
 func (cs *claims) forbid(writes []commit.Write, by *claim) bool {
-	return slices.ContainsFunc(cs.granted, func(c *claim) bool { return (by == nil || c.age < by.age) && c.coversAny(writes) })
+	return slices.ContainsFunc(cs.granted, func(c *claim) bool { return c.intact.Load() && (by == nil || c.age < by.age) && c.coversAny(writes) })
 }
 
 // override tells the younger claims that writes of an older one have changed what they cover.

@@ -50,6 +50,8 @@ func (t *Txn) Cursor(keys keyrange.Range, opts view.CursorOptions, follows bool)
 	if err := t.dependOn(c.pending.dependsOn); err != nil {
 		return nil, err
 	}
+	// Where other transactions are deleting from the range, it is probably a queue whose head they take one after another.
+	opts.Queue = c.pending.overlay != nil && !c.pending.overlay.hidden.Empty()
 	c.view, c.top = t.view, t.view.Cursor(opts)
 	if pending := c.pending.overlay; pending != nil {
 		c.top = &merged{Iterator: c.top, overlay: pending, gaps: &pending.hidden, keep: opts.Keep}

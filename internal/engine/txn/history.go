@@ -2,7 +2,6 @@ package txn
 
 import (
 	"encoding/binary"
-	"iter"
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
@@ -90,30 +89,29 @@ func (p *position) unpin() {
 	*p = position{}
 }
 
-// later yields the writes after p, without their values, and moves p past each. If the
-// history no longer has them all, it stops there and sets *lost.
-func (p *position) later(lost *bool) iter.Seq[commit.Write] {
-	return func(yield func(commit.Write) bool) {
-		for {
-			next := p.chunk.next.Load() // A chunk is complete once it has a successor, so this is read first.
-			for data := p.chunk.data[:p.chunk.used.Load()]; p.offset < int64(len(data)); {
-				entry := data[p.offset:]
-				keyEnd := entryHeadBytes + int(binary.LittleEndian.Uint16(entry[1:]))
-				end := keyEnd + int(binary.LittleEndian.Uint16(entry[3:]))
-				p.offset += int64(end)
-				if !yield(commit.Write{Kind: journal.Kind(entry[0]), Key: entry[entryHeadBytes:keyEnd], Arg: entry[keyEnd:end]}) {
-					return
-				}
-			}
-			if *lost = next == dropped; next == nil || *lost {
-				return
-			}
+// next moves p past one write, and sets the kind and the keys of w. It returns false at the end
+// of the history, and also if the next write has been dropped, which [position.lost] then says.
+func (p *position) next(w *commit.Write) bool {
+	for p.offset == p.chunk.used.Load() {
+		next := p.chunk.next.Load()
+		if next == nil || next == dropped {
+			return false
+		}
+		if p.offset == p.chunk.used.Load() { // The chunk may have grown before it got its successor.
 			next.pins.Add(1)
 			p.unpin()
 			p.chunk = next
 		}
 	}
+	entry := p.chunk.data[p.offset:]
+	keyEnd := entryHeadBytes + int(binary.LittleEndian.Uint16(entry[1:]))
+	end := keyEnd + int(binary.LittleEndian.Uint16(entry[3:]))
+	w.Kind, w.Key, w.Arg = journal.Kind(entry[0]), entry[entryHeadBytes:keyEnd], entry[keyEnd:end]
+	p.offset += int64(end)
+	return true
 }
+
+func (p *position) lost() bool { return p.chunk.next.Load() == dropped }
 
 // mayTouch says whether a write after p may have changed some keys. It gives up, and says yes,
 // after so many writes that a new snapshot is quicker.
@@ -121,11 +119,11 @@ func (p position) mayTouch(keys keyrange.Range) bool {
 	const worthSearching = 256
 	p.chunk.pins.Add(1)
 	defer p.unpin()
-	lost, seen := false, 0
-	for w := range p.later(&lost) {
-		if seen++; seen > worthSearching || w.Touches(keys) {
+	var w commit.Write
+	for seen := 0; p.next(&w); seen++ {
+		if seen == worthSearching || w.Touches(keys) {
 			return true
 		}
 	}
-	return lost
+	return p.lost()
 }

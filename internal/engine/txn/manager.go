@@ -150,8 +150,9 @@ func (m *Manager) snapshot(buf []commitWrites) (snapshot, error) {
 		first := m.first
 		m.idleCommits = 0
 		if first != 0 && v.Commit()+1 >= first {
-			defer m.mu.Unlock()
-			return snapshot{v, m.pending.after(v.Commit(), buf), m.history.pin(), scans}, nil
+			s := snapshot{v, m.pending.after(v.Commit(), buf), m.history.pin(), scans}
+			m.mu.Unlock()
+			return s, nil
 		}
 		m.mu.Unlock()
 		v.End(fault.ErrEnded)

@@ -39,10 +39,10 @@ type transaction struct {
 	manual bool
 	// refusal is the first write that was refused, which fails the transaction.
 	refusal error
-	// claim is nil until the transaction needs one. longest and expiredLeases decide its lease.
-	claim         *claim
-	longest       time.Duration
-	expiredLeases int
+	// claim is nil until the transaction needs one. Its lease depends on the longest attempt, and on expiredLeases.
+	claim            *claim
+	started, longest time.Duration
+	expiredLeases    int
 	// These cancel what the end of the context would do.
 	stopClaim, stopView func() bool
 }

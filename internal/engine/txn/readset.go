@@ -3,7 +3,6 @@ package txn
 import (
 	"bytes"
 	"cmp"
-	"iter"
 	"slices"
 
 	"github.com/untorn-kv/untorn/internal/base/fault"
@@ -60,21 +59,23 @@ func (s *readSet) all(yield func(keyrange.Range) bool) {
 	s.ranges.All(yield)
 }
 
-// changedBy says whether any of some writes changes the set. Its time grows with the sum of the two sizes, not their product.
-func (s *readSet) changedBy(writes iter.Seq[commit.Write]) bool {
-	var deleted keyrange.Set
-	for w := range writes {
-		if w.Kind == journal.DeleteRange {
-			deleted.Add(keyrange.Range{Start: w.Key, End: keyrange.End(w.Arg)})
-		} else if s.hasKey(w.Key) || s.ranges.Has(w.Key) {
-			return true
-		}
+// changedBy says whether w changes the set. A range delete is only added to deleted, for [readSet.overlaps].
+// That way the time for many writes grows with the sum of the two sizes, and not with their product.
+func (s *readSet) changedBy(w *commit.Write, deleted *keyrange.Set) bool {
+	if w.Kind == journal.DeleteRange {
+		deleted.Add(w.Keys())
+		return false
 	}
-	if !deleted.Empty() {
-		for keys := range s.all {
-			if deleted.Overlaps(keys) {
-				return true
-			}
+	return s.hasKey(w.Key) || s.ranges.Has(w.Key)
+}
+
+func (s *readSet) overlaps(deleted *keyrange.Set) bool {
+	if deleted.Empty() {
+		return false
+	}
+	for keys := range s.all {
+		if deleted.Overlaps(keys) {
+			return true
 		}
 	}
 	return false
@@ -86,8 +87,14 @@ func (t *Txn) check() (conflict, lost bool) {
 	if t.reads.empty() || t.protected() {
 		return false, false
 	}
-	conflict = t.reads.changedBy(t.at.later(&lost))
-	return conflict, lost
+	var w commit.Write
+	var deleted keyrange.Set
+	for t.at.next(&w) {
+		if t.reads.changedBy(&w, &deleted) {
+			return true, false
+		}
+	}
+	return t.reads.overlaps(&deleted), t.at.lost()
 }
 
 // validate returns [fault.ErrConflict] if the read set has changed. It does most of that work before the
@@ -105,8 +112,11 @@ func (t *Txn) validate() error {
 		defer now.view.End(fault.ErrEnded)
 		t.at.unpin()
 		t.at = now.at
-		conflict = !t.sameIn(now.view) ||
-			slices.ContainsFunc(now.pending, func(c commitWrites) bool { return t.reads.changedBy(slices.Values(c.writes)) })
+		var deleted keyrange.Set
+		for _, c := range now.pending {
+			conflict = conflict || slices.ContainsFunc(c.writes, func(w commit.Write) bool { return t.reads.changedBy(&w, &deleted) })
+		}
+		conflict = conflict || t.reads.overlaps(&deleted) || !t.sameIn(now.view)
 	}
 	if conflict {
 		return fault.ErrConflict

@@ -78,6 +78,7 @@ func (t *Txn) untilAdmitted(fn func(*Txn) error) (id uint64, err error) {
 			return id, err
 		}
 		t.m.reruns.Add(1)
+		t.noteDuration()
 		if expired {
 			t.dropClaim()
 			t.expiredLeases++
@@ -99,17 +100,22 @@ func (t *Txn) untilAdmitted(fn func(*Txn) error) (id uint64, err error) {
 
 // call makes one attempt.
 func (t *Txn) call(fn func(*Txn) error) error {
-	start := meter.Now()
+	t.started = meter.Now()
 	t.idle()
 	err := fn(t)
 	t.working()
-	if t.claim == nil || !t.claim.expired.Load() {
-		t.longest = max(t.longest, meter.Now()-start)
-	}
 	if err != nil {
 		return FuncError{err}
 	}
 	return nil
+}
+
+// noteDuration lets the attempt lengthen the lease, unless it stalled. Only attempts that are held up read the clock for this.
+func (t *Txn) noteDuration() {
+	if t.started != 0 && (t.claim == nil || !t.claim.expired.Load()) {
+		t.longest = max(t.longest, meter.Now()-t.started)
+	}
+	t.started = 0
 }
 
 // commit ends the attempt's reading, and has its write set admitted.
@@ -173,6 +179,7 @@ func (t *Txn) forbidden() bool {
 // acquire waits for a claim on the attempt's read set and write set. The transaction keeps
 // the claim until it is admitted or released, or until its context ends.
 func (t *Txn) acquire() error {
+	t.noteDuration()
 	var reads, writes keyrange.Set
 	for keys := range t.reads.all {
 		reads.Add(keys)

@@ -45,6 +45,8 @@ type CursorOptions struct {
 	Keep bool
 	// Uncached reads the values from the device, and leaves the cache as it is.
 	Uncached bool
+	// Queue says that later cursors will soon want the values that follow those which this one reads.
+	Queue bool
 	// Expired also shows the keys that have expired, and have not been deleted yet.
 	Expired bool
 
@@ -330,6 +332,9 @@ func (c *Cursor) Value() ([]byte, error) {
 	value, err := b.value(c.view, c.at, r, &c.opts)
 	if err != nil && c.view.Err() != nil {
 		c.err = c.view.Err()
+	}
+	if err == nil && b.cold && c.opts.Queue && c.streak < firstValues {
+		c.cacheNext()
 	}
 	if err == nil && b.cold && c.streak >= firstValues && len(c.ahead.batches) == 0 {
 		c.cutPage(b, b.from+len(b.Lookups)) // Reading ahead is quicker than one window after another.
