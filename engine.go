@@ -52,7 +52,7 @@ type Engine struct {
 // Path returns the path that was given to [Open].
 func (e *Engine) Path() string { return e.path }
 
-// Put stores value under key, replacing any earlier value. It returns nil once the write is
+// Put stores value under key, replacing any earlier value and its expiry. It returns nil once the write is
 // durable. A key has 1 to [MaxKeySize] bytes, and a value has up to [MaxValueSize] bytes. The
 // caller may reuse both slices after Put returns.
 func (e *Engine) Put(key, value []byte) error { return e.put(key, value, true).Wait() }
@@ -142,7 +142,7 @@ func (e *Engine) GetInto(key, buf []byte) ([]byte, error) {
 	return value, e.keyError("get", key, err)
 }
 
-// Stat returns an [Entry] with the size of key's value, or [ErrNotFound] if the key does not exist.
+// Stat returns an [Entry] with the size and the expiry of key's value, or [ErrNotFound] if the key does not exist.
 // It does not read the value.
 func (e *Engine) Stat(key []byte) (Entry, error) { return e.stat(present{e.store}, key) }
 

@@ -3,6 +3,7 @@ package untorn
 import (
 	"bytes"
 	"iter"
+	"time"
 
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/engine/view"
@@ -13,6 +14,8 @@ type Entry struct {
 	Key []byte
 	// Size is the length of the key's value in bytes.
 	Size int64
+	// Expires is when the key expires, or the zero time if it never does. See [Engine.PutUntil].
+	Expires time.Time
 	// IsPrefix is true if the entry stands for a group of keys, like a directory. Key is then their
 	// common prefix, which ends with ListOptions.Delimiter.
 	IsPrefix bool
@@ -73,7 +76,7 @@ func (e *Engine) yieldEntries(src source, listing *keyrange.Listing, left int, y
 			entry, err = Entry{Key: kept.clone(group), IsPrefix: true}, nil
 			_, keys = keys.Split(keyrange.Prefixed(entry.Key), listing.Reverse)
 		} else {
-			entry.Key = kept.clone(key)
+			entry.Key, entry.Expires = kept.clone(key), expiryTime(it.Expires())
 			entry.Size, err = it.Size()
 		}
 		if left--; !yield(entry, pathError("list", e.path, err)) || left == 0 {

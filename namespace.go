@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"time"
 
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
@@ -109,6 +110,7 @@ func (n *Namespace) Bounds() (start, end []byte) {
 // A writer is an engine or a transaction.
 type writer interface {
 	Put(key, value []byte) error
+	PutUntil(key, value []byte, expires time.Time) error
 	Delete(key []byte) error
 	DeleteRange(start, end []byte) error
 }

@@ -38,11 +38,11 @@ func (e *Engine) stat(src source, key []byte) (Entry, error) {
 	if err := checkKey(key); err != nil {
 		return Entry{}, pathError("stat", e.path, err)
 	}
-	size, err := src.Size(key)
+	info, err := src.Stat(key)
 	if err != nil {
 		return Entry{}, e.keyError("stat", key, err)
 	}
-	return Entry{Key: bytes.Clone(key), Size: size}, nil
+	return Entry{Key: bytes.Clone(key), Size: info.Size, Expires: expiryTime(info.Expires)}, nil
 }
 
 // GetMany looks up several keys in one snapshot, which is taken when the loop starts. It yields one
@@ -66,17 +66,17 @@ func (e *Engine) getMany(src source, keys [][]byte) iter.Seq2[Item, error] {
 		}
 		done := 0
 		defer func() { e.manyGets.Add(uint64(done)) }()
-		next := func(value []byte, err error) bool {
+		next := func(found view.Found, err error) bool {
 			key := keys[done]
 			if err = e.keyError("get", key, err); valid[done] == nil {
 				err = pathError("get", e.path, checkKey(key))
 			}
 			done++
-			return yield(Item{Key: key, Value: value}, err)
+			return yield(Item{Key: key, Value: found.Value, Expires: expiryTime(found.Expires)}, err)
 		}
 		err := src.getMany(valid, next)
 		for more := err != nil; more && done < len(keys); {
-			more = next(nil, err)
+			more = next(view.Found{}, err)
 		}
 	}
 }

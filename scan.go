@@ -3,6 +3,7 @@ package untorn
 import (
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/engine/state"
@@ -46,7 +47,11 @@ func checkLimit(limit int) error {
 // An Item is a key and its value. The caller owns both slices and may keep them. Small items from
 // the same loop share an allocation, so if you keep a few items out of many for a long time, clone
 // them to let the rest be garbage collected.
-type Item struct{ Key, Value []byte }
+type Item struct {
+	Key, Value []byte
+	// Expires is when the key expires, or the zero time if it never does. See [Engine.PutUntil].
+	Expires time.Time
+}
 
 // Scan iterates over keys and their values in byte order. It reads from a snapshot that is taken
 // when the loop starts, so the loop's body may write, and the scan does not see those writes.
@@ -93,7 +98,8 @@ func (e *Engine) yieldItems(src source, keys keyrange.Range, reverse bool, opts 
 			}
 			continue
 		}
-		if item.Key = kept.clone(item.Key); opts.Values {
+		item.Key, item.Expires = kept.clone(item.Key), expiryTime(it.Expires())
+		if opts.Values {
 			item.Value, err = it.Value()
 		}
 		if err != nil && it.Err() != nil {

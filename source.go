@@ -9,9 +9,9 @@ import (
 // A source is what a [Reader] reads from.
 type source interface {
 	Get(key, buf []byte) ([]byte, error)
-	Size(key []byte) (int64, error)
+	Stat(key []byte) (view.Info, error)
 	// getMany is [view.View.GetMany]. If it returns an error, it has yielded nothing.
-	getMany(keys [][]byte, yield func([]byte, error) bool) error
+	getMany(keys [][]byte, yield func(view.Found, error) bool) error
 	// iterate returns an iterator that will stay within keys.
 	iterate(keys keyrange.Range, use purpose, opts view.CursorOptions) (view.Iterator, error)
 }
@@ -29,7 +29,7 @@ const (
 // present is the source of an [Engine]. It takes a view for each call that needs one.
 type present struct{ *store.Store }
 
-func (p present) getMany(keys [][]byte, yield func([]byte, error) bool) error {
+func (p present) getMany(keys [][]byte, yield func(view.Found, error) bool) error {
 	view, err := p.View(false)
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func (p present) iterate(_ keyrange.Range, use purpose, opts view.CursorOptions)
 // oneMoment is the source of a [Snapshot].
 type oneMoment struct{ *view.View }
 
-func (m oneMoment) getMany(keys [][]byte, yield func([]byte, error) bool) error {
+func (m oneMoment) getMany(keys [][]byte, yield func(view.Found, error) bool) error {
 	m.GetMany(keys)(yield)
 	return nil
 }
@@ -71,15 +71,15 @@ func (s txSource) Get(key, buf []byte) ([]byte, error) {
 	return attempt.Get(key, buf)
 }
 
-func (s txSource) Size(key []byte) (int64, error) {
+func (s txSource) Stat(key []byte) (view.Info, error) {
 	attempt, err := s.running()
 	if err != nil {
-		return 0, err
+		return view.Info{}, err
 	}
-	return attempt.Size(key)
+	return attempt.Stat(key)
 }
 
-func (s txSource) getMany(keys [][]byte, yield func([]byte, error) bool) error {
+func (s txSource) getMany(keys [][]byte, yield func(view.Found, error) bool) error {
 	attempt, err := s.running()
 	if err != nil {
 		return err

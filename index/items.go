@@ -1,6 +1,11 @@
 package index
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+
+	"github.com/untorn-kv/untorn/internal/base/stamp"
+)
 
 // Item is a key and its location.
 type Item struct{ Key, Loc []byte }
@@ -24,6 +29,17 @@ type Page struct {
 func (p *Page) reset() { p.Items, p.Counted, p.NextExpiry, p.arena = p.Items[:0], 0, 0, p.arena[:0] }
 
 func (p *Page) setEdge(edge []byte) { p.Edge = copyBound(p.Edge, edge) }
+
+// DropExpired removes the items that have expired at a time.
+func (p *Page) DropExpired(now int64) {
+	for i := range p.Items {
+		if stamp.Expires(p.Items[i].Loc) {
+			later := slices.DeleteFunc(p.Items[i:], func(item Item) bool { return stamp.Of(item.Loc).ExpiredAt(now) })
+			p.Items = p.Items[:i+len(later)]
+			return
+		}
+	}
+}
 
 // copyBound copies a bound into buf's storage. The result is never nil, which would be no bound.
 func copyBound(buf, bound []byte) []byte {

@@ -56,6 +56,11 @@ func checkScan(t *testing.T, scan scanFunc, m sortedMap, q Query, pages int) {
 	if !q.Reverse && pages > 1 {
 		checkCount(t, scan, q, len(want))
 	}
+	if !q.Reverse && pages > 1 && !q.selective() {
+		q.CountAt = 1 << (len(want) % 30)
+		expired := func(p pair) bool { return stampOf(view(p.loc)).ExpiredAt(q.CountAt) }
+		checkCount(t, scan, q, len(slices.DeleteFunc(slices.Clone(want), expired)))
+	}
 	for more := true; more && pages > 0; pages-- {
 		var err error
 		more, err = scan(q, &p)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
+
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 )
 
 const (
@@ -23,6 +25,8 @@ type Query struct {
 	Limit      int // 0 means as many as fit
 	// CountOnly has a forward scan count keys in place of listing them. It may pass its Limit by a leaf.
 	CountOnly bool
+	// CountAt, if set, has CountOnly leave out the entries that have expired at this time.
+	CountAt int64
 
 	// MinVersion, if set, keeps a forward scan to the entries of this version or a later one. ExpiredAt,
 	// if set, keeps it to those that expire at this time or earlier. With both, an entry needs to meet only one.
@@ -137,6 +141,11 @@ func (s *scanner) room() int {
 	return max(0, s.Limit-len(s.page.Items)-s.page.Counted)
 }
 
+// counts says whether a count includes an entry with this expiry.
+func (s *scanner) counts(expires int64) bool {
+	return expires == 0 || s.CountAt == 0 || expires > s.CountAt
+}
+
 // endWithin returns the scan's end if that lies within l, and otherwise nil.
 func endWithin(l *leaf, end []byte) []byte {
 	if string(end) < l.hi {
@@ -163,11 +172,13 @@ func (s *scanner) step(from source) (full bool, err error) {
 		}
 	case s.room() == 0:
 		return true, nil
-	case end == nil && string(s.lo) == l.lo:
+	case end == nil && string(s.lo) == l.lo && s.counts(l.summary.Expires):
 		s.page.Counted += int(l.count)
 	default:
 		for c.seek(l.leaf, s.lo); c.next() && (end == nil || bytes.Compare(c.key, end) < 0); {
-			s.page.Counted++
+			if s.counts(stamp.ExpiryOf(c.loc)) {
+				s.page.Counted++
+			}
 		}
 	}
 	if l.lossy {

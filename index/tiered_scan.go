@@ -3,6 +3,8 @@ package index
 import (
 	"bytes"
 	"slices"
+
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 )
 
 const (
@@ -118,7 +120,11 @@ func (s *scanner) clip(d *DamageError) *DamageError {
 // that the page is full only once there is another item.
 func (s *scanner) list(w *window) (full bool) {
 	if s.CountOnly && s.room() > 0 {
-		s.page.Counted += len(w.items)
+		for i := range w.items {
+			if s.counts(stamp.ExpiryOf(w.items[i].Loc)) {
+				s.page.Counted++
+			}
+		}
 		w.items = nil
 	}
 	if s.Reverse {

@@ -98,6 +98,14 @@ func Expires(entry []byte) bool {
 	return len(entry) > 1 && entry[0] == head && entry[1]&flagExpires != 0
 }
 
+// ExpiryOf returns the expiry of an entry. It is quick for an entry that has none.
+func ExpiryOf(entry []byte) int64 {
+	if !Expires(entry) {
+		return 0
+	}
+	return Of(entry).Expires
+}
+
 // Skip returns the pointer of an entry, as [Cut] does. It is quicker than decoding the stamp.
 func Skip(entry []byte) (pointer []byte) {
 	if len(entry) < 2 || entry[0] != head {

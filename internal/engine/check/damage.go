@@ -102,7 +102,16 @@ type item struct {
 // each visits a view's keys in order, and its damaged index. It reads the values from the device, and an
 // item is valid only during its visit.
 func each(ctx context.Context, from *view.View, visit func(*item, *Damage) error) error {
-	c := from.Cursor(view.CursorOptions{Values: true, Uncached: true})
+	return eachOf(ctx, from, view.CursorOptions{Values: true, Uncached: true}, visit)
+}
+
+// eachStored is each, and also visits the keys that have expired but still take space.
+func eachStored(ctx context.Context, from *view.View, visit func(*item, *Damage) error) error {
+	return eachOf(ctx, from, view.CursorOptions{Values: true, Uncached: true, Expired: true}, visit)
+}
+
+func eachOf(ctx context.Context, from *view.View, opts view.CursorOptions, visit func(*item, *Damage) error) error {
+	c := from.Cursor(opts)
 	defer c.Close()
 	var v item
 	for ok := c.Seek(keyrange.Range{}, false); ok; ok = c.Step() {

@@ -14,6 +14,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/base/progress"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/disk/volume"
 	"github.com/untorn-kv/untorn/internal/engine/state"
@@ -27,7 +28,7 @@ const trustedBlocks = 1 << 26
 // Salvage calls save with every key of a read-only volume whose value is intact, also
 // if the volume does not open. An error from save ends it.
 func Salvage(ctx context.Context, vol *volume.Volume, indexBytes int64,
-	onProgress func(done, total int64), save func(key, value []byte) error,
+	onProgress func(done, total int64), save func(key, value []byte, expires int64) error,
 ) (Report, error) {
 	device := newProbe(vol)
 	s := salvager{dev: forgivingDevice{vol, device}, indexBytes: indexBytes}
@@ -56,7 +57,7 @@ type salvager struct {
 	Report
 }
 
-func (s *salvager) saveAll(ctx context.Context, sb superblock.Superblock, onProgress func(done, total int64), save func(key, value []byte) error) error {
+func (s *salvager) saveAll(ctx context.Context, sb superblock.Superblock, onProgress func(done, total int64), save func(key, value []byte, expires int64) error) error {
 	quiet := slog.New(slog.DiscardHandler)
 	lostRoot := func(err error) { s.found(Index, "only the keys still in the journal can be found: %v", err) }
 	lostRuns := func(err error) {
@@ -82,7 +83,7 @@ func (s *salvager) saveAll(ctx context.Context, sb superblock.Superblock, onProg
 			return v.Err // The device has stopped reading.
 		}
 		if damage == nil {
-			if err := save(bytes.Clone(v.Key), append([]byte{}, v.Value...)); err != nil {
+			if err := save(bytes.Clone(v.Key), append([]byte{}, v.Value...), stamp.ExpiryOf(v.Pointer)); err != nil {
 				return err
 			}
 		}

@@ -108,7 +108,7 @@ func (v *verifier) foundLoss(d *Damage) {
 
 func (v *verifier) checkValues(onProgress func(done, total int64)) error {
 	meter := progress.Meter{Report: onProgress, Total: v.audit.Totals.ValueBytes}
-	return each(v.ctx, v.audit.View, func(value *item, damage *Damage) error {
+	return eachStored(v.ctx, v.audit.View, func(value *item, damage *Damage) error {
 		if value.Key == nil {
 			v.foundLoss(damage)
 			return nil

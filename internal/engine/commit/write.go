@@ -64,6 +64,9 @@ func (w *Write) Changes(key []byte) bool {
 	return bytes.Equal(w.Key, key)
 }
 
+// ExpiredAt says whether w is a put whose value has expired at a time.
+func (w *Write) ExpiredAt(now int64) bool { return stamp.Stamp{Expires: w.Expires}.ExpiredAt(now) }
+
 // HasRange says whether one of some writes is a range delete.
 func HasRange(writes []Write) bool {
 	for i := range writes {

@@ -103,7 +103,8 @@ func (m moment) check(rng *rand.Rand) error {
 	for _, n := range []int{0, 1, rng.IntN(modelKeys), rng.IntN(modelKeys)} {
 		want, stored := m.want[string(key(n))]
 		got, err := m.view.Get(key(n), nil)
-		size, sizeErr := m.view.Size(key(n))
+		info, sizeErr := m.view.Stat(key(n))
+		size := info.Size
 		right := err == nil && sizeErr == nil && bytes.Equal(got, want) && size == int64(len(want))
 		if !stored {
 			right = errors.Is(err, fault.ErrNotFound) && errors.Is(sizeErr, fault.ErrNotFound)

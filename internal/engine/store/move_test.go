@@ -48,7 +48,7 @@ func withSavedVictim(t *testing.T, inRun bool) (r *storetest.Rig, block int64, p
 		return nil
 	}
 	pointer = r.Pointer(key(victim))
-	_, err := scout.Store.Size(key(victim))
+	_, err := scout.Store.Stat(key(victim))
 	must(t, err)
 	return storetest.Open(t, r.Disk.Clone(), victimOptions), block, pointer
 }

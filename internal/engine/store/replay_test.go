@@ -37,7 +37,7 @@ func leafOf(t *testing.T, r *storetest.Rig, key []byte) (last int64) {
 		last = block
 		return nil
 	}
-	_, err := scout.Store.Size(key)
+	_, err := scout.Store.Stat(key)
 	must(t, err)
 	return last
 }

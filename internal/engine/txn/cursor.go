@@ -71,7 +71,7 @@ func (t *Txn) Cursor(keys keyrange.Range, opts view.CursorOptions, follows bool)
 // ownOverlay returns the attempt's own writes as an overlay on its present view.
 func (t *Txn) ownOverlay() *overlay {
 	if t.overlay == nil {
-		t.overlay = new(overlay)
+		t.overlay = &overlay{now: t.view.Now()}
 	}
 	t.overlay.catchUp(t.own.writes)
 	return t.overlay
@@ -147,6 +147,16 @@ func (c *cursor) Damage() *index.DamageError { return c.top.Damage() }
 
 func (c *cursor) Size() (int64, error) { return c.top.Size() }
 
+func (c *cursor) Expires() int64 {
+	if c.top == nil {
+		return 0
+	}
+	if c.follows {
+		c.own.overlay.catchUp(c.txn.own.writes)
+	}
+	return c.top.Expires()
+}
+
 func (c *cursor) Value() ([]byte, error) {
 	if c.err = c.enter(); c.err != nil {
 		return nil, c.err
@@ -182,7 +192,7 @@ func (c *cursor) Close() {
 }
 
 // GetMany is [view.View.GetMany] as of the call. If it returns an error, it has yielded nothing.
-func (t *Txn) GetMany(keys [][]byte, yield func([]byte, error) bool) error {
+func (t *Txn) GetMany(keys [][]byte, yield func(view.Found, error) bool) error {
 	t.working()
 	written, stored := make([]*commit.Write, len(keys)), slices.Clone(keys)
 	err := t.ready()
@@ -197,21 +207,22 @@ func (t *Txn) GetMany(keys [][]byte, yield func([]byte, error) bool) error {
 	if t.idle(); err != nil {
 		return err
 	}
-	view, number := t.view, t.number.Load()
-	t.reading = append(t.reading, view)
+	from, number := t.view, t.number.Load()
+	t.reading = append(t.reading, from)
 	i := 0
-	for value, err := range view.GetMany(stored) {
+	for found, err := range from.GetMany(stored) {
 		if t.number.Load() != number {
-			value, err = nil, fault.ErrEnded
+			found, err = view.Found{}, fault.ErrEnded
 		} else if t.idle(); written[i] != nil {
-			value, err = valueOf(written[i], []byte{})
+			found.Expires = written[i].Expires
+			found.Value, err = valueOf(written[i], []byte{})
 		}
-		if i++; !yield(value, err) {
+		if i++; !yield(found, err) {
 			break
 		}
 	}
 	if t.number.Load() == number {
-		t.doneReading(view)
+		t.doneReading(from)
 	}
 	return nil
 }

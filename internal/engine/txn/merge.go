@@ -155,6 +155,16 @@ func (m *merged) Size() (int64, error) {
 	return int64(len(m.above.value)), nil
 }
 
+func (m *merged) Expires() int64 {
+	switch {
+	case !m.current():
+		return 0
+	case m.above.key == nil:
+		return m.Iterator.Expires()
+	}
+	return m.above.expires
+}
+
 func (m *merged) Value() ([]byte, error) {
 	switch {
 	case !m.current():

@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -19,6 +20,8 @@ type overlay struct {
 	hidden keyrange.Set
 	// applied counts the writes.
 	applied int
+	// A put that has expired at the time now counts as a delete. earliest is the earliest expiry of the other puts.
+	now, earliest int64
 }
 
 type put struct {
@@ -31,7 +34,8 @@ func byKey(a, b put) bool { return bytes.Compare(a.key, b.key) < 0 }
 // apply adds a write, whose bytes must not change.
 func (o *overlay) apply(w *commit.Write) {
 	o.applied++
-	if w.Kind == journal.Put {
+	if w.Kind == journal.Put && !w.ExpiredAt(o.now) {
+		o.earliest = stamp.Earlier(o.earliest, w.Expires)
 		if o.puts == nil {
 			o.puts = btree.NewBTreeGOptions(byKey, btree.Options{NoLocks: true, Degree: 8})
 		}
@@ -45,6 +49,11 @@ func (o *overlay) apply(w *commit.Write) {
 	}
 }
 
+// holdsAt says that the overlay shows and hides the same keys at another time.
+func (o *overlay) holdsAt(now int64) bool {
+	return o.now <= now && (o.earliest == 0 || now < o.earliest)
+}
+
 // catchUp applies those of a growing list of writes that are new.
 func (o *overlay) catchUp(writes []commit.Write) {
 	for o.applied < len(writes) {
@@ -54,7 +63,7 @@ func (o *overlay) catchUp(writes []commit.Write) {
 
 // clone returns an overlay that later writes to o leave as it is. The two share their memory until then.
 func (o *overlay) clone() *overlay {
-	c := &overlay{hidden: o.hidden.Clone(), applied: o.applied}
+	c := &overlay{hidden: o.hidden.Clone(), applied: o.applied, now: o.now, earliest: o.earliest}
 	if o.puts != nil {
 		c.puts = o.puts.Copy()
 	}

@@ -118,10 +118,11 @@ func (s *sharedScan) of(keys keyrange.Range) bool {
 func (m *Manager) pendingIn(s *snapshot, keys keyrange.Range) sharedScan {
 	scan := sharedScan{keys: keys, base: s.view.Commit()}
 	for i := 0; s.scans != nil && i < len(*s.scans); i++ {
-		if shared := &(*s.scans)[i]; shared.base == scan.base && shared.of(keys) {
+		if shared := &(*s.scans)[i]; shared.base == scan.base && shared.of(keys) && shared.overlay.holdsAt(s.view.Now()) {
 			m.mu.Lock() // Cloning a tree marks the original.
 			scan, scan.overlay = *shared, shared.overlay.clone()
 			m.mu.Unlock()
+			scan.overlay.now = s.view.Now()
 		}
 	}
 	skip := scan.seen
@@ -132,7 +133,7 @@ func (m *Manager) pendingIn(s *snapshot, keys keyrange.Range) sharedScan {
 				continue
 			}
 			if scan.overlay == nil {
-				scan.overlay = new(overlay)
+				scan.overlay = &overlay{now: s.view.Now()}
 			}
 			scan.overlay.apply(&c.writes[i])
 			scan.dependsOn = c.id

@@ -113,6 +113,7 @@ func (t *Txn) extend(keys keyrange.Range, change func(*claim)) error {
 		return err
 	}
 	if t.protected() {
+		other.view.SetNow(t.view.Now())
 		t.snapshot, other, t.overlay = other, t.snapshot, nil
 	}
 	other.at.unpin()
@@ -152,8 +153,13 @@ func (t *Txn) endViews() {
 
 // last adds key to the read set. It returns the last write to key that the attempt sees, or nil if its view has the answer.
 func (t *Txn) last(key []byte) (*commit.Write, error) {
-	if w := t.own.last(key); w != nil {
+	if w := t.own.last(key); w != nil && w.Expires == 0 {
 		return w, t.ctx.Err()
+	} else if w != nil {
+		if err := t.ready(); err != nil { // The snapshot gives the attempt its time.
+			return nil, err
+		}
+		return t.unlessExpired(w), nil
 	}
 	if err := t.ready(); err != nil {
 		return nil, err
@@ -167,10 +173,20 @@ func (t *Txn) last(key []byte) (*commit.Write, error) {
 	t.reads.add(key)
 	for i := len(t.pending) - 1; i >= 0; i-- {
 		if w := t.pending[i].last(key); w != nil {
-			return w, t.dependOn(t.pending[i].id)
+			return t.unlessExpired(w), t.dependOn(t.pending[i].id)
 		}
 	}
 	return nil, nil
+}
+
+// expiredPut stands for a put that has expired, and so hides its key as a delete does.
+var expiredPut = commit.Delete(nil)
+
+func (t *Txn) unlessExpired(w *commit.Write) *commit.Write {
+	if w.ExpiredAt(t.view.Now()) {
+		return &expiredPut
+	}
+	return w
 }
 
 // Get returns key's value, in buf's storage if it fits.
@@ -194,18 +210,18 @@ func valueOf(w *commit.Write, buf []byte) ([]byte, error) {
 	return append(buf[:0], w.Value...), nil
 }
 
-// Size returns the length of key's value.
-func (t *Txn) Size(key []byte) (int64, error) {
+// Stat describes key's value.
+func (t *Txn) Stat(key []byte) (view.Info, error) {
 	t.working()
 	defer t.idle()
 	switch w, err := t.last(key); {
 	case err != nil:
-		return 0, err
+		return view.Info{}, err
 	case w == nil:
-		return t.view.Size(key)
+		return t.view.Stat(key)
 	case w.Kind != journal.Put:
-		return 0, fault.ErrNotFound
+		return view.Info{}, fault.ErrNotFound
 	default:
-		return int64(len(w.Value)), nil
+		return view.Info{Size: int64(len(w.Value)), Expires: w.Expires}, nil
 	}
 }

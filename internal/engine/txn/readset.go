@@ -110,6 +110,7 @@ func (t *Txn) validate() error {
 			return err
 		}
 		defer now.view.End(fault.ErrEnded)
+		now.view.SetNow(t.view.Now())
 		t.at.unpin()
 		t.at = now.at
 		var deleted keyrange.Set

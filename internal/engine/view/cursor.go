@@ -8,6 +8,7 @@ import (
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/engine/state"
 )
@@ -28,6 +29,8 @@ type Iterator interface {
 	Key() []byte
 	Damage() *index.DamageError
 	Size() (int64, error)
+	// Expires is as in [stamp.Stamp].
+	Expires() int64
 	Value() ([]byte, error)
 	// Err says why the last move found no item, or returns nil if the range had no more. After
 	// an error from Value, it says whether the iterator has failed as a whole.
@@ -248,6 +251,13 @@ func (c *Cursor) readPage(b *batch) (err error) {
 }
 
 func (c *Cursor) read(q index.Query, p *page) (err error) {
+	switch {
+	case c.opts.Expired:
+	case c.view == nil:
+		q.CountAt = c.s.Now()
+	default:
+		q.CountAt = c.view.now
+	}
 	if c.view == nil {
 		err = c.s.readPage(q, p)
 	} else {
@@ -260,12 +270,8 @@ func (c *Cursor) read(q index.Query, p *page) (err error) {
 	if c.view == nil || c.view.base.Load() == nil {
 		c.s.state.NoteMerged(len(p.Items) + p.Counted)
 	}
-	switch {
-	case c.opts.Expired:
-	case c.view == nil:
-		p.dropExpired(c.s.Now())
-	default:
-		p.dropExpired(c.view.now)
+	if q.CountAt != 0 {
+		p.DropExpired(q.CountAt)
 	}
 	return nil
 }
@@ -314,6 +320,9 @@ func (c *Cursor) Damage() *index.DamageError { return c.now.damage }
 
 // Size implements [Iterator].
 func (c *Cursor) Size() (int64, error) { return c.s.state.Zone().SizeOf(c.Pointer()) }
+
+// Expires implements [Iterator].
+func (c *Cursor) Expires() int64 { return stamp.ExpiryOf(c.Pointer()) }
 
 // Value implements [Iterator]. The longer the caller has asked for every value, the more it reads at once.
 func (c *Cursor) Value() ([]byte, error) {

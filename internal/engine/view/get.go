@@ -30,16 +30,19 @@ func (s *Source) Get(key, buf []byte) ([]byte, error) {
 	return s.value(entry, buf)
 }
 
-// Size returns the length of key's latest value, and does not read it.
-func (s *Source) Size(key []byte) (int64, error) {
+// An Info describes a value. Expires is as in [stamp.Stamp].
+type Info struct{ Size, Expires int64 }
+
+// Stat describes key's latest value, and does not read it.
+func (s *Source) Stat(key []byte) (Info, error) {
 	pin, err := s.space.Pin()
 	if err != nil {
-		return 0, err
+		return Info{}, err
 	}
 	defer s.space.Unpin(pin)
 
 	var scratch entryBuffer
-	return s.size(s.lookUp(key, scratch[:0]))
+	return s.info(s.lookUp(key, scratch[:0]))
 }
 
 // Get is [Source.Get] at the view's moment.
@@ -58,16 +61,16 @@ func (v *View) Get(key, buf []byte) ([]byte, error) {
 	return v.s.value(entry, buf)
 }
 
-// Size is [Source.Size] at the view's moment.
-func (v *View) Size(key []byte) (int64, error) {
+// Stat is [Source.Stat] at the view's moment.
+func (v *View) Stat(key []byte) (Info, error) {
 	call, err := v.enter()
 	if err != nil {
-		return 0, err
+		return Info{}, err
 	}
 	defer v.leave(call)
 
 	var scratch entryBuffer
-	return v.s.size(v.lookUp(key, scratch[:0]))
+	return v.s.info(v.lookUp(key, scratch[:0]))
 }
 
 // An entryBuffer holds any entry but that of a value in scattered blocks.
@@ -122,11 +125,12 @@ func (s *Source) find(table memtable.Table, b *base, key, buf []byte) (entry []b
 	return entry, nil
 }
 
-func (s *Source) size(pointer []byte, err error) (int64, error) {
+func (s *Source) info(entry []byte, err error) (Info, error) {
 	if err != nil {
-		return 0, err
+		return Info{}, err
 	}
-	return s.state.Zone().SizeOf(pointer)
+	size, err := s.state.Zone().SizeOf(entry)
+	return Info{size, stamp.ExpiryOf(entry)}, err
 }
 
 // value reads what a pointer names. The caller keeps its blocks from reuse.
@@ -142,10 +146,16 @@ func (s *Source) value(pointer, buf []byte) ([]byte, error) {
 // manyAtOnce is how many keys GetMany looks up and reads together.
 const manyAtOnce = 128
 
+// A Found is a value with its expiry, which is as in [stamp.Stamp].
+type Found struct {
+	Value   []byte
+	Expires int64
+}
+
 // GetMany yields the result of Get for each key in order, and reads many in parallel.
 // The values are the caller's to keep. A nil key is not looked up, and has no value and no error.
-func (v *View) GetMany(keys [][]byte) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
+func (v *View) GetMany(keys [][]byte) iter.Seq2[Found, error] {
+	return func(yield func(Found, error) bool) {
 		b := batchPool.Get().(*batch)
 		defer b.recycle()
 		opts := CursorOptions{Keep: true, use: cache.ForGet}
@@ -156,7 +166,7 @@ func (v *View) GetMany(keys [][]byte) iter.Seq2[[]byte, error] {
 				if err == nil && some[i] != nil {
 					value, err = b.value(v, i, reach{manyAtOnce, manyAtOnce, maxBatchBytes}, &opts)
 				}
-				if !yield(value, err) {
+				if !yield(Found{value, stamp.ExpiryOf(b.Items[i].Loc)}, err) {
 					return
 				}
 			}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
-	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/engine/memtable"
 	"github.com/untorn-kv/untorn/internal/engine/state"
 )
@@ -113,11 +112,6 @@ func (p *page) continueAfter(part, whole keyrange.Range, reverse bool) {
 	if p.more = !bytes.Equal(edge, end); p.more {
 		p.Edge = append(p.Edge[:0], edge...)
 	}
-}
-
-// dropExpired removes the items that have expired at a time.
-func (p *page) dropExpired(now int64) {
-	p.Items = slices.DeleteFunc(p.Items, func(item index.Item) bool { return stamp.Expires(item.Loc) && stamp.Of(item.Loc).ExpiredAt(now) })
 }
 
 // covers returns the part of q's range whose keys are all in p.

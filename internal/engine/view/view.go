@@ -58,6 +58,9 @@ func (v *View) Seq() uint64 { return v.seq }
 // Now returns the time by which v's values expire, in nanoseconds since 1970.
 func (v *View) Now() int64 { return v.now }
 
+// SetNow changes that time. It must come before the first read.
+func (v *View) SetNow(now int64) { v.now = now }
+
 // End closes v, unless it has ended before. Later calls return why.
 func (v *View) End(why error) (first bool) {
 	reason := &fault.ErrEnded  // The usual one takes no allocation.
