@@ -27,6 +27,19 @@ func (s *Space) Hold(l *Ledger) *Hold {
 	return h
 }
 
+// HoldExactly keeps what the ledger reaches and some runs of whole blocks. No checkpoint extends this hold.
+func (s *Space) HoldExactly(l *Ledger, runs []Run) *Hold {
+	l.Grow(s.zone)
+	for _, run := range runs {
+		for block := run.Start; block < run.End(); block++ {
+			l.set(block, l.Live(block), blockSize)
+		}
+	}
+	h := s.Hold(l)
+	h.expecting = 0
+	return h
+}
+
 // Checkpointed extends each new hold to the index blobs that a checkpoint wrote.
 func (s *Space) Checkpointed(written []Pointer) error {
 	s.checkpointing = false

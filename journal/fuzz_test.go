@@ -49,6 +49,7 @@ var sampleRecords = []Record{
 	{Kind: DeleteRange, Key: []byte("a"), Arg: []byte("b")},
 	{Kind: DeleteRange, Key: []byte{}, Arg: []byte{}},
 	{Kind: Move, Key: []byte("k"), Arg: []byte("old"), Pointer: []byte("new")},
+	{Kind: Followed, Key: []byte("at")},
 }
 
 func checkRecords(t *testing.T, b []byte) {

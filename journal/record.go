@@ -17,6 +17,8 @@ const (
 	Delete
 	DeleteRange
 	Move
+	_ // This byte starts the notes.
+	Followed
 )
 
 // RecordOverhead bounds what a record adds to the bytes of its fields.
@@ -30,6 +32,7 @@ const RecordOverhead = 9
 //	2 Delete       Key
 //	3 DeleteRange  Key, Arg           from Key up to Arg; an empty Arg is no bound
 //	4 Move         Key, Arg, Pointer  a Put, if Key's pointer is still Arg
+//	6 Followed     Key                changes no key: the volume now holds its primary at the position Key
 //
 // The Pointer of a put that expires starts with a [stamp.Stamp].
 type Record struct {
@@ -66,7 +69,7 @@ func ParseRecords(dst []Record, b []byte, maxKeyBytes int) ([]Record, error) {
 		if rec.Kind == DeleteRange {
 			keyOK = max(len(rec.Key), len(rec.Arg)) <= maxKeyBytes
 		}
-		if !r.OK() || !keyOK || rec.Kind < Put || rec.Kind > Move {
+		if !r.OK() || !keyOK || rec.Kind < Put || rec.Kind > Move && rec.Kind != Followed {
 			return nil, fault.Corrupt("a journal record is malformed")
 		}
 		dst = append(dst, rec)

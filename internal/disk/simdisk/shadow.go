@@ -95,6 +95,9 @@ func (s *shadow) commit() (blocks []journalBlock, records []journal.Record) {
 }
 
 func (s *shadow) advance() {
+	if s.sb.Clean {
+		return // Recovery would replay nothing.
+	}
 	for blocks, records := s.commit(); blocks != nil; blocks, records = s.commit() {
 		s.next += uint64(len(blocks))
 		for i := range records {
@@ -111,6 +114,7 @@ func (s *shadow) advance() {
 
 func (s *shadow) apply(r *journal.Record) {
 	switch {
+	case r.Kind == journal.Followed:
 	case r.Kind == journal.DeleteRange:
 		for key := range s.pointers {
 			if key >= string(r.Key) && (len(r.Arg) == 0 || key < string(r.Arg)) {

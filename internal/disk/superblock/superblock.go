@@ -27,7 +27,7 @@
 //	 104  …  pointers to the index's root, a spare copy of that root, and the
 //	         space map, each after its length as a varint
 //	   …  …  the fields of each required feature that has any, in the order of
-//	         their bits; the longest pointers leave 82 bytes for them
+//	         their bits; the longest pointers leave 357 bytes for them
 //	4092  4  CRC-32C of all before it  tearing and rot
 //
 // The magic, the version and the checksum keep their places in every version.
@@ -55,8 +55,9 @@ const (
 	MinJournalBlocks = 256 << 10 / blockdev.BlockSize
 	MaxJournalBlocks = 1 << 30 / blockdev.BlockSize
 
-	// MaxRootBytes bounds each of the three pointers.
-	MaxRootBytes = 1300
+	// MaxRootBytes bounds each of the two pointers to the index's root, and MaxMapRootBytes the one to the space map.
+	MaxRootBytes    = 1300
+	MaxMapRootBytes = 1025
 
 	magic     = "untornSB"
 	crcOffset = blockdev.BlockSize - 4
@@ -102,8 +103,9 @@ type Superblock struct {
 	IndexRoot, SpareRoot, MapRoot []byte
 	// Moved counts only with the feature MovedJournal.
 	Moved Moved
-	// History counts only with the feature Stamps.
-	History History
+	// Followed and History count only with the feature Stamps.
+	Followed Followed
+	History  History
 }
 
 // Encode fills block with a copy.
@@ -129,7 +131,7 @@ func (s *Superblock) Encode(block []byte) {
 	for _, root := range [][]byte{s.IndexRoot, s.SpareRoot, s.MapRoot} {
 		b = wire.AppendField(b, root)
 	}
-	s.appendHistory(s.appendMoved(b))
+	s.appendHistory(s.appendFollowed(s.appendMoved(b)))
 	Seal(block)
 }
 
@@ -163,6 +165,7 @@ func Decode(block []byte) (Superblock, error) {
 	s.Totals = Totals{Keys: int64(r.Uint64()), KeyBytes: int64(r.Uint64()), ValueBytes: int64(r.Uint64())}
 	s.IndexRoot, s.SpareRoot, s.MapRoot = bytes.Clone(r.Field()), bytes.Clone(r.Field()), bytes.Clone(r.Field())
 	s.readMoved(&r)
+	s.readFollowed(&r)
 	s.readHistory(&r)
 	if !r.OK() {
 		return Superblock{}, fault.Corrupt("a pointer runs past the superblock's end")
@@ -180,7 +183,7 @@ func (s *Superblock) check() error {
 		return fmt.Errorf("state %d", s.State)
 	case s.JournalSeq == 0 || max(s.JournalSeq, s.Epoch, s.Generation) > counterLimit:
 		return fmt.Errorf("sequence number %d, epoch %d, generation %d", s.JournalSeq, s.Epoch, s.Generation)
-	case max(len(s.IndexRoot), len(s.SpareRoot), len(s.MapRoot)) > MaxRootBytes, len(s.History.LogRoot) > MaxLogRootBytes:
+	case max(len(s.IndexRoot), len(s.SpareRoot)) > MaxRootBytes, len(s.MapRoot) > MaxMapRootBytes, len(s.History.LogRoot) > MaxLogRootBytes:
 		return errors.New("a pointer is too long")
 	}
 	return s.checkPlaces()

@@ -28,7 +28,9 @@ func withByte(offset int, value byte) []byte {
 
 func TestLargestCopyComesBack(t *testing.T) {
 	s, root := sample(), bytes.Repeat([]byte{9}, MaxRootBytes)
-	s.IndexRoot, s.SpareRoot, s.MapRoot, s.Recount, s.Blocks = root, root, root, true, MaxBlocks
+	s.IndexRoot, s.SpareRoot, s.MapRoot, s.Recount, s.Blocks = root, root, root[:MaxMapRootBytes], true, MaxBlocks
+	s.Features, s.Followed = Written, Followed(root)
+	s.History = History{Branch: 1, LogRoot: root[:MaxLogRootBytes]}
 	if got, err := Decode(encoded(s)); err != nil || !reflect.DeepEqual(got, s) {
 		t.Errorf("got %+v, %v", got, err)
 	}

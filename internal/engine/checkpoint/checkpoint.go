@@ -48,6 +48,8 @@ type Checkpointer struct {
 	turn chan struct{}
 	// failed is why the last checkpoint did not finish. It needs the turn.
 	failed error
+	// savepoint is the superblock of the one in force, or nil. It needs the turn.
+	savepoint *superblock.Superblock
 
 	stop    chan struct{}
 	running sync.WaitGroup
@@ -134,6 +136,7 @@ func (c *Checkpointer) saveInTurn(amend func(*superblock.Superblock), hurry func
 	if err := c.write(next, hurry); err != nil {
 		return err
 	}
+	c.noteSavepoint(next)
 	if err := c.writeHeader(&next.Superblock); err != nil {
 		return err
 	}
@@ -154,7 +157,7 @@ func (c *Checkpointer) writeHeader(sb *superblock.Superblock) error {
 	_, updates, _ := c.Header()
 	c.header.Store(&header{updates: updates + 1, writing: true})
 	// The copies agree, or Open would have mended them, so either may go first.
-	err := superblock.Write(c.dev, sb, 0)
+	err := superblock.Write(c.dev, c.stored(sb), 0)
 	after := &header{updates: updates + 1}
 	if err == nil {
 		after.epoch = sb.Epoch

@@ -104,7 +104,7 @@ func (in Intake) prefetch(writes []Write) error {
 		// The copies keep the callers' keys off the heap on the usual path.
 		if w := &writes[i]; w.Kind == journal.DeleteRange {
 			err = in.Store.PrefetchRange(append([]byte(nil), w.Key...), append([]byte(nil), w.Arg...))
-		} else if !in.Store.AtHand(w.Key) {
+		} else if w.Kind != journal.Followed && !in.Store.AtHand(w.Key) {
 			absent = append(absent, append([]byte(nil), w.Key...))
 		}
 	}

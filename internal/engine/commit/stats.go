@@ -15,7 +15,7 @@ type Stats struct {
 }
 
 type counters struct {
-	records             [journal.Move + 1]atomic.Uint64
+	records             [journal.Followed + 1]atomic.Uint64
 	movedBytes          atomic.Uint64
 	latency, ops, bytes meter.Histogram
 }

@@ -35,6 +35,9 @@ func DeleteRange(start, end []byte) Write {
 	return Write{Kind: journal.DeleteRange, Key: start, Arg: end}
 }
 
+// Followed says that the writes before it bring a standby to its primary's position. It is no key.
+func Followed(position []byte) Write { return Write{Kind: journal.Followed, Key: position} }
+
 // Move stores a value again, if key still has this pointer then.
 func Move(key, pointer, value []byte, hash uint64) Write {
 	return Write{Kind: journal.Move, Key: key, Arg: pointer, Value: value, hash: hash, class: datazone.ClassOfMoved(int64(len(value)))}

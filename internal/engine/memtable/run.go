@@ -66,7 +66,9 @@ func (r *Run) sort() {
 	}
 	r.changes = make([]change, 0, r.count)
 	for rest := r.Records; len(rest) > 0; _, rest = journal.CutRecord(rest) {
-		r.changes = append(r.changes, change{rest, r.newest})
+		if journal.Kind(rest[0]) != journal.Followed {
+			r.changes = append(r.changes, change{rest, r.newest})
+		}
 	}
 	if r.hasRanges {
 		r.takeOutRanges()

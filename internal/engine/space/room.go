@@ -72,7 +72,7 @@ type room struct {
 func (m *Manager) room() *room {
 	return &room{
 		zone: m.zone, free: m.blocks.Free() - m.promised.Blocks + m.setAside, setAside: m.setAside,
-		saved: m.books.Usage.IndexBlocks + m.mapBlocks, index: m.books.Index, promised: m.promised,
+		saved: m.savedBlocks(), index: m.books.Index, promised: m.promised,
 		growsTiered: m.canGrow && m.books.Tiered, lean: m.lean,
 	}
 }

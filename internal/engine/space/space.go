@@ -74,6 +74,8 @@ type Manager struct {
 	cramped bool
 	// lean says that the volume has lacked part of its reserve since Open: see [room.lacksReserve].
 	lean bool
+	// savepoint is the hold of the one in force, or nil.
+	savepoint *Hold
 
 	line    []*Demand
 	refused uint64

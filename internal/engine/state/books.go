@@ -26,11 +26,12 @@ const (
 // books are what the commits so far add up to, and what a checkpoint saves. They
 // change only through apply, the same way live and in replay.
 type books struct {
-	zone   datazone.Zone
-	tree   *index.Tiered
-	loader *Loader
-	ledger *datazone.Ledger
-	totals superblock.Totals
+	zone     datazone.Zone
+	tree     *index.Tiered
+	loader   *Loader
+	ledger   *datazone.Ledger
+	totals   superblock.Totals
+	followed superblock.Followed
 	// unreliable says that the ledger is known to be wrong, so that its complaints
 	// mean nothing. A store in this state is never written to.
 	unreliable bool
@@ -102,6 +103,9 @@ func (s *books) entry(r *journal.Record, replaced []byte) []byte {
 // and what a later commit has noted of it, if anything.
 func (s *books) apply(c *Commit, blocks *datazone.Space, noted []byte) error {
 	if err := s.claim(blocks); err != nil && !s.unreliable {
+		return err
+	}
+	if err := s.noteFollowed(); err != nil {
 		return err
 	}
 	s.replaying = blocks != nil
@@ -236,6 +240,8 @@ func (s *books) applyInsisting(i int) error {
 func (s *books) applyRecord(i int) (old []byte, err error) {
 	r := &s.records[i]
 	switch r.Kind {
+	case journal.Followed:
+		return nil, nil
 	case journal.DeleteRange:
 		return nil, s.deleteRange(r.Key, keyrange.End(r.Arg))
 	case journal.Delete:

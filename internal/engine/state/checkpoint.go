@@ -26,6 +26,8 @@ type Checkpoint struct {
 	Room int64
 	// Map is the last checkpoint's, until the saver replaces it.
 	Map *datazone.SavedMap
+	// Savepoint says that its blocks are to be held, and that the superblocks are to go on naming it.
+	Savepoint bool
 
 	// The saver notes here the index blobs that it wrote and dropped, and the map's dropped blocks.
 	Written, Dropped []datazone.Pointer
@@ -64,6 +66,8 @@ func (s *State) BeginCheckpoint() (*Checkpoint, error) {
 		Superblock: s.last.sb, Tree: s.tree.Checkpoint(), Ledger: s.books.ledger.Clone(), Plot: plot, Room: room, Map: s.last.savedMap,
 	}
 	c.Superblock.Epoch++
+	c.Superblock.Followed = s.books.followed
+	s.beginSavepoint(c)
 	c.Superblock.JournalSeq, c.Superblock.Totals = s.books.seq+1, s.books.totals
 	c.Superblock.Recount = c.Superblock.Recount || s.books.lossy()
 	return c, nil

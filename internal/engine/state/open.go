@@ -56,7 +56,7 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 		return nil, fmt.Errorf("the index's root: %w", IndexError(err))
 	}
 	s.tree = tree
-	s.books = books{zone: s.Reader().Zone, tree: tree, loader: s.loader, totals: sb.Totals, seq: sb.JournalSeq - 1, unstamped: sb.Version() < 3}
+	s.books = books{zone: s.Reader().Zone, tree: tree, loader: s.loader, totals: sb.Totals, followed: sb.Followed, seq: sb.JournalSeq - 1, unstamped: sb.Version() < 3}
 
 	blocks, err := s.recover(opts.Salvage)
 	if err != nil {

@@ -57,6 +57,8 @@ type State struct {
 	locked chan struct{}
 	books  books
 	last   lastCheckpoint
+	// savepointWanted says that the next checkpoint is to be a savepoint.
+	savepointWanted bool
 	// sweeps are those under way, and sweeping is their count, which needs no lock.
 	sweeps   []*sweep
 	sweeping atomic.Int64

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"fmt"
 	"math"
 	"time"
 
+	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
@@ -194,11 +196,15 @@ func (s *Store) FreezeViews() {
 }
 
 // PressViews is for whoever lacks the blocks that views keep. It takes the mildest step that may free
-// some: it applies the commits that views hold back, or else it calls [view.Source.Press].
+// some: it applies the commits that views hold back, or else it calls [view.Source.Press]. If only a
+// savepoint keeps the blocks, it stops all writing, since nothing can end that to make room.
 func (s *Store) PressViews() {
-	if s.HoldsBack(s.LatestSeq()) {
+	switch {
+	case s.HoldsBack(s.LatestSeq()):
 		s.FreezeViews()
-	} else {
+	case s.Space().InSavepoint() && s.Source.Stats().Open == 0:
+		s.health.Stop(fmt.Errorf("%w: it has no room for the changes beside its earlier state", fault.ErrFull))
+	default:
 		s.Press()
 	}
 }
