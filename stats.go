@@ -33,6 +33,10 @@ type Stats struct {
 	// Keys is the number of keys stored. KeyBytes and ValueBytes are the total lengths of the keys
 	// and of their values.
 	Keys, KeyBytes, ValueBytes int64
+	// Unsettled is the number of writes that have not yet looked up what they replaced. Until they
+	// have, Keys, KeyBytes, ValueBytes and Space.Live still include the replaced values. It is zero while
+	// the index fits in its memory, and returns to zero a few seconds after writes pause.
+	Unsettled int64
 	Space                      SpaceStats
 	// MaxSize is the size up to which the volume may grow automatically. It equals Space.Total if
 	// the volume will not grow.
@@ -147,7 +151,7 @@ func (e *Engine) Stats() Stats {
 		IOUring: vol.Info.NoRing == nil, AIO: vol.Info.AIO, DirectIO: vol.Info.NoDirect == nil,
 		Failed: e.health.Failure() != nil, OldestRequestAge: vol.OldestRequest,
 
-		Keys: stored.Totals.Keys, KeyBytes: stored.Totals.KeyBytes, ValueBytes: stored.Totals.ValueBytes,
+		Keys: stored.Totals.Keys, KeyBytes: stored.Totals.KeyBytes, ValueBytes: stored.Totals.ValueBytes, Unsettled: stored.Unsettled,
 		Space: SpaceStats{
 			Total: blocks.Total, Journal: blocks.Journal,
 			Live: blocks.Live, Index: blocks.Index, Reclaimable: blocks.Reclaimable, Reserve: blocks.Reserve, Free: blocks.Free,

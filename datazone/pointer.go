@@ -72,6 +72,14 @@ func AppendLost(dst []byte, size int64) []byte {
 	return binary.AppendUvarint(append(dst, lostHead), uint64(size))
 }
 
+// WithoutValue returns a lost pointer of the same size in place of an inline one, in buf's storage. It returns any other pointer as it is.
+func WithoutValue(pointer, buf []byte) []byte {
+	if len(pointer) > 1 && pointer[0] == inlineHead {
+		return AppendLost(buf[:0], int64(len(pointer)-1))
+	}
+	return pointer
+}
+
 // Parse decodes a pointer, which may follow a [stamp.Stamp], and checks that it lies in the zone. The result refers to b.
 func (z Zone) Parse(b []byte) (p Pointer, err error) {
 	b = stamp.Skip(b)

@@ -46,6 +46,9 @@ func (m *carrier) moveAll() error {
 	steps := m.plan()
 	reach := m.planRewrite(steps)
 	for _, r := range m.layers.loan.erased {
+		if err := m.settle(r); err != nil {
+			return err
+		}
 		if err := m.must(func() error { return m.t.discard(r) }); err != nil {
 			return err
 		}
@@ -239,7 +242,10 @@ func (m *carrier) push(s *step) error {
 	if !s.optional && (len(s.runs) > 0 || s.filter != nil) && !m.layers.loan.erased.overlap(s.span) {
 		_ = m.preload(s) // It only saves time.
 	}
-	if err := m.eachWindow(s.partition, m.moveDown); err != nil {
+	if err := m.settleUnerased(s.span); err != nil {
+		return err
+	}
+	if err := m.eachWindow(s.partition, reading, m.moveDown); err != nil {
 		return err
 	}
 	m.drop(s.partition)

@@ -14,6 +14,7 @@ const maxDrainedEntries = 4096
 type Checkpoint struct {
 	x          *Tiered
 	flattening bool
+	settling   bool
 	rewrite    *Rewrite
 	// layers are the frozen buffer and the runs. Their stack is nil if the index was flat.
 	layers layers
@@ -34,6 +35,8 @@ type SaveOptions struct {
 	Drain func() error
 	// Hurry, if set, says that Save should now leave out all work that can wait.
 	Hurry func() bool
+	// Superseded is told of each superseded entry that the checkpoint removes. It may be nil if no write was blind.
+	Superseded func(key, loc []byte) error
 	// Insist, if set, is given the error of a read that Save cannot do without. It may
 	// call again until that succeeds, and may have the Loader call the blob damaged.
 	Insist func(err error, again func() error) error
@@ -46,9 +49,9 @@ func (t *Tree) snapshotToSave() *Snapshot {
 	return t.Snapshot()
 }
 
-// Checkpoint freezes the index for saving. No group may be open.
+// Checkpoint freezes the index for saving.
 func (x *Tiered) Checkpoint() *Checkpoint {
-	c, s := &Checkpoint{x: x, flattening: x.flatten.Swap(false), rewrite: x.rewrite.Swap(nil)}, x.now.Load()
+	c, s := &Checkpoint{x: x, flattening: x.flatten.Swap(false), settling: x.settle.Swap(false), rewrite: x.rewrite.Swap(nil)}, x.now.Load()
 	x.urged.Store(false)
 	if s.plain() && c.rewrite == nil {
 		c.tree = x.base.snapshotToSave()
@@ -93,7 +96,7 @@ func (c *Checkpoint) Saved() {
 }
 
 // Finish has readers use what was saved, and gives the tree back to the writer. It
-// comes after Saved, and no group may be open.
+// comes after Saved.
 func (c *Checkpoint) Finish() {
 	if c.layers.stack == nil {
 		return
@@ -111,12 +114,12 @@ func (c *Checkpoint) Finish() {
 // borrow the tree for the writes that came during the last, and an index that is
 // small or ordered would never be flat again.
 func (x *Tiered) drain(s *stack) {
-	if s.fresh.entries.Load() > maxDrainedEntries || x.base.absentLeaves.Load() > 0 {
+	if s.fresh.entries.Load() > maxDrainedEntries || s.fresh.unsettled.Load() > 0 || x.base.absentLeaves.Load() > 0 {
 		return
 	}
 	var failure error
 	l := layers{x: x, stack: s, inFresh: source{Tree: s.fresh.Tree}}
-	_ = l.each(nil, view(beyond), func(w *window) (more bool) { // A buffer reads nothing.
+	_ = l.each(nil, view(beyond), reading, func(w *window) (more bool) { // A buffer reads nothing.
 		failure = x.base.apply(w.items)
 		return failure == nil
 	})

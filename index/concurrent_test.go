@@ -68,32 +68,30 @@ func (r *race) write(rng *rand.Rand, version uint64) {
 		return fmt.Appendf(nil, "%d/%c%d", rng.IntN(watchedKeys), 'm'+rng.IntN(14), rng.IntN(20))
 	}
 	r.tree.Warm([][]byte{filler(), watchedKey(0)})
-	r.tree.Begin()
-	defer r.tree.End()
 	if from := filler(); rng.IntN(20) == 0 {
-		must(r.t, r.tree.DeleteRange(from, []byte{from[0] + 1}, nil))
+		must(r.t, r.tree.DeleteRange(from, append(from[:2:2], 0xff), nil))
 	}
 	for i := range watchedKeys {
-		_, _, err := r.tree.Delete(watchedKey(i), nil)
+		_, _, err := r.tree.Delete(filler(), nil)
 		must(r.t, err)
 		put(r.t, r.tree, filler(), make([]byte, 1500))
 		put(r.t, r.tree, watchedKey(i), binary.BigEndian.AppendUint64(nil, version))
 	}
-	r.acknowledged.Store(version) // from here on, a read must wait for this version
+	r.acknowledged.Store(version)
 }
 
 // read checks that no watched key is ever missing, or older than one read before.
 func (r *race) read(rng *rand.Rand) {
-	var seen uint64
+	var versions [watchedKeys]uint64
 	for !r.done.Load() {
-		seen = max(seen, r.acknowledged.Load())
-		key := watchedKey(rng.IntN(watchedKeys))
+		n := rng.IntN(watchedKeys)
+		key, seen := watchedKey(n), max(versions[n], r.acknowledged.Load())
 		loc, found, err := r.tree.Get(key, nil)
 		if !found || binary.BigEndian.Uint64(loc) < seen {
 			r.t.Errorf("%s = %x, %v after version %d", key, loc, err, seen)
 			return
 		}
-		seen = binary.BigEndian.Uint64(loc)
+		versions[n] = binary.BigEndian.Uint64(loc)
 		if rng.IntN(50) > 0 {
 			continue
 		}
@@ -188,11 +186,6 @@ func TestNobodyWaitsForAnothersWork(t *testing.T) {
 			t.Error(err)
 		}
 	})
-
-	tree.Begin()
-	defer tree.End()
-	put(t, tree, []byte(first.key), []byte("newer"))
-	get(last)
 }
 
 // A reader can be descheduled between finding its leaf and locking it.

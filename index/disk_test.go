@@ -16,8 +16,10 @@ var errTransient = errors.New("transient read error")
 // disk is a Loader and a Saver that fails the test when the tree breaks its
 // side of the contract.
 type disk struct {
-	tb       testing.TB
-	longRefs bool // as long as the engine's can be
+	// superseded is for [SaveOptions].
+	superseded func(key, loc []byte) error
+	tb         testing.TB
+	longRefs   bool // as long as the engine's can be
 
 	mu      sync.Mutex
 	blobs   map[string][]byte // durable

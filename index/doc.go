@@ -58,9 +58,8 @@
 //	history.mu        the live snapshots and the retired list
 //	leaf.mu           a leaf's memory and flags; never held across I/O. Its readers
 //	                  write no shared memory unless the leaf has been changed lately.
-//	                  A scan may lock one of the tree's, then one of a buffer's
 //	arena.mu          the allocator
 //
-// cache.mu, flights.mu, group.mu and stub.mu each guard their own struct, and no other
+// cache.mu, flights.mu and stub.mu each guard their own struct, and no other
 // lock is taken under them.
 package index

@@ -10,6 +10,8 @@ import (
 const (
 	maxKeyBytes = 4096
 	maxLocBytes = 48 << 10
+	// maxChangeLocBytes leaves room for the mark of an unsettled entry.
+	maxChangeLocBytes = maxLocBytes - len(unsettledMark)
 
 	shortCopyBytes = 16 // a copy of this fixed size is one instruction, not a call
 

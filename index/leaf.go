@@ -16,7 +16,6 @@ type leaf struct {
 	born  uint64 // its generation; 0 if it came from disk
 	base  base
 	delta delta
-	group uint64 // the last group that changed it
 	span
 
 	size  int32 // at least the bytes that its entries take on disk

@@ -35,7 +35,7 @@ func countTogether(items []Item, end string) (count int) {
 	for size := 0; count < len(items); count++ {
 		item := &items[count]
 		size += entryOverheadBytes + len(item.Key) + len(item.Loc)
-		if len(item.Key) == 0 || len(item.Key) > maxKeyBytes || len(item.Loc) == 0 || size > mostBytes || string(item.Key) >= end {
+		if len(item.Key) == 0 || len(item.Key) > maxKeyBytes || len(item.Loc) == 0 || isUnsettled(item.Loc) || size > mostBytes || string(item.Key) >= end {
 			break
 		}
 	}
@@ -45,7 +45,7 @@ func countTogether(items []Item, end string) (count int) {
 // throughUpTo returns the end of the keys, from this one on, that no tier has anything to say about. It returns
 // nothing unless a change to key goes straight to the tree.
 func (x *Tiered) throughUpTo(key []byte) (end string) {
-	l := x.writersLayers()
+	l := x.layersOf(x.now.Load())
 	p, gap := l.shelf.around(key, holding)
 	if p != nil || !x.writesThrough(l.stack, key) {
 		return ""
@@ -55,7 +55,7 @@ func (x *Tiered) throughUpTo(key []byte) (end string) {
 	if l.fresh == nil {
 		return end
 	}
-	buffered, _ := l.inFresh.lockNow(key, holding)
+	buffered := l.inFresh.lockBuffer(key, holding)
 	defer buffered.unlock()
 	c := &x.base.scratch.cursor
 	if c.seek(buffered.leaf, key); c.next() {

@@ -69,6 +69,9 @@ func (m *carrier) plan() (steps []*step) {
 		} else if s.action == shelve {
 			s.action, s.optional = firstChoice(s)
 		}
+		if m.settling && s.action < push && s.weight().unsettled+s.changes.unsettled > 0 {
+			s.action, s.optional = push, true
+		}
 		if m.flattening && s.action != dissolve {
 			s.action, s.optional = dissolve, s.action == shelve
 		}
@@ -180,7 +183,7 @@ func (m *carrier) weighGap(r span) (changes weight, dense bool) {
 func (m *carrier) weigh(r span, visit func(key []byte)) (sum weight) {
 	const lengthBytes = 3
 	only := m.only(nil)
-	_ = only.each(view(r.lo), view(r.hi), func(w *window) (more bool) { // A buffer reads nothing.
+	_ = only.each(view(r.lo), view(r.hi), merging, func(w *window) (more bool) { // A buffer reads nothing.
 		last := w.lo
 		for _, item := range w.items {
 			sum.add(item)
@@ -198,9 +201,12 @@ func (m *carrier) weigh(r span, visit func(key []byte)) (sum weight) {
 // add counts an entry, but for what it takes when it is stored.
 func (a *weight) add(item Item) {
 	a.entries++
-	if len(item.Loc) > 0 {
+	if isUnsettled(item.Loc) {
+		a.unsettled++
+	}
+	if loc := unmarked(item.Loc); len(loc) > 0 {
 		a.puts++
-		a.putBytes += int64(len(item.Key) + len(item.Loc))
+		a.putBytes += int64(len(item.Key) + len(loc))
 	}
 }
 

@@ -10,13 +10,12 @@ const (
 )
 
 // eachWindow visits the changes that the frozen buffer and p's runs hold. A visit that fails is made again.
-func (m *carrier) eachWindow(p *partition, visit func(*window) error) error {
+func (m *carrier) eachWindow(p *partition, why purpose, visit func(*window) error) error {
 	only, w := m.only(p), windowPool.Get().(*window)
 	defer windowPool.Put(w)
-	w.reverse, w.limit = false, 0
 	for at := p.lo; at < p.hi; at = string(w.hi) {
 		err := m.must(func() error {
-			w.lo, w.hi = append(w.lo[:0], at...), append(w.hi[:0], p.hi...)
+			w.start(span{at, p.hi}, why)
 			if err := only.fill(w); err != nil {
 				return err
 			}

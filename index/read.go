@@ -2,24 +2,16 @@ package index
 
 import "errors"
 
-// lockLive locks the live tree's leaf for key, once no open group but the
-// caller's own, if it has one, has changed it.
-func (t *Tree) lockLive(key []byte, s side, ownGroup uint64) (held, error) {
+// lockLive locks the live tree's leaf for key.
+func (t *Tree) lockLive(key []byte, s side) (held, error) {
 	for {
 		var l held
 		found, _, err := t.find(t.top.Load(), key, s)
 		if err == nil {
 			l, err = t.lock(found, true)
 		}
-		switch {
-		case err == nil && (l.group == ownGroup || !t.group.isOpen(l.group)):
-			return l, nil
-		case err == nil:
-			number := l.group
-			l.unlock()
-			t.group.wait(number)
-		case !errors.Is(err, errReplaced):
-			return held{}, err
+		if err == nil || !errors.Is(err, errReplaced) {
+			return l, err
 		}
 	}
 }
@@ -27,16 +19,7 @@ func (t *Tree) lockLive(key []byte, s side, ownGroup uint64) (held, error) {
 // Get appends key's location to buf[:0]. If the key may have been lost, the
 // error is a *DamageError.
 func (t *Tree) Get(key, buf []byte) (loc []byte, found bool, err error) {
-	return t.get(key, buf, 0)
-}
-
-// Peek is Get for the writer, which must not wait for the end of its own group.
-func (t *Tree) Peek(key, buf []byte) (loc []byte, found bool, err error) {
-	return t.get(key, buf, t.group.last)
-}
-
-func (t *Tree) get(key, buf []byte, ownGroup uint64) (loc []byte, found bool, err error) {
-	l, err := t.lockLive(key, holding, ownGroup)
+	l, err := t.lockLive(key, holding)
 	if err != nil {
 		return buf[:0], false, err
 	}

@@ -10,7 +10,7 @@ func (t *Tree) newLeaf(r span, run []byte, lossy bool) *leaf {
 	b, count := t.scratch.builder.build(&t.mem, run, r)
 	l := &leaf{
 		span: r, base: b, size: int32(len(run)), count: int32(count), lossy: lossy,
-		born: t.generation, group: t.group.open.Load(), resident: true, summary: summarize(run, lossy),
+		born: t.generation, resident: true, summary: summarize(run, lossy),
 	}
 	t.floor.lower(l.summary.Expires)
 	t.recount(l)

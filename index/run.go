@@ -21,14 +21,17 @@ func (m *carrier) writeRun(p *partition) (*run, error) {
 	w := runWriter{carrier: m, lo: p.lo}
 	m.encoder.reset(p.lo)
 	m.hashes = m.hashes[:0]
-	err := m.eachWindow(p, func(from *window) (err error) {
+	err := m.eachWindow(p, merging, func(from *window) (err error) {
 		if from.damage != nil {
 			return from.damage // It read well a moment ago.
 		}
 		for i := 0; i < len(from.items) && err == nil; i++ {
 			err = w.add(from.items[i])
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		return from.reportSuperseded(m.Superseded)
 	})
 	if err == nil {
 		err = w.endChunk(p.hi)
@@ -100,7 +103,7 @@ func (m *carrier) writeFilter(bitsPerKey int) (*filter, error) {
 func (m *carrier) writeLeafFilter(p *partition) error {
 	m.hashes = m.hashes[:0]
 	for c, at := &m.cursor, p.lo; at < p.hi; {
-		l, err := m.t.lockLive(view(at), holding, 0)
+		l, err := m.t.lockLive(view(at), holding)
 		if err != nil {
 			p.unfiltered = errors.Is(err, ErrDamaged)
 			return nil

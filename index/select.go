@@ -208,9 +208,6 @@ func (s *scanner) selectInTiers(x *Tiered, frozen *layers) (full bool, err error
 
 func (s *scanner) selectInLayers(l *layers, current func() bool) (full bool, err error) {
 	erased := l.erased
-	if len(erased) > 0 {
-		l.awaitErasure()
-	}
 	if l.inFresh.Tree != nil {
 		s.addFinder(l.inFresh, nil)
 	}

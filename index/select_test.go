@@ -14,6 +14,9 @@ import (
 
 // stamp starts most locations that are long enough with the next version, and a few with an expiry too.
 func (r *trial) stamp(loc []byte) {
+	if isUnsettled(loc) {
+		loc[0]++
+	}
 	r.version++
 	s := stamp.Stamp{Version: r.version}
 	if r.rng.IntN(30) == 0 {

@@ -59,12 +59,14 @@ type weight struct {
 	entries int64
 	// puts counts the entries that are not deletes, and putBytes their keys and locations.
 	puts, putBytes int64
+	// unsettled counts the entries of blind writes.
+	unsettled int64
 	// bytes is about what the entries take when they are stored.
 	bytes int64
 }
 
 func (a weight) plus(b weight) weight {
-	return weight{a.entries + b.entries, a.puts + b.puts, a.putBytes + b.putBytes, a.bytes + b.bytes}
+	return weight{a.entries + b.entries, a.puts + b.puts, a.putBytes + b.putBytes, a.unsettled + b.unsettled, a.bytes + b.bytes}
 }
 
 func (p *partition) weight() (sum weight) {
@@ -167,6 +169,8 @@ func (p *partition) eachBlob(fn func(ref string, size int)) {
 //	filter    | bytes of its lines, 0 for none | field: ref
 //	run       | entries | puts | bytes of their keys and locations | filter | field: chunks
 //
+// A run with unsettled entries starts with a zero, and then their count.
+//
 // The chunks are entries that follow lo. Each has a chunk's fence for its key, and
 // for its value the bytes of the chunk's entries and then its ref. Unless the chunk's
 // summary is zero, a zero byte and the summary come before those.
@@ -180,6 +184,9 @@ func appendPartition(b []byte, p *partition, w *encoder) []byte {
 	b = binary.AppendUvarint(b, uint64(len(p.runs)))
 	var value []byte
 	for _, r := range p.runs {
+		if r.weight.unsettled > 0 {
+			b = binary.AppendUvarint(append(b, 0), uint64(r.weight.unsettled))
+		}
 		for _, n := range [...]int64{r.weight.entries, r.weight.puts, r.weight.putBytes} {
 			b = binary.AppendUvarint(b, uint64(n))
 		}
@@ -274,7 +281,11 @@ func (d *directoryDecoder) filter() *filter {
 }
 
 func (d *directoryDecoder) run(whole span) *run {
-	r := &run{weight: weight{entries: d.number(maxTotal), puts: d.number(maxTotal), putBytes: d.number(maxTotal)}}
+	r := &run{weight: weight{entries: d.number(maxTotal)}}
+	if r.weight.entries == 0 {
+		r.weight.unsettled, r.weight.entries = d.number(maxTotal), d.number(maxTotal)
+	}
+	r.weight.puts, r.weight.putBytes = d.number(maxTotal), d.number(maxTotal)
 	r.filter = d.filter()
 	err := eachEntry(d.Field(), whole.lo, maxLeafBytes, d.key, func(fence, value []byte) error {
 		var sum summary
@@ -295,7 +306,7 @@ func (d *directoryDecoder) run(whole span) *run {
 	})
 	d.require(err == nil && r.filter != nil && len(r.chunks) > 0 && r.chunks[0].lo == whole.lo)
 	// What a run claims to hold sets the reserve, so it must fit in its chunks.
-	d.require(r.weight.puts <= r.weight.entries && r.weight.entries <= r.weight.bytes &&
+	d.require(max(r.weight.puts, r.weight.unsettled) <= r.weight.entries && r.weight.entries <= r.weight.bytes &&
 		r.weight.putBytes <= r.weight.bytes+r.weight.puts*maxKeyBytes)
 	return r
 }

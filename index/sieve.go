@@ -119,20 +119,6 @@ func (g *sifting) begin(s *shelf, keys [][]byte) {
 	}
 }
 
-// Foresee is an optional hint that these keys will soon be put or deleted. It does a part
-// of that work on the caller's goroutine, beside the writer, and reads no blob.
-func (x *Tiered) Foresee(keys [][]byte) {
-	s := x.pin()
-	defer x.unpin(s)
-	var g sifting
-	for ; len(keys) > 0; keys = keys[min(lanes, len(keys)):] {
-		g.begin(s.shelf, keys[:min(lanes, len(keys))])
-		for i, sieve := range g.sieves {
-			sieve.clear(g.hashes[i])
-		}
-	}
-}
-
 // warmFilters is [Tiered.Warm] for the filters.
 func (s *stack) warmFilters(keys [][]byte) {
 	var g sifting

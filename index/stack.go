@@ -12,12 +12,10 @@ import (
 // it has been replaced by the end.
 type stack struct {
 	fresh *buffer // takes the writes that do not go to the tree; nil until there is one
-	// erased is what range deletes have removed from all tiers below fresh, and
-	// erasedIn the group of fresh's tree in which the last of them came.
-	erased   spans
-	erasedIn uint64
-	loan     *loan // set while a checkpoint is the tree's writer
-	shelf    *shelf
+	// erased is what range deletes have removed from all tiers below fresh.
+	erased spans
+	loan   *loan // set while a checkpoint is the tree's writer
+	shelf  *shelf
 
 	users stripe.Refs
 }
@@ -25,10 +23,12 @@ type stack struct {
 // A buffer holds changes in memory. An empty location marks a deleted key.
 type buffer struct {
 	*Tree
-	entries, puts, putBytes atomic.Int64
-	users                   int // the stacks that have it; guarded by Tiered.owners
+	entries, puts, putBytes, unsettled atomic.Int64
+	users                              int // the stacks that have it; guarded by Tiered.owners
 	// keys, if set, passes each key that it has. Only the writer may use it until the buffer is frozen.
 	keys *filterBits
+	// marked is the writer's scratch space.
+	marked []byte
 }
 
 // A loan is what readers need while a checkpoint moves changes down into the tree.
@@ -81,7 +81,7 @@ func (b *buffer) weight() weight {
 	if b == nil {
 		return weight{}
 	}
-	return weight{entries: b.entries.Load(), puts: b.puts.Load(), putBytes: b.putBytes.Load()}
+	return weight{entries: b.entries.Load(), puts: b.puts.Load(), putBytes: b.putBytes.Load(), unsettled: b.unsettled.Load()}
 }
 
 func (b *buffer) memory() int64 {
@@ -94,25 +94,48 @@ func (b *buffer) memory() int64 {
 	return b.Stats().ResidentBytes + int64(len(b.keys.lines))
 }
 
-// put is [Tree.Put] for an entry whose lengths are checked. It leaves the new entry uncounted.
-func (b *buffer) put(key, loc, buf []byte, hash uint64) (old []byte, replaced bool) {
+// put is [Tree.Put] for a change whose lengths are checked. The new entry is unsettled if the one that it
+// replaces was. If the buffer lacks the key, unsettled says whether it is.
+func (b *buffer) put(key, loc, buf []byte, hash uint64, unsettled bool) (old []byte, buffered bool) {
 	if b.keys != nil {
 		b.keys.add(hash)
 	}
-	old, replaced, _ = b.Put(key, loc, buf) // A buffer reads nothing.
-	if replaced {
+	entry := b.mark(loc, unsettled)
+	if old, buffered, _ = b.Put(key, entry, buf); buffered { // A buffer reads nothing.
 		b.count(key, old, -1)
+		if isUnsettled(old) != unsettled {
+			var scratch [64]byte
+			entry = b.mark(loc, !unsettled)
+			_, _, _ = b.Put(key, entry, scratch[:0])
+		}
 	}
-	return old, replaced
+	b.count(key, entry, +1)
+	return append(old[:0], unmarked(old)...), buffered
+}
+
+func (b *buffer) mark(loc []byte, unsettled bool) []byte {
+	if !unsettled {
+		return loc
+	}
+	b.marked = append(append(b.marked[:0], unsettledMark...), loc...)
+	return b.marked
 }
 
 // count adds or removes an entry.
 func (b *buffer) count(key, loc []byte, sign int64) {
 	b.entries.Add(sign)
-	if len(loc) > 0 {
+	if isUnsettled(loc) {
+		b.unsettled.Add(sign)
+	}
+	if loc = unmarked(loc); len(loc) > 0 {
 		b.puts.Add(sign)
 		b.putBytes.Add(sign * int64(len(key)+len(loc)))
 	}
+}
+
+// weight measures all the tiers.
+func (s *stack) weight() weight {
+	return s.fresh.weight().plus(s.frozen().weight()).plus(s.shelf.weight)
 }
 
 // plain says that the tree alone has every key.
@@ -126,7 +149,7 @@ func (s *stack) frozen() *buffer {
 }
 
 func (s *stack) clone() *stack {
-	return &stack{fresh: s.fresh, erased: s.erased, erasedIn: s.erasedIn, loan: s.loan, shelf: s.shelf}
+	return &stack{fresh: s.fresh, erased: s.erased, loan: s.loan, shelf: s.shelf}
 }
 
 // pinned is one user's hold on a stack.

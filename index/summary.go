@@ -18,12 +18,7 @@ type summary stamp.Stamp
 const lostVersion = 1<<62 - 1
 
 // stampOf returns the stamp of a location. A deleted key has none.
-func stampOf(loc []byte) stamp.Stamp {
-	if len(loc) >= 2 && loc[0] == 0 && loc[1] == 0xff { // An unsettled entry follows these two bytes.
-		loc = loc[2:]
-	}
-	return stamp.Of(loc)
-}
+func stampOf(loc []byte) stamp.Stamp { return stamp.Of(unmarked(loc)) }
 
 func (a summary) plus(b summary) summary {
 	return summary{Version: max(a.Version, b.Version), Expires: stamp.Earlier(a.Expires, b.Expires)}

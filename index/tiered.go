@@ -48,19 +48,20 @@ type TieredOptions struct {
 // sorted runs above the tree, and go down into it when enough have come together.
 // Locations may not be empty.
 //
-// Put, PutOrdered, Delete, DeleteRange, Set, Peek, Warm, Begin, BeginLong, End, Snapshot,
+// Put, PutOrdered, Delete, DeleteRange, PutBlind, Set, Warm, Snapshot,
 // Checkpoint and Checkpoint.Finish are the writer's: one goroutine at a time may call them. Any
-// number may call the rest, beside it.
+// number may call the rest, beside it. A reader may see any part of what the writer is doing to a key, and sees
+// all other keys as they are.
 type Tiered struct {
 	base    *Tree
 	now     atomic.Pointer[stack]
 	filters arena
-	// aside, if set, is what readers use while a long group is open.
-	aside atomic.Pointer[aside]
 	// urged says that scans are waiting for a checkpoint to clear deleted keys away.
 	// flatten says that they want it to push all of the tiers.
 	urged, flatten atomic.Bool
-	rewriteBytes   atomic.Int64
+	// settle says that the next checkpoint is to push the unsettled entries.
+	settle       atomic.Bool
+	rewriteBytes atomic.Int64
 	// rewrite, if set, is the [Rewrite] of which the next checkpoint takes a step.
 	rewrite atomic.Pointer[Rewrite]
 
@@ -70,7 +71,6 @@ type Tiered struct {
 	closed  bool
 
 	// The writer's own.
-	grouped          bool
 	doomed, replaced Page
 	spare            []byte
 
@@ -189,7 +189,7 @@ const DirtyDue = 60
 // checkpoint that is given no room takes no more, and deletes never raise it.
 func (x *Tiered) Bound() Bound {
 	s := x.now.Load()
-	above := s.fresh.weight().plus(s.frozen().weight()).plus(s.shelf.weight)
+	above := s.weight()
 	if s.loan != nil {
 		return Bound{s.loan.bound.totals, above}
 	}
@@ -198,6 +198,12 @@ func (x *Tiered) Bound() Bound {
 
 // Bytes returns about what the index takes when it is saved.
 func (x *Tiered) Bytes() int64 { return x.base.bytes.Load() + x.now.Load().shelf.weight.bytes }
+
+// OverBudget says that the leaves cannot all be in memory beside what else the budget has to hold.
+func (x *Tiered) OverBudget() bool {
+	budget := x.base.cache.budgetBytes.Load()
+	return budget > 0 && x.Bytes() > budget/4*3
+}
 
 // FlattenNext has the next checkpoint push all of the tiers into the tree. That checkpoint leaves
 // a partition as it is if it has to hurry, or if it cannot read all of the partition.

@@ -203,11 +203,9 @@ func TestPutThatCannotReadChangesNothing(t *testing.T) {
 		return err != nil
 	})]
 	bound := x.Bound()
-	x.Begin()
 	if _, _, err := x.Put([]byte(unreadable.key), []byte("new"), nil); !errors.Is(err, errTransient) || x.Bound() != bound {
 		t.Errorf("Put gave %v, and the bound went from %v to %v", err, bound, x.Bound())
 	}
-	x.End()
 	clear(f.faults)
 	checkScan(t, x.Scan, f.model, Query{}, 100)
 }

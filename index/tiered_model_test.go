@@ -3,6 +3,7 @@ package index
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -21,7 +22,7 @@ func (d *disk) openTiered(root []byte, opts TieredOptions) *Tiered {
 }
 
 func (d *disk) saveOptions(room int64) SaveOptions {
-	return SaveOptions{RoomBlocks: room, Drain: func() error { d.sync(); return nil }}
+	return SaveOptions{RoomBlocks: room, Superseded: d.superseded, Drain: func() error { d.sync(); return nil }}
 }
 
 func (d *disk) saveTiered(x *Tiered, room int64) []byte {
@@ -43,6 +44,8 @@ type tieredTrial struct {
 	views []tieredView
 	// mostRuns is the most that a partition has had.
 	mostRuns int
+	// superseded counts the entries that blind writes have replaced, and that no checkpoint has reported.
+	superseded map[pair]int
 }
 
 type tieredView struct {
@@ -134,8 +137,6 @@ func (r *tieredTrial) putOrdered() {
 		r.stamp(loc)
 		items = append(items, Item{[]byte(key), loc})
 	}
-	r.x.Begin()
-	defer r.x.End()
 	for n, old := range r.x.PutOrdered(items) {
 		r.expect("ordered put", items[n].Key, old.Loc, len(old.Loc) > 0, nil)
 		i, found := r.model.search(items[n].Key)
@@ -149,27 +150,32 @@ func (r *tieredTrial) putOrdered() {
 func (r *tieredTrial) write(putShare int) {
 	key := r.key()
 	if r.rng.IntN(10) == 0 {
-		r.x.Begin()
-		defer r.x.End()
-		r.x.Foresee([][]byte{key, r.nearKey(), nil})
 		r.x.Warm([][]byte{key, r.nearKey(), nil})
 	}
 	var loc []byte
 	if r.rng.IntN(100) < putShare {
 		n := r.locs - r.rng.IntN(2)*r.rng.IntN(r.locs)
 		if r.locs > 40 && r.rng.IntN(200) == 0 {
-			n = maxLocBytes - r.rng.IntN(2)*r.rng.IntN(maxLocBytes)
+			n = maxChangeLocBytes - r.rng.IntN(2)*r.rng.IntN(maxChangeLocBytes)
 		}
 		loc = bytes.Repeat(randomKey(nil, r.rng.Uint64()), n/16+1)[:n]
 		r.stamp(loc)
 	} else {
 		defer r.boundMayNotRise()()
 	}
-	old, found, err := r.x.Peek(key, nil)
-	r.expect("peek", key, old, found, err)
+	old, found, err := r.x.Get(key, nil)
+	r.expect("get", key, old, found, err)
+	var got []byte
 	switch {
 	case r.rng.IntN(50) == 0:
 		err = r.x.Set(key, loc)
+	case r.rng.IntN(4) == 0:
+		var settled bool
+		if got, settled, err = r.x.PutBlind(key, loc, nil); settled {
+			old, found = got, len(got) > 0
+		} else if found {
+			r.supersede(pair{string(key), string(old)})
+		}
 	case loc == nil:
 		old, found, err = r.x.Delete(key, nil)
 	default:
@@ -222,6 +228,7 @@ func (r *tieredTrial) deleteRange() {
 
 func (r *tieredTrial) snapshot() {
 	r.views = append(r.views, tieredView{r.x.Snapshot(), slices.Clone(r.model)})
+	r.checkSuperseded(maps.Clone(r.superseded), r.views[len(r.views)-1].allSuperseded)
 	r.endViews(r.rng.IntN(4))
 }
 
@@ -253,9 +260,18 @@ func (r *tieredTrial) checkpoint() (root []byte) {
 	if r.rng.IntN(10) > 0 {
 		room = ampleRoom
 	}
+	if r.rng.IntN(10) == 0 {
+		r.x.SettleNext()
+	}
 	c, model, limit, blocks := r.x.Checkpoint(), slices.Clone(r.model), r.x.Bound().MaxBlocks(0, 0)+room, r.disk.blocks
+	superseded := maps.Clone(r.superseded)
 	meanwhile()
 	opts, hurry := r.disk.saveOptions(room), r.rng.IntN(8) == 0
+	var reported []pair
+	opts.Superseded = func(key, loc []byte) error {
+		reported = append(reported, pair{string(key), string(loc)})
+		return nil
+	}
 	opts.Hurry = func() bool { meanwhile(); return hurry }
 	root, err := c.Save(r.disk, opts)
 	must(r.t, err)
@@ -266,6 +282,13 @@ func (r *tieredTrial) checkpoint() (root []byte) {
 	mayNotRise := r.boundMayNotRise()
 	c.Finish()
 	mayNotRise()
+	for _, p := range reported {
+		r.settled(p, r.superseded)
+		r.settled(p, superseded)
+	}
+	if room == 0 && len(superseded) > 0 {
+		r.t.Fatalf("a checkpoint with no room left %d entries superseded", len(superseded))
+	}
 	c.Release()
 	if len(r.views) == 0 {
 		r.disk.forget()
@@ -282,6 +305,9 @@ func (r *tieredTrial) checkpoint() (root []byte) {
 	}
 	if r.rng.IntN(4) == 0 {
 		checkWalk(r.t, r.disk, root, model)
+		r.checkSuperseded(superseded, func(visit func(key, loc []byte) error) error {
+			return Walk(r.disk, root, Visitor{Entry: func(_, _ []byte) error { return nil }, Superseded: visit})
+		})
 	}
 	return root
 }
@@ -325,5 +351,37 @@ func checkTieredCounters(t *testing.T, x *Tiered) {
 	checkCounters(t, x.base, chunks...)
 	if used := x.filters.usedBytes.Load(); used != filterBytes || len(x.buffers) > 0 {
 		t.Fatalf("filters take %d bytes, and should take %d; %d buffers are left", used, filterBytes, len(x.buffers))
+	}
+}
+
+// supersede notes what a blind write has replaced.
+func (r *tieredTrial) supersede(p pair) {
+	if r.superseded == nil {
+		r.superseded = map[pair]int{}
+		r.disk.superseded = func(key, loc []byte) error {
+			r.settled(pair{string(key), string(loc)}, r.superseded)
+			return nil
+		}
+	}
+	r.superseded[p]++
+}
+
+// settled takes an entry that the index has reported out of those that are expected.
+func (r *tieredTrial) settled(p pair, expected map[pair]int) {
+	if expected[p]--; expected[p] < 0 {
+		r.t.Fatalf("%.40q is reported as superseded with %.20q, once too often", p.key, p.loc)
+	} else if expected[p] == 0 {
+		delete(expected, p)
+	}
+}
+
+// checkSuperseded uses up want.
+func (r *tieredTrial) checkSuperseded(want map[pair]int, list func(visit func(key, loc []byte) error) error) {
+	must(r.t, list(func(key, loc []byte) error {
+		r.settled(pair{string(key), string(loc)}, want)
+		return nil
+	}))
+	if len(want) > 0 {
+		r.t.Fatalf("%d superseded entries are not listed", len(want))
 	}
 }

@@ -12,13 +12,12 @@ const prefetchers = 96
 // A source is a tree as one reader sees it.
 type source struct {
 	*Tree
-	frozen   *node  // a snapshot's top; nil for the live tree
-	ownGroup uint64 // the writer's, which it must not wait for
+	frozen *node // a snapshot's top; nil for the live tree
 }
 
 func (s source) lock(key []byte, at side) (held, error) {
 	if s.frozen == nil {
-		return s.lockLive(key, at, s.ownGroup)
+		return s.lockLive(key, at)
 	}
 	l, _, err := s.find(s.frozen, key, at)
 	if err != nil {
@@ -27,38 +26,26 @@ func (s source) lock(key []byte, at side) (held, error) {
 	return s.Tree.lock(l, false)
 }
 
-// lockNow is lock for a buffer, which has nothing to load. It does not wait for a
-// group that has changed the leaf, but returns its number.
-func (s source) lockNow(key []byte, at side) (l held, openGroup uint64) {
-	for {
-		top := s.frozen
-		if top == nil {
-			top = s.top.Load()
-		}
-		found, _, _ := s.find(top, key, at)
-		l, _, err := found.lockIfResident(s.frozen == nil)
-		if err != nil {
-			continue
-		}
-		if s.frozen == nil && l.group != s.ownGroup && s.group.isOpen(l.group) {
-			return l, l.group
-		}
-		return l, 0
-	}
+// lockBuffer is lock for a buffer, which has nothing to load.
+func (s source) lockBuffer(key []byte, at side) held {
+	l, _ := s.lock(key, at)
+	return l
 }
 
-// change returns what a buffer has for key. A key that it lacks is no part of an
-// open group's changes so far, so the reader need not wait.
+// change returns what a buffer, if there is one, has for key.
 func (s source) change(key, buf []byte) (loc []byte, found bool) {
-	for s.Tree != nil {
-		l, openGroup := s.lockNow(key, holding)
-		loc, found, _ = l.read(key, buf)
-		if !found || openGroup == 0 {
-			return loc, found
-		}
-		s.group.wait(openGroup)
+	if s.Tree == nil {
+		return buf[:0], false
 	}
-	return buf[:0], false
+	return s.lockBuffer(key, holding).readChange(key, buf)
+}
+
+// readChange is read for a leaf of a buffer or a run. The location of a deleted key is empty.
+func (l held) readChange(key, buf []byte) (loc []byte, found bool) {
+	if loc, found, _ = l.read(key, buf); isUnsettled(loc) {
+		loc = append(loc[:0], unmarked(loc)...)
+	}
+	return loc, found
 }
 
 // layers is a stack and the tree under it, as one reader sees them.
@@ -79,28 +66,7 @@ func (x *Tiered) layersOf(s *stack) layers {
 	return l
 }
 
-// writersLayers needs no pin, since only the writer replaces the stack.
-func (x *Tiered) writersLayers() layers {
-	l := x.layersOf(x.now.Load())
-	l.inBase.ownGroup = x.base.group.last
-	if l.fresh != nil {
-		l.inFresh.ownGroup = l.fresh.group.last
-	}
-	return l
-}
-
-// awaitErasure holds a reader of an erased key back until the range delete's group
-// has ended, since that may go on to put the key again.
-func (l *layers) awaitErasure() {
-	if s := l.inFresh; s.frozen == nil && s.ownGroup != l.erasedIn {
-		s.group.wait(l.erasedIn)
-	}
-}
-
 func (l *layers) get(key, buf []byte) (loc []byte, found bool, err error) {
-	if l.erased.has(key) {
-		l.awaitErasure()
-	}
 	if loc, changed := l.inFresh.change(key, buf); changed {
 		return loc, len(loc) > 0, nil
 	}
@@ -130,7 +96,7 @@ func (l *layers) getOlder(key, buf []byte, p *partition, hash uint64) (loc []byt
 			if err != nil {
 				return buf[:0], false, err
 			}
-			if loc, changed, _ := chunk.read(key, buf); changed {
+			if loc, changed := chunk.readChange(key, buf); changed {
 				return loc, len(loc) > 0, nil
 			}
 		}
@@ -148,11 +114,6 @@ func (l *layers) getOlder(key, buf []byte, p *partition, hash uint64) (loc []byt
 // Get is [Tree.Get].
 func (x *Tiered) Get(key, buf []byte) (loc []byte, found bool, err error) {
 	for {
-		if a, ref := x.stepAside(); a != nil {
-			loc, found, err = a.get(key, buf)
-			a.leave(ref)
-			return loc, found, err
-		}
 		s := x.now.Load()
 		if s.plain() {
 			loc, found, err = x.base.Get(key, buf)
@@ -167,12 +128,6 @@ func (x *Tiered) Get(key, buf []byte) (loc []byte, found bool, err error) {
 			return loc, found, err
 		}
 	}
-}
-
-// Peek is [Tree.Peek].
-func (x *Tiered) Peek(key, buf []byte) (loc []byte, found bool, err error) {
-	l := x.writersLayers()
-	return l.get(key, buf)
 }
 
 // AtHand says whether a lookup of key would find all that it needs in memory.
@@ -264,7 +219,7 @@ func (x *Tiered) PrefetchRange(start, end []byte) error {
 	s := x.pin()
 	defer x.unpin(s)
 	l, keys := x.layersOf(s.stack), 0
-	return l.each(start, clampEnd(end), func(w *window) (more bool) {
+	return l.each(start, clampEnd(end), reading, func(w *window) (more bool) {
 		for _, item := range w.items {
 			keys += min(1, len(item.Loc))
 		}

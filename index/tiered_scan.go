@@ -18,10 +18,6 @@ const (
 
 // Scan is [Tree.Scan].
 func (x *Tiered) Scan(q Query, p *Page) (more bool, err error) {
-	if a, ref := x.stepAside(); a != nil {
-		defer a.leave(ref)
-		return a.Scan(q, p)
-	}
 	for {
 		s := x.now.Load()
 		if !s.plain() {
@@ -69,7 +65,7 @@ func (s *scanner) listTiers(x *Tiered, frozen *layers) (full bool, err error) {
 	}
 	w := windowPool.Get().(*window)
 	defer windowPool.Put(w)
-	w.reverse = s.Reverse
+	w.reverse, w.purpose = s.Reverse, reading
 	var damage *DamageError
 	for deleted := 0; bytes.Compare(s.lo, s.hi) < 0 && !s.passed(damage); {
 		w.limit = min(max(s.room()+1, deleted, minWindowEntries), maxWindowEntries)

@@ -107,8 +107,8 @@ func TestLargeRangeDeleteReadsLittle(t *testing.T) {
 	}
 }
 
-// The writer gives all watched keys a new version in each group, beside checkpoints
-// that move them between the tiers. No reader may see part of a group.
+// The writer gives all watched keys one new version after another, beside checkpoints
+// that move them between the tiers. No reader may miss a key, or see an older version than before.
 func TestTieredConcurrentUse(t *testing.T) {
 	for _, opts := range []TieredOptions{{RewriteBytes: 40 << 10}, {BudgetBytes: 100 << 10}} {
 		t.Run(fmt.Sprint("budget", opts.BudgetBytes), func(t *testing.T) {
@@ -148,37 +148,27 @@ type tieredRace struct {
 func (r *tieredRace) write(rng *rand.Rand, version uint64) {
 	r.writer.Lock()
 	defer r.writer.Unlock()
-	defer r.acknowledged.Store(version) // after End
-	long := rng.IntN(10) == 0
-	if long {
-		r.x.BeginLong()
-	} else {
-		r.x.Begin()
-	}
-	defer r.x.End()
+	defer r.acknowledged.Store(version)
 	if first := byte('0' + rng.IntN(watchedKeys)); rng.IntN(100) == 0 {
-		r.x.erase([]byte{first, '/', 'v'}, []byte{first + 1}).Release()
+		r.x.erase([]byte{first, '/', 'v'}, []byte{first, '/', 0xff}).Release()
 	}
 	for i := range watchedKeys {
-		_, _, err := r.x.Delete(watchedKey(i), nil)
+		_, _, err := r.x.Delete(fmt.Appendf(nil, "%d/%c%d", i, 'm'+rng.IntN(14), rng.IntN(200)), nil)
 		must(r.t, err)
 		_, _, err = r.x.Put(fmt.Appendf(nil, "%d/%c%d", i, 'm'+rng.IntN(14), rng.IntN(200)), make([]byte, 100), nil)
 		must(r.t, err)
 		_, _, err = r.x.Put(watchedKey(i), binary.BigEndian.AppendUint64(nil, version), nil)
 		must(r.t, err)
 	}
-	if !long { // Readers wait for a short group, but see the old version until a long one ends.
-		r.acknowledged.Store(version)
-	}
 	runtime.Gosched()
 }
 
 func (r *tieredRace) read(rng *rand.Rand) {
-	var seen uint64
+	var versions [watchedKeys]uint64
 	var p Page
 	for !r.done.Load() {
-		seen = max(seen, r.acknowledged.Load())
-		key := watchedKey(rng.IntN(watchedKeys))
+		n := rng.IntN(watchedKeys)
+		key, seen := watchedKey(n), max(versions[n], r.acknowledged.Load())
 		loc, _, err := r.x.Get(key, nil)
 		if rng.IntN(10) == 0 {
 			loc = nil
@@ -192,7 +182,7 @@ func (r *tieredRace) read(rng *rand.Rand) {
 			r.t.Errorf("%s = %x, %v after version %d", key, loc, err, seen)
 			return
 		}
-		seen = binary.BigEndian.Uint64(loc)
+		versions[n] = binary.BigEndian.Uint64(loc)
 	}
 }
 
@@ -226,26 +216,6 @@ func (r *tieredRace) save(d *disk) {
 		}
 		s.Release()
 	}
-}
-
-// A fault here shows as a deadlock.
-func TestReadersDoNotWaitForALongGroup(t *testing.T) {
-	x, key := newDisk(t).openTiered(nil, TieredOptions{}), []byte("key")
-	want := func(loc string) {
-		t.Helper()
-		if got, _, err := x.Get(key, nil); string(got) != loc {
-			t.Errorf("Get = %q, %v; want %q", got, err, loc)
-		}
-		checkScan(t, x.Scan, sortedMap{{key: "key", loc: loc}}, Query{}, 1)
-	}
-	_, _, err := x.Put(key, []byte("old"), nil)
-	must(t, err)
-	x.BeginLong()
-	_, _, err = x.Put(key, []byte("new"), nil)
-	must(t, err)
-	want("old")
-	x.End()
-	want("new")
 }
 
 func TestAShelfFindsKeysWhoseHeadsEqualItsBounds(t *testing.T) {

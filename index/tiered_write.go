@@ -3,71 +3,7 @@ package index
 import (
 	"errors"
 	"fmt"
-
-	"github.com/untorn-kv/untorn/internal/base/stripe"
 )
-
-// Begin is [Tree.Begin].
-func (x *Tiered) Begin() {
-	x.grouped = true
-	x.eachOwnTree((*Tree).Begin)
-}
-
-// BeginLong is Begin for a group that will take long. Readers do not wait for its
-// end, but see the index as it is now. That costs a snapshot.
-func (x *Tiered) BeginLong() {
-	a := &aside{TieredSnapshot: x.Snapshot()}
-	x.aside.Store(a)
-	x.Begin()
-}
-
-// An aside is a snapshot that lasts until its group has ended and its readers are done.
-type aside struct {
-	*TieredSnapshot
-	users stripe.Refs
-}
-
-// stepAside returns the snapshot of the long group that is open, if there is one. The caller leaves it.
-func (x *Tiered) stepAside() (*aside, stripe.Ref) {
-	for a := x.aside.Load(); a != nil; a = x.aside.Load() {
-		if ref, ok := a.users.Acquire(); ok {
-			return a, ref
-		}
-	}
-	return nil, stripe.Ref{}
-}
-
-func (a *aside) leave(ref stripe.Ref) {
-	if a.users.Release(ref) {
-		a.Release()
-	}
-}
-
-// End is [Tree.End].
-func (x *Tiered) End() {
-	// No new reader may see the old state once another can see the new.
-	if a := x.aside.Load(); a != nil {
-		x.aside.Store(nil)
-		defer func() {
-			if a.users.Disown() {
-				a.Release()
-			}
-		}()
-	}
-	x.grouped = false
-	x.eachOwnTree((*Tree).End)
-}
-
-// eachOwnTree calls fn for the trees that the writer may change.
-func (x *Tiered) eachOwnTree(fn func(*Tree)) {
-	s := x.now.Load()
-	if s.fresh != nil {
-		fn(s.fresh.Tree)
-	}
-	if s.loan == nil {
-		fn(x.base)
-	}
-}
 
 // Warm is [Tree.Warm].
 func (x *Tiered) Warm(keys [][]byte) {
@@ -97,17 +33,21 @@ func (x *Tiered) writesThrough(s *stack, key []byte) bool {
 	return err == nil && l.born > t.rewriteAfter
 }
 
-func checkEntry(key, loc []byte) error {
-	if len(key) == 0 || len(key) > maxKeyBytes || len(loc) == 0 || len(loc) > maxLocBytes {
-		return fmt.Errorf("the index takes keys of 1 to %d bytes and locations of 1 to %d, not %d and %d",
-			maxKeyBytes, maxLocBytes, len(key), len(loc))
+// checkChange refuses what a put or, with an empty location, a delete cannot take.
+func checkChange(key, loc []byte) error {
+	if len(key) == 0 || len(key) > maxKeyBytes || len(loc) > maxChangeLocBytes || isUnsettled(loc) {
+		return fmt.Errorf("the index takes keys of 1 to %d bytes and locations of up to %d that do not start with %x, not %d and %d bytes",
+			maxKeyBytes, maxChangeLocBytes, unsettledMark, len(key), len(loc))
 	}
 	return nil
 }
 
 // Put is [Tree.Put].
 func (x *Tiered) Put(key, loc, buf []byte) (old []byte, replaced bool, err error) {
-	if err := checkEntry(key, loc); err != nil {
+	if len(loc) == 0 {
+		return buf[:0], false, errors.New("the index takes no empty location")
+	}
+	if err := checkChange(key, loc); err != nil {
 		return buf[:0], false, err
 	}
 	return x.change(key, loc, buf)
@@ -123,9 +63,9 @@ func (x *Tiered) Delete(key, buf []byte) (old []byte, found bool, err error) {
 
 // change puts key, or with an empty location deletes it.
 func (x *Tiered) change(key, loc, buf []byte) (old []byte, found bool, err error) {
-	l := x.writersLayers()
+	l := x.layersOf(x.now.Load())
 	p := l.shelf.find(key)
-	if x.grouped && len(loc) > 0 && l.fresh != nil && (l.loan != nil || p != nil) {
+	if len(loc) > 0 && l.fresh != nil && (l.loan != nil || p != nil) {
 		return x.putAbove(&l, p, key, loc, buf)
 	}
 	old, buffered := l.inFresh.change(key, buf)
@@ -154,11 +94,10 @@ func (x *Tiered) change(key, loc, buf []byte) (old []byte, found bool, err error
 }
 
 // putAbove is change for a put that is sure to be buffered. It searches the buffer
-// only once, and takes the put back if an older tier cannot be read. So it is only
-// for a group, whose changes no reader sees meanwhile.
+// only once, and takes the put back if an older tier cannot be read.
 func (x *Tiered) putAbove(l *layers, p *partition, key, loc, buf []byte) (old []byte, found bool, err error) {
 	b, hash := l.fresh, hashKey(key)
-	old, buffered := b.put(key, loc, buf, hash)
+	old, buffered := b.put(key, loc, buf, hash, false)
 	found = len(old) > 0
 	if !buffered {
 		old, found, err = l.getOlder(key, buf, p, hash)
@@ -167,11 +106,11 @@ func (x *Tiered) putAbove(l *layers, p *partition, key, loc, buf []byte) (old []
 		var damage *DamageError
 		if !errors.As(err, &damage) {
 			_, _, _ = b.Delete(key, nil)
+			b.count(key, loc, -1)
 			return old, false, err
 		}
 		x.giveUp(l.stack, key, damage)
 	}
-	b.count(key, loc, +1)
 	return old, found, nil
 }
 
@@ -190,8 +129,8 @@ func (x *Tiered) giveUp(s *stack, key []byte, damage *DamageError) {
 // Set is Put, or with an empty location Delete, for a caller that knows what it
 // replaces. It reads nothing.
 func (x *Tiered) Set(key, loc []byte) error {
-	if len(key) == 0 || len(key) > maxKeyBytes || len(loc) > maxLocBytes {
-		return checkEntry(key, loc)
+	if err := checkChange(key, loc); err != nil {
+		return err
 	}
 	x.buffer(key, loc)
 	return nil
@@ -204,9 +143,6 @@ func (x *Tiered) freshBuffer() *buffer {
 		t, _ := Open(nil, nil, 0) // An empty tree reads nothing.
 		t.splitBytes = bufferSplitBytes
 		t.replace(t.top.Load().exact.get().leaf, t.newLeaf(span{"", beyond}, nil, false))
-		if x.grouped {
-			t.Begin()
-		}
 		s = s.clone()
 		s.fresh = &buffer{Tree: t}
 		if len(s.shelf.partitions) > 0 {
@@ -218,9 +154,7 @@ func (x *Tiered) freshBuffer() *buffer {
 }
 
 func (x *Tiered) buffer(key, loc []byte) {
-	b := x.freshBuffer()
-	x.spare, _ = b.put(key, loc, x.spare, hashKey(key))
-	b.count(key, loc, +1)
+	x.spare, _ = x.freshBuffer().put(key, loc, x.spare, hashKey(key), false)
 }
 
 // DeleteRange removes the keys in [start, end). A nil end is no bound.
@@ -265,8 +199,8 @@ func (x *Tiered) DeleteRange(start, end []byte, removed func(key, loc []byte)) (
 // has damage that deleting those keys would not deal with.
 func (x *Tiered) findDoomed(start, end []byte) (damaged bool, err error) {
 	x.doomed.reset()
-	l := x.writersLayers()
-	err = l.each(start, end, func(w *window) (more bool) {
+	l := x.layersOf(x.now.Load())
+	err = l.each(start, end, reading, func(w *window) (more bool) {
 		for _, item := range w.items {
 			if len(item.Loc) > 0 {
 				x.doomed.add(item.Key, item.Loc)
@@ -284,13 +218,9 @@ func (x *Tiered) findDoomed(start, end []byte) (damaged bool, err error) {
 func (x *Tiered) erase(start, end []byte) (before *TieredSnapshot) {
 	before = x.Snapshot()
 	b := x.freshBuffer()
-	if !x.grouped {
-		b.Begin()
-		defer b.End()
-	}
 	s := x.now.Load().clone()
-	s.erased, s.erasedIn = s.erased.with(span{string(start), string(end)}), b.group.last
+	s.erased = s.erased.with(span{string(start), string(end)})
 	x.publish(s)
-	_ = b.DeleteRange(start, end, func(key, loc []byte) { b.count(key, loc, -1) }) // A buffer reads nothing.
+	b.deleteRange(start, end)
 	return before
 }

@@ -14,12 +14,11 @@ type Loader interface {
 
 // Tree is an ordered map from keys to locations.
 //
-// Put, Delete, DeleteRange, Begin, End and Snapshot are the writer's: one
+// Put, Delete, DeleteRange and Snapshot are the writer's: one
 // goroutine at a time may call them. Any number may call the rest, beside it.
 type Tree struct {
 	loader Loader
 	top    atomic.Pointer[node]
-	group  group
 	_      [64]byte // keeps what every put writes off the line that every get reads
 
 	leaves, bytes, excess atomic.Int64 // the totals of the live tree
@@ -62,7 +61,6 @@ func Open(l Loader, root []byte, budgetBytes int64) (*Tree, error) {
 func open(l Loader, root []byte, budgetBytes int64) (t *Tree, directory twins, err error) {
 	t = &Tree{loader: l, generation: 1, splitBytes: splitBytes}
 	t.cache.budgetBytes.Store(budgetBytes)
-	t.group.ended.L = &t.group.mu
 	t.flights.slots, t.flights.active = make(chan struct{}, maxLoads), map[any]*flight{}
 
 	entries := []pageEntry{{span: span{"", beyond}, totals: leafTotals("", 0)}}

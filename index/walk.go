@@ -10,9 +10,11 @@ const walkBudgetBytes = 8 << 20
 // Visitor receives what Walk finds. A nil function is skipped, and an error
 // from one ends the walk. Slices are valid only during the call.
 type Visitor struct {
-	Blob   func(ref []byte) error // each reachable blob, damaged or not
-	Entry  func(key, loc []byte) error
-	Damage func(*DamageError) error // after the known entries of its range
+	Blob  func(ref []byte) error // each reachable blob, damaged or not
+	Entry func(key, loc []byte) error
+	// Superseded gets each entry that a blind write has replaced, and that no checkpoint has reported yet. It needs Entry.
+	Superseded func(key, loc []byte) error
+	Damage     func(*DamageError) error // after the known entries of its range
 	// BadFilter is told of a damaged filter, which costs no key.
 	BadFilter func(error) error
 }
@@ -68,7 +70,12 @@ func (w *walker) tiers(root []byte, top []pageEntry, directory twins) error {
 		return err
 	}
 	defer x.Close()
-	return x.walkEntries(v)
+	if err := x.walkEntries(v); err != nil || v.Superseded == nil {
+		return err
+	}
+	s := x.Snapshot()
+	defer s.Release()
+	return s.allSuperseded(v.Superseded)
 }
 
 func (w *walker) partition(p *partition) error {

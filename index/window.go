@@ -19,12 +19,36 @@ type window struct {
 	// is lost too. The older layers' entries for the keys that it passes are left out.
 	doubts []*filterBits
 
+	// superseded has the entries that the merge has found to be so, unless the purpose is reading.
+	superseded Page
+
+	purpose purpose
 	reverse bool
 	limit   int // about the most entries to take from a layer; 0 for no limit
 	lists   []Page
 	merged  [2][]Item
 	cursor  cursor
-	start   []byte
+	mark    []byte
+	// marked holds the locations that a merge has marked as unsettled.
+	marked []byte
+}
+
+// A purpose says what a window shows of unsettled entries.
+type purpose uint8
+
+const (
+	// reading shows them like any other.
+	reading purpose = iota
+	// merging leaves them their marks, and lists what they supersede.
+	merging
+	// settling is merging that also looks into the ranges which are erased.
+	settling
+)
+
+// start readies w for the first window of a span, in ascending order.
+func (w *window) start(r span, p purpose) {
+	w.lo, w.hi = append(w.lo[:0], r.lo...), append(w.hi[:0], r.hi...)
+	w.purpose, w.reverse, w.limit = p, false, 0
 }
 
 var windowPool = sync.Pool{New: func() any { return &window{lists: make([]Page, maxRuns+3)} }}
@@ -63,9 +87,9 @@ func (w *window) take(l held, list *Page) {
 	}
 	c := &w.cursor
 	if w.reverse {
-		w.start = l.base.markBefore(w.start, w.hi, min(w.limit/keysPerMark, maxWindowMarks), l.span)
-		if bytes.Compare(w.start, w.lo) > 0 {
-			w.lo = append(w.lo[:0], w.start...)
+		w.mark = l.base.markBefore(w.mark, w.hi, min(w.limit/keysPerMark, maxWindowMarks), l.span)
+		if bytes.Compare(w.mark, w.lo) > 0 {
+			w.lo = append(w.lo[:0], w.mark...)
 		}
 		w.lo = list.takeLast(c, l.leaf, w.lo, w.hi)
 		return
@@ -94,25 +118,18 @@ func (l *layers) fill(w *window) error {
 	}
 	w.damage, w.doubts = nil, w.doubts[:0]
 	key, at := w.edge()
-	erased, extent := l.erased.around(key, at)
-	w.narrow(extent)
-	if erased {
-		l.awaitErasure()
+	var erased, hidden bool
+	if w.purpose != settling {
+		erased, hidden = l.erasure(w)
 	}
-	hidden := erased
-	if l.loan != nil && !erased {
-		hidden, extent = l.loan.erased.around(key, at)
-		w.narrow(extent)
-	}
-	if err := l.takeChanging(w, hidden); err != nil {
-		return err
+	if l.inFresh.Tree != nil {
+		w.take(l.inFresh.lockBuffer(key, at), &w.lists[freshList])
 	}
 	if l.inFrozen.Tree != nil && !erased {
-		leaf, _ := l.inFrozen.lockNow(key, at)
-		w.take(leaf, &w.lists[frozenList])
+		w.take(l.inFrozen.lockBuffer(key, at), &w.lists[frozenList])
 	}
 	if !hidden {
-		if err := l.takeRuns(w); err != nil {
+		if err := cmp.Or(l.takeBase(w), l.takeRuns(w)); err != nil {
 			return err
 		}
 	}
@@ -120,39 +137,29 @@ func (l *layers) fill(w *window) error {
 	return nil
 }
 
-// takeChanging reads the two layers that the writer changes. It locks a leaf of each
-// at once, so that it never sees part of a group.
-func (l *layers) takeChanging(w *window, hidden bool) error {
+// erasure says whether range deletes hide the window from the frozen buffer down, and whether they
+// hide it from the runs down. It narrows the window to where that is so.
+func (l *layers) erasure(w *window) (erased, hidden bool) {
 	key, at := w.edge()
-	for {
-		var inBase, inFresh held
-		var baseErr error
-		if l.inBase.Tree != nil && !hidden {
-			inBase, baseErr = l.inBase.lock(key, at)
-		}
-		hasBase, openGroup := inBase.leaf != nil, uint64(0)
-		if l.inFresh.Tree != nil {
-			inFresh, openGroup = l.inFresh.lockNow(key, at)
-		}
-		if openGroup != 0 {
-			inFresh.unlock()
-			if hasBase {
-				inBase.unlock()
-			}
-			l.inFresh.group.wait(openGroup)
-			continue
-		}
-		if hasBase {
-			w.take(inBase, &w.lists[baseList])
-		}
-		if inFresh.leaf != nil {
-			w.take(inFresh, &w.lists[freshList])
-		}
-		if baseErr != nil {
-			return w.lose(baseErr)
-		}
+	erased, extent := l.erased.around(key, at)
+	if w.narrow(extent); erased || l.loan == nil {
+		return erased, erased
+	}
+	hidden, extent = l.loan.erased.around(key, at)
+	w.narrow(extent)
+	return false, hidden
+}
+
+func (l *layers) takeBase(w *window) error {
+	if l.inBase.Tree == nil {
 		return nil
 	}
+	leaf, err := l.inBase.lock(w.edge())
+	if err != nil {
+		return w.lose(err)
+	}
+	w.take(leaf, &w.lists[baseList])
+	return nil
 }
 
 func (l *layers) takeRuns(w *window) error {
@@ -209,7 +216,8 @@ func (w *window) doubt(list *Page) {
 
 // merge lays each list under the newer ones, which are mostly shorter.
 func (w *window) merge() {
-	w.items = nil
+	w.items, w.marked = nil, w.marked[:0]
+	w.superseded.reset()
 	for i := range w.lists {
 		older := w.lists[i].Items
 		for len(older) > 0 && bytes.Compare(older[len(older)-1].Key, w.hi) >= 0 {
@@ -222,13 +230,18 @@ func (w *window) merge() {
 		case len(w.items) == 0:
 			w.items = older
 		case len(older) > 0:
-			w.items = mergeItems(w.merged[0][:0], w.items, older)
+			w.items = w.mergeItems(w.merged[0][:0], w.items, older)
 			w.merged[0], w.merged[1] = w.merged[1], w.items
+		}
+	}
+	for i := 0; i < len(w.items) && w.purpose == reading; i++ {
+		if item := &w.items[i]; isUnsettled(item.Loc) {
+			item.Loc = unmarked(item.Loc)
 		}
 	}
 }
 
-func mergeItems(dst, newer, older []Item) []Item {
+func (w *window) mergeItems(dst, newer, older []Item) []Item {
 	for len(newer) > 0 && len(older) > 0 {
 		order := bytes.Compare(newer[0].Key, older[0].Key)
 		if order > 0 {
@@ -236,18 +249,22 @@ func mergeItems(dst, newer, older []Item) []Item {
 			continue
 		}
 		dst, newer = append(dst, newer[0]), newer[1:]
-		if order == 0 {
-			older = older[1:]
+		if order < 0 {
+			continue
 		}
+		if last := &dst[len(dst)-1]; w.purpose != reading {
+			last.Loc = w.meet(*last, older[0])
+		}
+		older = older[1:]
 	}
 	return append(append(dst, newer...), older...)
 }
 
 // each visits the windows of [start, end) in order, for as long as visit asks for more.
-func (l *layers) each(start, end []byte, visit func(*window) (more bool)) error {
+func (l *layers) each(start, end []byte, p purpose, visit func(*window) (more bool)) error {
 	w := windowPool.Get().(*window)
 	defer windowPool.Put(w)
-	w.reverse, w.limit = false, 0
+	w.purpose, w.reverse, w.limit = p, false, 0
 	for w.lo = append(w.lo[:0], start...); bytes.Compare(w.lo, end) < 0; w.lo = append(w.lo[:0], w.hi...) {
 		w.hi = append(w.hi[:0], end...)
 		if err := l.fill(w); err != nil || !visit(w) {

@@ -36,7 +36,7 @@ func (t *Tree) Put(key, loc, buf []byte) (old []byte, replaced bool, err error) 
 	t.floor.lower(added.Expires)
 
 	l.mu.Lock()
-	l.group, l.summary = t.group.open.Load(), l.summary.plus(added)
+	l.summary = l.summary.plus(added)
 	if replaced && len(stored) == len(loc) && (s.changed || !l.sharedBase) {
 		copy(stored, loc)
 		l.mu.Unlock()
@@ -104,7 +104,6 @@ func (t *Tree) Delete(key, buf []byte) (old []byte, found bool, err error) {
 	}
 
 	l.mu.Lock()
-	l.group = t.group.open.Load()
 	l.delta.write(&t.mem, s, key, nil, flagDeleted)
 	l.count--
 	t.recount(l)

@@ -20,7 +20,8 @@ type Note struct {
 	// Seq numbers the first block of the commit that it is about.
 	Seq uint64
 	// Replaced has a field for each of that commit's records: the pointer that a put, a
-	// delete or a move replaced. It is empty if there was none, and for a range delete.
+	// delete or a move replaced. It is empty if there was none, and for a range delete. A lost
+	// pointer may stand for an inline one. The bytes 00 ff say that the write was blind, and did not look.
 	Replaced []byte
 }
 

@@ -57,6 +57,9 @@ func Verify(ctx context.Context, s *store.Store, headers Headers, onProgress fun
 	if err := v.checkValues(onProgress); err != nil {
 		return v.report, err
 	}
+	if err := v.countSuperseded(); err != nil {
+		return v.report, err
+	}
 	v.checkSpace()
 	return v.report, nil
 }
@@ -127,6 +130,16 @@ func (v *verifier) checkValues(onProgress func(done, total int64)) error {
 		meter.Add(value.Size)
 		return nil
 	})
+}
+
+// countSuperseded adds the values that the ledger still counts although blind writes have replaced them.
+func (v *verifier) countSuperseded() error {
+	return state.IndexError(v.audit.Superseded(func(key, entry []byte) error {
+		if err := v.recount.AddEntry(key, entry); err != nil {
+			v.report.found(SpaceMap, "an old value of key %s: %v", fault.QuoteKey(key), err)
+		}
+		return v.interrupted()
+	}))
 }
 
 // checkSpace compares the ledger with the recount.

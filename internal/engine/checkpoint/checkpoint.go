@@ -67,6 +67,7 @@ func (c *Checkpointer) Start() {
 	c.running.Go(func() {
 		flattenWanted := c.store.FlattenWanted()
 		var rested <-chan time.Time
+		var idle idleWatch
 		for err := error(nil); err == nil; {
 			select {
 			case <-c.stop:
@@ -80,6 +81,10 @@ func (c *Checkpointer) Start() {
 					err = c.save(nil, func() bool { return c.closing() || c.late() })
 					flattenWanted, rested = nil, time.After(restAfterFlattening*(meter.Now()-start))
 				}
+			case <-c.store.WentBlind():
+				idle.start(c.store.LatestSeq())
+			case <-idle.due:
+				err = c.settleIfIdle(&idle)
 			case <-rested:
 				flattenWanted, rested = c.store.FlattenWanted(), nil
 			}

@@ -42,6 +42,9 @@ func (s *State) Apply(c *Commit, notes []byte) (_ []byte, lost bool, err error) 
 	s.publishTotals()
 	s.space.Applied(&space.Applied{Books: s.books.forSpace(), Seq: c.Last, Promised: c.Promised, Placed: c.Placed, Freed: s.books.freed})
 	s.merges.noteWrites(len(s.books.records))
+	if s.books.blind && len(s.books.records) > 0 {
+s.signalUnsettled()
+}
 	// The changes to a flat index lie in few leaves, and one that has met damage may have missed what it replaced.
 	if len(s.books.records) > 0 && !s.tree.Flat() && !s.books.lossy() {
 		note := journal.Note{Seq: c.First, Replaced: s.books.note}
@@ -60,6 +63,10 @@ func (s *State) applyPinned(c *Commit) error {
 	if err := s.books.parse(s.books.zone, c.Records); err != nil {
 		return err
 	}
+	wasBlind := s.books.blind
+	if s.chooseBlind(); wasBlind {
+		s.books.prefetch()
+	}
 	return s.books.apply(c, nil, nil)
 }
 
@@ -72,8 +79,8 @@ func (s *State) LogLoss() {
 		"`untorn verify` names them")
 }
 
-// AtHand says that a change to key would read nothing from the device. The caller holds a pin.
-func (s *State) AtHand(key []byte) bool { return s.tree.AtHand(key) }
+// AtHand says that a write to key has nothing to load for its commit. The caller holds a pin.
+func (s *State) AtHand(key []byte) bool { return s.blind.Load() || s.tree.AtHand(key) }
 
 // Prefetch loads the index that changes to some keys will read. Left to Apply, each
 // load would hold up all writers. It also refuses, with the device's error, a write that

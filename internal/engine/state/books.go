@@ -42,6 +42,8 @@ type books struct {
 	// unstamped says that the journal which is replayed is of format 1 or 2. Its puts get no version,
 	// since those formats kept no room in the index for one.
 	unstamped bool
+	// blind says that the commit being applied need not read the index to learn what it replaces.
+	blind bool
 	// version is that of the commit being applied.
 	version uint64
 	// begun has the sweeps that the commit's large range deletes have left unfinished. Replay finishes each at once.
@@ -146,11 +148,18 @@ func (s *books) applyEach(from, to int, noted bool, known *wire.Reader) (err err
 	s.warm(s.records[from:to])
 	s.entries = s.entries[:0]
 	for i := from; i < to && err == nil; i++ {
-		if old := known.Field(); !noted || s.records[i].Kind == journal.DeleteRange {
-			err = s.applyInsisting(i)
-		} else {
-			err = s.applyNoted(i, old)
+		var old []byte
+		switch note := known.Field(); {
+		case noted && bytes.Equal(note, noteOfBlind) && s.records[i].Kind <= journal.Delete:
+			_, err = s.applyBlind(i)
+		case noted && s.records[i].Kind != journal.DeleteRange:
+			err = s.applyNoted(i, note)
+		case s.mayBeBlind(i) && !s.tree.AtHand(s.records[i].Key):
+			old, err = s.applyBlind(i)
+		default:
+			old, err = s.applyInsisting(i)
 		}
+		s.addNote(i, old)
 	}
 	return err
 }
@@ -176,7 +185,7 @@ func (s *books) putOrdered(from int) (done int, err error) {
 	}
 	replaced := s.tree.PutOrdered(s.ordered)
 	for i := 0; i < len(replaced) && err == nil; i++ {
-		s.note = wire.AppendField(s.note, replaced[i].Loc)
+		s.addNote(from+i, replaced[i].Loc)
 		err = s.account(from+i, replaced[i].Loc)
 	}
 	return len(replaced), err
@@ -223,16 +232,25 @@ func (s *books) warm(records []journal.Record) {
 func (s *books) lossy() bool { return s.missed || s.tree.Stats().Losses > 0 }
 
 // applyInsisting applies a record even if the index under it is on a bad sector.
-func (s *books) applyInsisting(i int) error {
-	old, err := s.applyRecord(i)
+func (s *books) applyInsisting(i int) (old []byte, err error) {
+	old, err = s.applyRecord(i)
 	if err != nil {
 		err = s.loader.insist(err, func() (err error) {
 			old, err = s.applyRecord(i)
 			return err
 		})
 	}
+	return old, err
+}
+
+// addNote adds what a record has replaced to the commit's note. Replay needs only the size of an inline
+// value, and needs the stamp only for a move.
+func (s *books) addNote(i int, old []byte) {
+	var short [1 + binary.MaxVarintLen64]byte
+	if s.records[i].Kind != journal.Move {
+		old = datazone.WithoutValue(stamp.Skip(old), short[:0])
+	}
 	s.note = wire.AppendField(s.note, old)
-	return err
 }
 
 // applyRecord returns the pointer that the record replaced, if any. It may be called
@@ -262,7 +280,7 @@ func (s *books) applyRecord(i int) (old []byte, err error) {
 
 // move leaves the pointer that it replaced in s.old, and nothing if it came too late.
 func (s *books) move(r *journal.Record) error {
-	now, found, err := s.tree.Peek(r.Key, s.old)
+	now, found, err := s.tree.Get(r.Key, s.old)
 	s.old = now[:0]
 	if found && r.Moves(now) {
 		// The put may meet damage that the lookup did not, and then names nothing that it replaced.

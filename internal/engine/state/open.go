@@ -39,7 +39,7 @@ func rewriteBytes(sb *superblock.Superblock) int64 {
 func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, error) {
 	s := &State{
 		health: opts.Health, log: opts.Log, locked: make(chan struct{}, 1), last: lastCheckpoint{sb: sb},
-		merges: merges{wanted: make(chan struct{}, 1)},
+		wentBlind: make(chan struct{}, 1), merges: merges{wanted: make(chan struct{}, 1)},
 		loader: NewLoader(&datazone.Reader{Dev: dev, Zone: ZoneOf(&sb), Mishaps: &datazone.Mishaps{}, Budget: &datazone.ReadBudget{}}, &sb),
 	}
 	s.version.Store(int64(sb.Version()))
@@ -66,6 +66,8 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 	s.space = space.New(s.health, blocks, s.Reader().Zone, journalRun(&sb), s.books.forSpace(), s.last.savedMap, sb.JournalSeq-1)
 	s.applied.Store(s.books.seq)
 	s.publishTotals()
+	s.chooseBlind()
+	s.signalUnsettled()
 	return s, nil
 }
 
@@ -106,7 +108,7 @@ func (s *State) loadMap() (blocks *datazone.Space, err error) {
 		return blocks, nil
 	}
 	recount := NewRecount(s.Reader().Zone)
-	err = recount.AddCheckpoint(s.Reader(), sb, index.Visitor{Entry: recount.AddEntry, Damage: func(damage *index.DamageError) error {
+	err = recount.AddCheckpoint(s.Reader(), sb, index.Visitor{Entry: recount.AddEntry, Superseded: recount.AddEntry, Damage: func(damage *index.DamageError) error {
 		if damage.Recorded {
 			return nil
 		}

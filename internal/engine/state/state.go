@@ -5,7 +5,8 @@
 //
 //   - The state is that of the last checkpoint and a whole number of commits after it,
 //     except while a commit is being applied, and after applying one has failed.
-//   - A block is in the ledger exactly if an index entry or the last checkpoint reaches it. After a loss of
+//   - A block is in the ledger exactly if an index entry or the last checkpoint reaches it. That includes
+//     the entries which blind writes have superseded: see unsettled.go. After a loss of
 //     index the ledger may count more, and never less. It also counts more until a large range delete
 //     has been swept, and no checkpoint begins or ends before that.
 //   - Any record that reached the journal can be applied: a bad sector costs the keys
@@ -45,6 +46,9 @@ type State struct {
 	// version is the format of the last checkpoint.
 	version atomic.Int64
 	failure atomic.Pointer[error]
+	// blind is a copy of that in the books, for writers.
+	blind atomic.Bool
+	wentBlind chan struct{}
 
 	_ [64]byte // What follows changes with each commit, and gets read what is above.
 	// applied is the last journal block that the index holds.
@@ -62,6 +66,8 @@ type State struct {
 	// sweeps are those under way, and sweeping is their count, which needs no lock.
 	sweeps   []*sweep
 	sweeping atomic.Int64
+	// signalledIn is the epoch in which wentBlind was last sent on.
+	signalledIn uint64
 }
 
 func (s *State) lock() { s.locked <- struct{}{} }

@@ -125,6 +125,8 @@ type Stats struct {
 	FormatVersion    int
 	Totals           superblock.Totals
 	IndexBytes       int64
+	// Unsettled counts the writes whose old values the totals may still include.
+	Unsettled int64
 	Rereads, Damaged uint64
 	Cache            cache.Stats
 	view.Stats
@@ -135,7 +137,7 @@ type Stats struct {
 func (s *Store) Stats() Stats {
 	s.awaitApplier()
 	stats := Stats{
-		FormatVersion: s.FormatVersion(), Totals: s.Totals(), Stats: s.Source.Stats(),
+		FormatVersion: s.FormatVersion(), Totals: s.Totals(), Stats: s.Source.Stats(), Unsettled: s.Index().Unsettled(),
 		IndexBytes: s.Index().Stats().ResidentBytes, Rereads: s.Reader().Rereads.Load(), Damaged: s.Reader().Damaged.Load(),
 	}
 	if s.cache != nil {

@@ -85,3 +85,20 @@ func (v *View) letGo(items []index.Item) {
 	}
 	v.s.space.LetGo(b.Hold, pointers)
 }
+
+// Superseded is [index.TieredSnapshot.Superseded] for a view that is frozen.
+func (v *View) Superseded(visit func(key, entry []byte) error) error {
+	// A pin would keep all that writers free meanwhile from being reused, and the hold keeps the index's blobs.
+	// So each step is a call of its own.
+	for at, more := []byte(nil), true; more; v.Moving() {
+		call, err := v.enter()
+		if err != nil {
+			return err
+		}
+		at, more, err = v.base.Load().Index.Superseded(at, visit)
+		if v.leave(call); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -78,10 +78,28 @@ type entryBuffer [stamp.MaxBytes + 1 + datazone.MaxInlineBytes]byte
 
 // lookUp returns key's latest entry, in buf's storage if it fits. The caller holds a pin.
 func (s *Source) lookUp(key, buf []byte) ([]byte, error) {
-	entry, err := s.find(s.unapplied(s.latest.Load()), nil, key, buf)
+	m := s.latest.Load()
+	entry, err := s.find(s.unapplied(m), nil, key, buf)
+	if s.latest.Load() != m { // The index may have been in the middle of a commit that m lacks.
+		return s.lookUpInView(key, buf)
+	}
 	if stamp.Expires(entry) && stamp.Of(entry).ExpiredAt(s.Now()) {
 		return nil, fault.ErrNotFound
 	}
+	return entry, err
+}
+
+// lookUpInView is lookUp for a reader that commits overtake. The caller's pin keeps the value once the view has ended.
+func (s *Source) lookUpInView(key, buf []byte) (entry []byte, err error) {
+	err = s.briefly(func(v *View) error {
+		call, err := v.enter()
+		if err != nil {
+			return err
+		}
+		defer v.leave(call)
+		entry, err = v.lookUp(key, buf)
+		return err
+	})
 	return entry, err
 }
 

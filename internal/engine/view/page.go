@@ -30,14 +30,9 @@ type scanner interface {
 
 var pagePool = sync.Pool{New: func() any { return new(page) }}
 
-// readPage reads the latest entries, also those that have expired. They are not all of one moment.
+// readPage reads the latest entries, also those that have expired. Nothing keeps their values afterwards.
 func (s *Source) readPage(q index.Query, p *page) error {
-	pin, err := s.space.Pin()
-	if err != nil {
-		return err
-	}
-	defer s.space.Unpin(pin)
-	return s.scan(s.unapplied(s.latest.Load()), s.tree, q, p)
+	return s.briefly(func(v *View) error { return v.readPage(q, p) })
 }
 
 // readPage is [Source.readPage] at the view's moment.

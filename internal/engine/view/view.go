@@ -49,6 +49,20 @@ func (s *Source) View(once bool) (*View, error) {
 	return v, nil
 }
 
+// briefly calls read with a view of the present. It does so again if that view expires before read has begun.
+func (s *Source) briefly(read func(*View) error) error {
+	for {
+		v, err := s.View(false)
+		if err != nil {
+			return err
+		}
+		err = read(v)
+		if v.End(fault.ErrEnded); !errors.Is(err, fault.ErrExpired) {
+			return err
+		}
+	}
+}
+
 // Commit returns the ID of the last commit that v shows.
 func (v *View) Commit() uint64 { return v.commit }
 

@@ -1,0 +1,194 @@
+package index
+
+import (
+	"bytes"
+	"errors"
+)
+
+// A write normally learns which entry it replaces, and its caller frees that entry's value. A blind write does
+// not look below the buffer. Its entry is unsettled, and the entry that it replaces is superseded: no reader
+// sees that entry any more, but the caller still counts its value.
+//
+// The invariant is that an entry is superseded exactly if the next newer entry for its key is unsettled.
+// Range deletes that no checkpoint has carried out yet play no part in that. So:
+//
+//   - When two entries of a key meet, in the buffer or in a merge, the older one is reported if the newer one is
+//     unsettled. The result is unsettled if the older one was, since what lies below has not changed.
+//   - Before entries go into the tree or are discarded, all that they supersede is reported.
+//   - A range delete leaves an unsettled tombstone for each unsettled entry that it takes out of the buffer.
+//
+// The mark is stored with the entry, and a checkpoint reports each superseded entry in the same step that
+// removes the mark. So no value is freed twice or never, whichever checkpoint survives a crash.
+
+// unsettledMark comes before the location of an unsettled entry. A location that starts with these bytes is refused.
+const unsettledMark = "\x00\xff"
+
+func isUnsettled(loc []byte) bool { return len(loc) >= 2 && string(loc[:2]) == unsettledMark }
+
+// unmarked returns the location of an entry, which is empty for a tombstone.
+func unmarked(loc []byte) []byte {
+	if isUnsettled(loc) {
+		return loc[len(unsettledMark):]
+	}
+	return loc
+}
+
+// PutBlind is Put, or with an empty location Delete, that reads nothing. If what it replaces is in the
+// buffer, it returns that. Otherwise the write is unsettled, and a later checkpoint reports what it replaced.
+func (x *Tiered) PutBlind(key, loc, buf []byte) (old []byte, settled bool, err error) {
+	if err := checkChange(key, loc); err != nil {
+		return buf[:0], false, err
+	}
+	if s := x.now.Load(); s.erased.has(key) || s.loan != nil && s.loan.erased.has(key) {
+		old, _, err = x.change(key, loc, buf) // It looks no further than the buffers.
+		return old, true, err
+	}
+	old, buffered := x.freshBuffer().put(key, loc, buf, hashKey(key), true)
+	return old, buffered, nil
+}
+
+// Unsettled counts the entries that may supersede another.
+func (x *Tiered) Unsettled() int64 { return x.now.Load().weight().unsettled }
+
+// SettleNext has the next checkpoint push each partition that has unsettled entries. That checkpoint leaves
+// a partition as it is if it has to hurry, or if it cannot read all of the partition.
+func (x *Tiered) SettleNext() { x.settle.Store(true) }
+
+// Superseded passes the first of the superseded entries from a key on to visit, in no order. It leaves out
+// those that damage hides. If more may follow, next is the key to go on from.
+func (s *TieredSnapshot) Superseded(from []byte, visit func(key, loc []byte) error) (next []byte, more bool, err error) {
+	if s.weight().unsettled == 0 {
+		return nil, false, nil
+	}
+	w := windowPool.Get().(*window)
+	defer windowPool.Put(w)
+	if err := s.findSuperseded(w, span{string(from), beyond}); err != nil {
+		return nil, false, err
+	}
+	return bytes.Clone(w.hi), string(w.hi) < beyond, w.reportSuperseded(visit)
+}
+
+func (s *TieredSnapshot) allSuperseded(visit func(key, loc []byte) error) (err error) {
+	for at, more := []byte(nil), true; more && err == nil; {
+		at, more, err = s.Superseded(at, visit)
+	}
+	return err
+}
+
+// findSuperseded fills w.superseded for the first window of a span. It reads a leaf of the tree only for an unsettled entry.
+func (l layers) findSuperseded(w *window, r span) error {
+	tree := l.inBase
+	l.inBase = source{}
+	w.start(r, settling)
+	if err := l.fill(w); err != nil {
+		return err
+	}
+	var loc []byte
+	for _, item := range w.items {
+		if !isUnsettled(item.Loc) || w.doubtful(item.Key) {
+			continue
+		}
+		leaf, err := tree.lock(item.Key, holding)
+		if err == nil {
+			loc, _, err = leaf.read(item.Key, loc)
+		}
+		var damage *DamageError
+		switch {
+		case errors.As(err, &damage):
+			w.damage = w.damage.join(damage)
+		case err != nil:
+			return err
+		case len(loc) > 0:
+			w.superseded.add(item.Key, loc)
+		}
+	}
+	return nil
+}
+
+// meet returns the location that a key has once its newer entry has replaced its older one.
+func (w *window) meet(newer, older Item) []byte {
+	if isUnsettled(newer.Loc) && len(unmarked(older.Loc)) > 0 {
+		w.superseded.add(older.Key, unmarked(older.Loc))
+	}
+	switch {
+	case isUnsettled(newer.Loc) == isUnsettled(older.Loc):
+		return newer.Loc
+	case isUnsettled(newer.Loc):
+		return unmarked(newer.Loc)
+	}
+	start := len(w.marked)
+	w.marked = append(append(w.marked, unsettledMark...), newer.Loc...)
+	return w.marked[start:]
+}
+
+func (w *window) reportSuperseded(visit func(key, loc []byte) error) error {
+	for _, item := range w.superseded.Items {
+		if err := visit(item.Key, item.Loc); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle reports all that the frozen buffer and the runs supersede in a span. It comes once, before the entries
+// there go into the tree or are discarded.
+func (m *carrier) settle(r span) error {
+	l, w := m.layers, windowPool.Get().(*window)
+	defer windowPool.Put(w)
+	l.inBase = source{Tree: m.t}
+	if !l.unsettledIn(r) {
+		return nil
+	}
+	for at := r.lo; at < r.hi; at = string(w.hi) {
+		if err := m.must(func() error { return l.findSuperseded(w, span{at, r.hi}) }); err != nil {
+			return err
+		}
+		if w.damage != nil && !w.damage.Recorded {
+			m.t.losses.Add(1)
+		}
+		if err := w.reportSuperseded(m.Superseded); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settleUnerased is settle for the parts of a span that the checkpoint's range deletes have left.
+func (m *carrier) settleUnerased(r span) error {
+	for at := r.lo; at < r.hi; {
+		erased, extent := m.layers.loan.erased.around(view(at), holding)
+		if end := min(extent.hi, r.hi); !erased {
+			if err := m.settle(span{at, end}); err != nil {
+				return err
+			}
+		}
+		at = extent.hi
+	}
+	return nil
+}
+
+// unsettledIn says whether a span may have unsettled entries.
+func (l *layers) unsettledIn(r span) bool {
+	if l.fresh.weight().plus(l.frozen().weight()).unsettled > 0 {
+		return true
+	}
+	for _, p := range l.shelf.partitions {
+		if p.lo < r.hi && r.lo < p.hi && p.weight().unsettled > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// deleteRange removes a range from the buffer, but for a tombstone in place of each unsettled entry.
+func (b *buffer) deleteRange(start, end []byte) {
+	var unsettled [][]byte
+	_ = b.DeleteRange(start, end, func(key, loc []byte) { // A buffer reads nothing.
+		if b.count(key, loc, -1); isUnsettled(loc) {
+			unsettled = append(unsettled, bytes.Clone(key))
+		}
+	})
+	for _, key := range unsettled {
+		b.put(key, nil, nil, hashKey(key), true)
+	}
+}

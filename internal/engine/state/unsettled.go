@@ -1,0 +1,135 @@
+package state
+
+// Once the index is larger than its budget, looking up what a write replaces would read a leaf for most
+// writes. So writes are blind: the replaced entry stays in the ledger and the totals until a checkpoint
+// brings the two entries together. index/unsettled.go has the invariant. It holds across a crash because:
+//
+//   - A checkpoint takes the entries that it reports out of the space map that it saves. The live ledger
+//     lets go of them only when both superblock copies name that checkpoint.
+//   - Replay makes a write blind only if a note says that it was. Otherwise replay looks up what the write replaced.
+//     So replay frees at least what the engine had freed, and each value once.
+
+const (
+	// A write of a value this large looks up what it replaces, which is probably as large.
+	maxBlindValueBytes = 32 << 10
+	// Superseded values may take about this part of the space of all values.
+	supersededShare = 4
+)
+
+// noteOfBlind is the field of a [journal.Note] for a blind write. No pointer starts with these bytes.
+var noteOfBlind = []byte{0, 0xff}
+
+// chooseBlind decides whether the next commit's writes may be blind. It needs the lock.
+func (s *State) chooseBlind() {
+	b := &s.books
+	b.blind = s.tree.OverBudget() && !b.lossy() && hasRoomToDefer(s.space.Pressure(), b.totals.Keys, s.tree.Unsettled())
+	if s.blind.Load() != b.blind {
+		s.blind.Store(b.blind)
+	}
+}
+
+// hasRoomToDefer says whether more writes may leave their old values in place. It takes each of those to be of the average size.
+func hasRoomToDefer(p space.Pressure, keys, unsettled int64) bool {
+	values := p.Usage.Blocks - p.Usage.IndexBlocks
+	blocksPerKey := float64(values) / float64(max(keys, 1))
+	superseded := int64(blocksPerKey * float64(unsettled))
+	if p.First != nil || blocksPerKey*blockdev.BlockSize >= maxBlindValueBytes || superseded > values/supersededShare {
+		return false
+	}
+	return p.CanGrow || p.Spare > 2*superseded+p.Usage.IndexBlocks/8
+}
+
+// mayBeBlind says whether a record does not have to learn what it replaces.
+func (s *books) mayBeBlind(i int) bool {
+	kind := s.records[i].Kind
+	return s.blind && (kind == journal.Delete || kind == journal.Put && s.pointers[i].Size < maxBlindValueBytes)
+}
+
+// applyBlind applies a put or a delete without reading the index, and returns the field for its note.
+func (s *books) applyBlind(i int) (noted []byte, err error) {
+	r := &s.records[i]
+	var entry []byte
+	if r.Kind == journal.Put {
+		entry = s.entry(r, nil)
+	}
+	old, settled, err := s.tree.PutBlind(r.Key, entry, s.old)
+	if s.old = old; err != nil {
+		return nil, err
+	}
+	if noted = old; !settled {
+		noted = noteOfBlind
+	}
+	return noted, s.account(i, old)
+}
+
+// prefetch loads together the blobs that a commit's records will read. While writes are blind, their callers do not.
+func (s *books) prefetch() {
+	s.keys = s.keys[:0]
+	for i := range s.records {
+		if r := &s.records[i]; r.Kind.HasValue() && !s.mayBeBlind(i) && !s.tree.AtHand(r.Key) {
+			s.keys = append(s.keys, r.Key)
+		}
+	}
+	if len(s.keys) > 1 {
+		_ = s.tree.Prefetch(s.keys) // The records meet any error again.
+	}
+}
+
+// settled is what a checkpoint has found to be superseded.
+type settled struct {
+	totals superblock.Totals
+	// pointers has a field for each of those values that lies in blocks.
+	pointers []byte
+}
+
+// supersede takes an entry out of what a checkpoint saves, and notes it for the live state.
+func (c *Checkpoint) supersede(zone datazone.Zone, key, entry []byte) error {
+	p, err := zone.Parse(entry)
+	if err != nil {
+		return err
+	}
+	count(&c.Superblock.Totals, key, &p, -1)
+	count(&c.settled.totals, key, &p, +1)
+	if p.Blocks() > 0 {
+		c.settled.pointers = wire.AppendField(c.settled.pointers, stamp.Skip(entry))
+		_, err = c.Ledger.Release(&p, nil)
+	}
+	return err
+}
+
+// releaseSettled takes what a durable checkpoint has settled out of the live state. It needs the lock.
+func (s *State) releaseSettled(done *settled) error {
+	b := &s.books
+	b.totals.Keys -= done.totals.Keys
+	b.totals.KeyBytes -= done.totals.KeyBytes
+	b.totals.ValueBytes -= done.totals.ValueBytes
+	b.freed = b.freed[:0]
+	for r := wire.NewReader(done.pointers); len(r.Rest()) > 0; {
+		p, err := b.zone.Parse(r.Field())
+		if err == nil {
+			err = b.release(&p)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	s.publishTotals()
+	// A later commit may have freed the other values of a shared block, so the blocks wait for that commit's confirmation.
+	s.space.Applied(&space.Applied{Books: b.forSpace(), Seq: b.written, Freed: b.freed})
+	return nil
+}
+
+// WentBlind receives when the index may have gained its first unsettled write.
+func (s *State) WentBlind() <-chan struct{} { return s.wentBlind }
+
+// signalUnsettled needs the lock. It signals once for each checkpoint at the most, so that it wakes nobody for each commit.
+func (s *State) signalUnsettled() {
+	if s.signalledIn == s.last.sb.Epoch || s.tree.Unsettled() == 0 {
+		return
+	}
+	s.signalledIn = s.last.sb.Epoch
+	select {
+	case s.wentBlind <- struct{}{}:
+	default:
+	}
+}
