@@ -37,7 +37,7 @@ type Stats struct {
 	// have, Keys, KeyBytes, ValueBytes and Space.Live still include the replaced values. It is zero while
 	// the index fits in its memory, and returns to zero a few seconds after writes pause.
 	Unsettled int64
-	Space                      SpaceStats
+	Space     SpaceStats
 	// MaxSize is the size up to which the volume may grow automatically. It equals Space.Total if
 	// the volume will not grow.
 	MaxSize int64

@@ -69,7 +69,7 @@ func (r *race) write(rng *rand.Rand, version uint64) {
 	}
 	r.tree.Warm([][]byte{filler(), watchedKey(0)})
 	if from := filler(); rng.IntN(20) == 0 {
-		must(r.t, r.tree.DeleteRange(from, append(from[:2:2], 0xff), nil))
+		must(r.t, r.tree.DeleteRange(from, append(from[:2:2], 'w'), nil))
 	}
 	for i := range watchedKeys {
 		_, _, err := r.tree.Delete(filler(), nil)

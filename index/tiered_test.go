@@ -150,7 +150,7 @@ func (r *tieredRace) write(rng *rand.Rand, version uint64) {
 	defer r.writer.Unlock()
 	defer r.acknowledged.Store(version)
 	if first := byte('0' + rng.IntN(watchedKeys)); rng.IntN(100) == 0 {
-		r.x.erase([]byte{first, '/', 'v'}, []byte{first, '/', 0xff}).Release()
+		r.x.erase([]byte{first, '/', 't'}, []byte{first, '/', 'w'}).Release()
 	}
 	for i := range watchedKeys {
 		_, _, err := r.x.Delete(fmt.Appendf(nil, "%d/%c%d", i, 'm'+rng.IntN(14), rng.IntN(200)), nil)

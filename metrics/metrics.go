@@ -77,6 +77,7 @@ func (s scrape) space(stats untorn.Stats) {
 	s.gauge("keys", "Keys stored.")(stats.Keys)
 	s.gauge("key_bytes", "Length of all keys.")(stats.KeyBytes)
 	s.gauge("value_bytes", "Length of all values.")(stats.ValueBytes)
+	s.gauge("unsettled_writes", "Writes whose old values the totals may still include.")(stats.Unsettled)
 	s.gauge("volume_bytes", "Size of the volume.")(stats.Space.Total)
 	s.gauge("volume_max_bytes", "Size that the volume may reach by itself; its size, if it will not grow.")(stats.MaxSize)
 	space := s.gauge("space_bytes", "The volume's bytes by use; they add up to its size.", "use")

@@ -96,6 +96,7 @@ type volumeInfo struct {
 	Keys             int64         `json:"keys"`
 	KeyBytes         int64         `json:"key_bytes"`
 	ValueBytes       int64         `json:"value_bytes"`
+	Unsettled        int64         `json:"unsettled"`
 	JournalUsedBytes int64         `json:"journal_used_bytes"`
 	MaxBatchBytes    int64         `json:"max_batch_bytes"`
 	Space            spaceInfo     `json:"space"`
@@ -117,7 +118,7 @@ func newVolumeInfo(stats untorn.Stats, occupancy []float64) volumeInfo {
 	return volumeInfo{
 		VolumeID: stats.VolumeID, FormatVersion: stats.FormatVersion, ioPath: newIOPath(stats),
 		Failed: stats.Failed, OldestRequest: stats.OldestRequestAge,
-		Keys: stats.Keys, KeyBytes: stats.KeyBytes, ValueBytes: stats.ValueBytes,
+		Keys: stats.Keys, KeyBytes: stats.KeyBytes, ValueBytes: stats.ValueBytes, Unsettled: stats.Unsettled,
 		JournalUsedBytes: stats.JournalUsedBytes, MaxBatchBytes: stats.MaxBatchBytes,
 		Space: spaceInfo{
 			Total: s.Total, Live: s.Live, Index: s.Index, Journal: s.Journal,
@@ -137,6 +138,9 @@ func (v volumeInfo) print(w io.Writer) {
 		printRow(w, "trouble", "the device has left a request unanswered for %v", v.OldestRequest.Round(time.Second))
 	}
 	printRow(w, "keys", "%s (%s of keys, %s of values)", grouped(v.Keys), formatSize(v.KeyBytes), formatSize(v.ValueBytes))
+	if v.Unsettled > 0 {
+		printRow(w, "unsettled", "%s writes, whose old values may still be counted", grouped(v.Unsettled))
+	}
 	fmt.Fprintln(w)
 
 	printRow(w, "size", "%10s", formatSize(v.Space.Total))

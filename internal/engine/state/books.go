@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 
 	"github.com/untorn-kv/untorn/datazone"

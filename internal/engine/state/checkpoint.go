@@ -79,9 +79,9 @@ func (s *State) BeginCheckpoint() (*Checkpoint, error) {
 func (s *State) SaveIndex(c *Checkpoint, w index.Saver, drain func() error, hurry func() bool) (root []byte, err error) {
 	losses := s.tree.Stats().Losses
 	root, err = c.Tree.Save(w, index.SaveOptions{
-RoomBlocks: c.Room, Drain: drain, Hurry: hurry, Insist: s.loader.insist,
-Superseded: func(key, entry []byte) error { return c.supersede(s.Zone(), key, entry) },
-})
+		RoomBlocks: c.Room, Drain: drain, Hurry: hurry, Insist: s.loader.insist,
+		Superseded: func(key, entry []byte) error { return c.supersede(s.Zone(), key, entry) },
+	})
 	if s.tree.Stats().Losses > losses {
 		c.Superblock.Recount = true
 		s.LogLoss()
@@ -101,8 +101,8 @@ func (s *State) EndCheckpoint(c *Checkpoint) (dirty int64, err error) {
 	s.last = lastCheckpoint{sb: c.Superblock, savedMap: c.Map}
 	s.version.Store(int64(c.Superblock.Version()))
 	if err := s.releaseSettled(&c.settled); err != nil {
-return 0, err
-}
+		return 0, err
+	}
 	freed, err := s.books.ledger.Reindex(c.Written, c.Dropped)
 	if err != nil {
 		return 0, err

@@ -47,7 +47,7 @@ type State struct {
 	version atomic.Int64
 	failure atomic.Pointer[error]
 	// blind is a copy of that in the books, for writers.
-	blind atomic.Bool
+	blind     atomic.Bool
 	wentBlind chan struct{}
 
 	_ [64]byte // What follows changes with each commit, and gets read what is above.

@@ -1,5 +1,15 @@
 package state
 
+import (
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
+	"github.com/untorn-kv/untorn/internal/base/wire"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/space"
+	"github.com/untorn-kv/untorn/journal"
+)
+
 // Once the index is larger than its budget, looking up what a write replaces would read a leaf for most
 // writes. So writes are blind: the replaced entry stays in the ledger and the totals until a checkpoint
 // brings the two entries together. index/unsettled.go has the invariant. It holds across a crash because:

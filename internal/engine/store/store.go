@@ -122,11 +122,11 @@ func (s *Store) Dirty() int64 {
 
 // Stats are a store's figures.
 type Stats struct {
-	FormatVersion    int
-	Totals           superblock.Totals
-	IndexBytes       int64
+	FormatVersion int
+	Totals        superblock.Totals
+	IndexBytes    int64
 	// Unsettled counts the writes whose old values the totals may still include.
-	Unsettled int64
+	Unsettled        int64
 	Rereads, Damaged uint64
 	Cache            cache.Stats
 	view.Stats

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
