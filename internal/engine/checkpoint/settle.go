@@ -2,8 +2,8 @@ package checkpoint
 
 import "time"
 
-// settleAfter is how long writes must pause before a checkpoint settles the blind ones.
-const settleAfter = 2 * time.Second
+// SettleAfter is how long writes must pause before a checkpoint settles the blind ones. Tests shorten it.
+var SettleAfter = 2 * time.Second
 
 // An idleWatch finds out when no commit has come for a while. The zero value does not watch.
 type idleWatch struct {
@@ -14,7 +14,7 @@ type idleWatch struct {
 
 func (w *idleWatch) start(seq uint64) {
 	if w.due == nil {
-		w.due, w.seq = time.After(settleAfter), seq
+		w.due, w.seq = time.After(SettleAfter), seq
 	}
 }
 

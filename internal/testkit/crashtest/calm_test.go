@@ -13,6 +13,7 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
 const (
@@ -25,6 +26,8 @@ const (
 	// roomyPutBytes is put where there is too much room to take all of it each time.
 	roomyPutBytes = blockdev.BlockSize
 )
+
+func init() { enginetest.SettleSooner() }
 
 // calmKey is the calm phase's own, and no part of a state.
 var calmKey = []byte("!calm")
@@ -46,6 +49,9 @@ func (t *trial) calmly(disk *simdisk.Disk, opts untorn.Options, work, last func(
 			return err
 		}
 		engine, atRest = e, e.Stats()
+		if atRest.Unsettled != 0 {
+			return fmt.Errorf("at rest, %d writes are unsettled", atRest.Unsettled)
+		}
 		if atRest.Snapshots != 0 || atRest.HeldBytes != 0 {
 			return fmt.Errorf("at rest, %d readers hold %d bytes", atRest.Snapshots, atRest.HeldBytes)
 		}

@@ -140,7 +140,7 @@ func deleteEverything(e *untorn.Engine) error {
 	if err := e.DeleteRange(nil, nil); err != nil {
 		return err
 	}
-	if s := e.Stats(); s.Keys != 0 || s.Space.Live != 0 {
+	if s := enginetest.SettledStats(e); s.Keys != 0 || s.Space.Live != 0 {
 		return fmt.Errorf("%d keys and %d bytes outlive the deletion of everything", s.Keys, s.Space.Live)
 	}
 	return errors.Join(e.Put([]byte("again"), ballastValue), verify(e))

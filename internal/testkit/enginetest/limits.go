@@ -2,7 +2,10 @@ package enginetest
 
 import (
 	"testing"
+	"time"
 
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
 	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/internal/engine/view"
@@ -27,4 +30,17 @@ func FlattenSooner(tb testing.TB) {
 	usual := state.MinMergedKeys
 	state.MinMergedKeys = 4000
 	tb.Cleanup(func() { state.MinMergedKeys = usual })
+}
+
+// SettleSooner has all engines settle their blind writes after a pause of 40 ms. It is for an init function.
+func SettleSooner() { checkpoint.SettleAfter = 40 * time.Millisecond }
+
+// SettledStats returns an engine's statistics once it has settled its writes by itself, or has failed to for a minute.
+func SettledStats(e *untorn.Engine) untorn.Stats {
+	s := e.Stats()
+	for tries := 0; s.Unsettled > 0 && tries < 6000; tries++ {
+		time.Sleep(10 * time.Millisecond)
+		s = e.Stats()
+	}
+	return s
 }

@@ -249,6 +249,8 @@ func (m *model) reopen() {
 	m.run(afterOpen)
 }
 
+func init() { enginetest.SettleSooner() }
+
 // wantEverything checks every key, and the totals.
 func (m *model) wantEverything() {
 	var keyBytes, valueBytes int64
@@ -256,7 +258,7 @@ func (m *model) wantEverything() {
 		m.get(m.e, []byte(key))
 		keyBytes, valueBytes = keyBytes+int64(len(key)), valueBytes+int64(len(value))
 	}
-	if s := m.e.Stats(); s.Keys != int64(len(m.want)) || s.KeyBytes != keyBytes || s.ValueBytes != valueBytes {
+	if s := enginetest.SettledStats(m.e); s.Keys != int64(len(m.want)) || s.KeyBytes != keyBytes || s.ValueBytes != valueBytes {
 		m.t.Fatalf("Stats has %d keys of %d bytes with %d; want %d, %d, %d", s.Keys, s.KeyBytes, s.ValueBytes, len(m.want), keyBytes, valueBytes)
 	}
 }
