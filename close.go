@@ -36,6 +36,9 @@ func (e *Engine) close() (err error) {
 // release gives back what Open took, however far that got.
 func (e *Engine) release() error {
 	e.health.Close()
+	if e.feed != nil {
+		e.feed.Close()
+	}
 	if e.memory != nil {
 		e.memory.Close()
 	}

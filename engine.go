@@ -10,6 +10,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/base/meter"
 	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/changes"
 	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/internal/engine/discard"
@@ -34,6 +35,7 @@ type Engine struct {
 	grower      *resize.Grower
 	txns        *txn.Manager
 	discarder   *discard.Discarder
+	feed        *changes.Feed
 	memory      *memory.Account
 
 	path     string

@@ -17,6 +17,7 @@ const module = "github.com/untorn-kv/untorn"
 // knowsOf has the parts of the engine, and the parts that each may import. It is the
 // diagram in docs/architecture.md.
 var knowsOf = map[string]string{
+	"internal/engine/changes":    "store view state",
 	"internal/engine/txn":        "commit store view state space health",
 	"internal/engine/resize":     "checkpoint commit store view state space volume health",
 	"internal/engine/discard":    "space volume health",

@@ -12,6 +12,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/changes"
 	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/internal/engine/discard"
@@ -124,9 +125,11 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 	})
 	e.intake.Journal = e.grower
 	e.txns = txn.New(e.intake, e.health, log)
+	e.feed = changes.NewFeed(e.store)
 	e.memory.Follow(func(shares memory.Shares) {
 		e.store.Resize(shares)
 		e.intake.Resize(shares)
+		e.feed.Resize(shares)
 		e.txns.Resize(shares.Conflicts)
 	})
 	e.discarder = &discard.Discarder{Health: e.health, Log: log, Volume: e.volume, Space: e.store.Space(), ZoneStart: sb.DataStart()}
@@ -151,6 +154,7 @@ func (e *Engine) beginGeneration(generation uint64) error {
 	if err := e.store.MendTwins(); err != nil {
 		return fmt.Errorf("%w%s", err, volume.SalvageHint(err))
 	}
+	e.store.StartBranch()
 	return e.checkpoints.Save(func(sb *superblock.Superblock) {
 		sb.Generation, sb.Clean = generation, false
 		sb.Features |= superblock.Written

@@ -69,6 +69,10 @@ func (s *Snapshot) List(opts ListOptions) iter.Seq2[Entry, error] { return s.eng
 // Scan is like [Engine.Scan], but reads from the snapshot.
 func (s *Snapshot) Scan(opts ScanOptions) iter.Seq2[Item, error] { return s.engine.scan(s.view, opts) }
 
+// Position names the state that the snapshot shows. Pass it to [Engine.Watch] to get the changes
+// that come after the snapshot. It may also be called after the snapshot is closed.
+func (s *Snapshot) Position() Position { return Position{s.view.Position()} }
+
 // Close releases the snapshot and the disk space that it holds. Later calls on the snapshot,
 // including a second Close, return [ErrEnded].
 func (s *Snapshot) Close() error {

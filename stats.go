@@ -60,6 +60,16 @@ type Stats struct {
 	// ExpiredSnapshots counts the views that were ended with [ErrExpired].
 	ExpiredSnapshots uint64
 
+	// Watchers is the number of running calls of [Engine.Watch]. WatchQueueBytes is the memory of the
+	// changes that they have yet to take. WatchersFellBehind counts how often a watcher was too slow
+	// to get every commit, and had to catch up.
+	Watchers           int
+	WatchQueueBytes    int64
+	WatchersFellBehind uint64
+	// DeleteLogBytes is the disk space of the log of recent deletes, from which watchers and
+	// incremental backups catch up. It is part of Space.Index.
+	DeleteLogBytes int64
+
 	// These count operations. Writes are counted when they are acknowledged, and include those in
 	// batches and transactions. Gets includes each key of a GetMany, and Scans includes cursors.
 	Puts, Deletes, RangeDeletes uint64
@@ -118,7 +128,7 @@ type SpaceStats struct {
 	Journal int64
 	// Live is the space used by current values, including their padding.
 	Live int64
-	// Index is the space used by the saved key index and the map of used blocks.
+	// Index is the space used by the saved key index, the map of used blocks and the log of deletes.
 	Index int64
 	// Reclaimable is space that is no longer needed but is not yet free. It consists of deleted
 	// values in blocks that also hold live values, and of blocks that a commit in flight, a reader
@@ -145,6 +155,7 @@ func (e *Engine) Stats() Stats {
 	vol, stored, commits, blocks := e.volume.Stats(), e.store.Stats(), e.intake.Stats(), e.store.Space().Stats()
 	gets, checkpoints := e.getLatency.Read(), e.checkpoints.Latency()
 	transactions, reruns := e.txns.Counts()
+	watching := e.feed.Stats()
 	return Stats{
 		VolumeID: hex.EncodeToString(e.volumeID[:]), FormatVersion: stored.FormatVersion,
 		Mode: e.Mode(), ReadOnly: e.readOnly,
@@ -161,6 +172,9 @@ func (e *Engine) Stats() Stats {
 
 		Snapshots: stored.Open, OldestSnapshotAge: stored.OldestAge, ExpiredSnapshots: stored.Expired,
 		HeldBytes: blocks.Held,
+
+		Watchers: watching.Watchers, WatchQueueBytes: watching.QueuedBytes, WatchersFellBehind: watching.FellBehind,
+		DeleteLogBytes: blocks.DeleteLog,
 
 		Puts: commits.Puts, Deletes: commits.Deletes, RangeDeletes: commits.RangeDeletes,
 		Batches: e.batches.Load(), Gets: gets.Count + e.manyGets.Load(), Lists: e.lists.Load(), RefusedFull: blocks.Refused,

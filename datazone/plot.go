@@ -38,6 +38,9 @@ func (s *Space) SetAside(n int64) *Plot {
 	return p
 }
 
+// Add moves the blocks of another plot into p.
+func (p *Plot) Add(other *Plot) { p.words, other.words = append(p.words, other.words...), nil }
+
 // PutBack frees what is left of a plot. The next plot will start with those blocks.
 func (s *Space) PutBack(p *Plot) {
 	a := &s.alloc

@@ -67,6 +67,14 @@ func MaxPointerBytes(size int64) int64 { return 24 + 7*BlocksFor(size) }
 // AppendInline encodes a pointer that holds value, which has 1 to [MaxInlineBytes] bytes.
 func AppendInline(dst, value []byte) []byte { return append(append(dst, inlineHead), value...) }
 
+// InlineValue returns the value that an encoded pointer holds, or nil if it is not inline. The result refers to b.
+func InlineValue(b []byte) []byte {
+	if b = stamp.Skip(b); len(b) > 1 && b[0] == inlineHead {
+		return b[1:]
+	}
+	return nil
+}
+
 // AppendLost encodes a pointer to a value that has been lost.
 func AppendLost(dst []byte, size int64) []byte {
 	return binary.AppendUvarint(append(dst, lostHead), uint64(size))

@@ -162,6 +162,16 @@ func (s *Stage) BlocksOf(slot Slot) []byte {
 	return s.streams[slot.class].from(start)[:size]
 }
 
+// AppendValue appends a copy of a slot's value.
+func (s *Stage) AppendValue(dst []byte, slot Slot) []byte {
+	for at, end := slot.offset, slot.offset+slot.size; at < end; {
+		piece := s.streams[slot.class].from(at)
+		piece = piece[:min(int64(len(piece)), end-at)]
+		dst, at = append(dst, piece...), at+int64(len(piece))
+	}
+	return dst
+}
+
 // Reset empties the stage and gives its buffers back.
 func (s *Stage) Reset() {
 	for i := range s.streams {

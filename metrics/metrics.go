@@ -41,6 +41,7 @@ func (s scrape) all(stats untorn.Stats, report contract.Report) {
 	s.contract(report)
 	s.space(stats)
 	s.snapshots(stats)
+	s.watchers(stats)
 	s.activity(stats)
 	s.distributions(stats)
 }
@@ -100,6 +101,13 @@ func (s scrape) snapshots(stats untorn.Stats) {
 	s.age("oldest_snapshot_age_seconds", "Age of the oldest of them.", stats.OldestSnapshotAge)
 	s.gauge("snapshot_held_bytes", "Freed space that they keep from reuse.")(stats.HeldBytes)
 	s.counter("expired_snapshots_total", "Those that were ended because writers needed their space.")(stats.ExpiredSnapshots)
+}
+
+func (s scrape) watchers(stats untorn.Stats) {
+	s.gauge("watchers", "Running calls of Watch.")(int64(stats.Watchers))
+	s.gauge("watch_queue_bytes", "Memory of the changes that watchers have yet to take.")(stats.WatchQueueBytes)
+	s.counter("watchers_fell_behind_total", "Times that a watcher was too slow for every commit, and had to catch up.")(stats.WatchersFellBehind)
+	s.gauge("delete_log_bytes", "The log of recent deletes, which is part of the index's space.")(stats.DeleteLogBytes)
 }
 
 func (s scrape) activity(stats untorn.Stats) {

@@ -65,6 +65,7 @@ func TestEachFigureHasItsName(t *testing.T) {
 		Puts:  14, Deletes: 15, RangeDeletes: 16, Batches: 17, Gets: 18, Lists: 19, RefusedFull: 20,
 		Commits: 21, Checkpoints: 22, Flushes: 23, BytesWritten: 24, BytesRead: 25, Moves: 26, MovedBytes: 27,
 		MaxSize: 41, DiscardedBytes: 42,
+		Watchers: 61, WatchQueueBytes: 62, WatchersFellBehind: 63, DeleteLogBytes: 64,
 		Rereads: 28, Damaged: 29, CacheHits: 30, CacheMisses: 31,
 		MemoryBudget: 43, CacheTableBytes: 44, CacheBytes: 45, ReclaimableBytes: 46,
 		CommitLatency: untorn.Histogram{Sum: 1.5e9, Buckets: [40]uint64{0: 1, 13: 2, 14: 4, 39: 8}},
@@ -89,6 +90,10 @@ func TestEachFigureHasItsName(t *testing.T) {
 		untorn_contract_warnings 2
 		untorn_contract_clause{clause="cache",status="assumed"} 1
 		untorn_contract_clause{clause="cache",status="met"} 0
+		untorn_delete_log_bytes 64
+		untorn_watchers 61
+		untorn_watch_queue_bytes 62
+		untorn_watchers_fell_behind_total 63
 		untorn_keys 2
 		untorn_key_bytes 3
 		untorn_value_bytes 4

@@ -71,3 +71,12 @@ func Sequence(record []byte) (sequence uint64, ok bool) {
 	}
 	return binary.LittleEndian.Uint64(record), true
 }
+
+// Bare takes a namespace's key prefix off a stored key, or off a bound of a range within the namespace's
+// keys. It returns nil for a bound at either end of those keys.
+func Bare(prefix string, stored []byte) []byte {
+	if len(stored) <= len(prefix) || string(stored[:len(prefix)]) != prefix {
+		return nil
+	}
+	return stored[len(prefix):]
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/history"
 )
 
 // Guard fails the test for any later write that covers what recovery may need.
@@ -144,7 +145,11 @@ func (g *guard) walk(sb *superblock.Superblock, entry func(key, pointer []byte) 
 	if len(sb.SpareRoot) > 0 {
 		err = v.Blob(sb.SpareRoot)
 	}
-	if err := errors.Join(err, index.Walk(loader{r}, sb.IndexRoot, v)); err != nil || entry == nil {
+	log, logErr := history.Open(r, sb)
+	for _, ref := range log.Blobs() {
+		logErr = errors.Join(logErr, v.Blob(ref))
+	}
+	if err := errors.Join(err, logErr, index.Walk(loader{r}, sb.IndexRoot, v)); err != nil || entry == nil {
 		return err
 	}
 	return checkSpaceMap(saved, reached, !sb.Recount && isFlat(r, sb))

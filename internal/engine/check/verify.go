@@ -38,7 +38,7 @@ func Verify(ctx context.Context, s *store.Store, headers Headers, onProgress fun
 		incomplete: audit.Lossy || audit.Unreliable, lost: map[[2]string]bool{},
 	}
 	for _, step := range []func() error{
-		func() error { return v.checkHeader(headers) }, v.checkMap, v.checkTwins, v.checkJournal, v.checkBlobs,
+		func() error { return v.checkHeader(headers) }, v.checkMap, v.checkTwins, v.checkDeletes, v.checkJournal, v.checkBlobs,
 	} {
 		// A read that was refused looks like damage, so a step counts only if none was.
 		before := len(v.report.Damage)
@@ -77,9 +77,17 @@ func (v *verifier) checkTwins() error {
 	return nil
 }
 
+func (v *verifier) checkDeletes() error {
+	if err := v.audit.History.Verify(v.audit.Reader); err != nil {
+		v.report.found(Header, "the log of deletes: %v; no key is lost, but a watcher or an incremental backup "+
+			"from an older position must start again; a scrub empties the log", err)
+	}
+	return nil
+}
+
 // checkBlobs reads the saved index, also the blobs that are in memory.
 func (v *verifier) checkBlobs() error {
-	err := v.recount.AddCheckpoint(v.audit.Reader, &v.audit.Superblock, index.Visitor{
+	err := v.recount.AddCheckpoint(v.audit.Reader, &v.audit.Superblock, v.audit.History.Blobs(), index.Visitor{
 		Blob: func([]byte) error { return v.interrupted() },
 		Damage: func(damage *index.DamageError) error {
 			if !damage.Recorded { // The view knows whether that loss still stands.

@@ -18,7 +18,7 @@ type saver struct {
 	badRef            error
 }
 
-// write saves what changed of the index, then the map that marks exactly what the
+// write saves what changed of the index and the log of deletes, then the map that marks exactly what the
 // checkpoint reaches, and points the superblock at both. It does not flush.
 func (c *Checkpointer) write(next *state.Checkpoint, hurry func() bool) error {
 	s := saver{Checkpoint: next, writer: &datazone.BlobWriter{Dev: c.dev, Zone: c.store.Zone(), Plot: next.Plot, Pause: c.journal.Pacer(c.late)}}
@@ -26,6 +26,9 @@ func (c *Checkpointer) write(next *state.Checkpoint, hurry func() bool) error {
 	root, err := c.store.SaveIndex(next, &s, s.writer.Drain, hurry)
 	if err == nil && !bytes.Equal(root, next.Superblock.IndexRoot) {
 		err = s.saveRoot(bytes.Clone(root))
+	}
+	if err == nil {
+		next.Superblock.History, err = next.History.Save(c.store.Reader(), &s)
 	}
 	if err := errors.Join(err, s.badRef); err != nil {
 		return err

@@ -59,7 +59,7 @@ type room struct {
 	zone datazone.Zone
 	// free is what no write has been promised, with what the checkpoint under way has set aside.
 	free, setAside int64
-	// saved is what the last checkpoint takes.
+	// saved is what the last checkpoint takes, but for the log of deletes.
 	saved    int64
 	index    index.Bound
 	promised Need

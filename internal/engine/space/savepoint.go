@@ -36,5 +36,5 @@ func (m *Manager) savedBlocks() int64 {
 	if m.savepoint != nil {
 		return 0
 	}
-	return m.books.Usage.IndexBlocks + m.mapBlocks
+	return m.books.Usage.IndexBlocks - m.books.LogBlocks + m.mapBlocks
 }

@@ -41,6 +41,8 @@ type Books struct {
 	Index     index.Bound
 	// Tiered says that the index has changes above its tree, which Index counts generously.
 	Tiered bool
+	// LogBlocks is the part of Usage.IndexBlocks that the log of deletes takes.
+	LogBlocks int64
 }
 
 // A Manager is safe for concurrent use.

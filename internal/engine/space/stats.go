@@ -9,6 +9,8 @@ type Stats struct {
 	Total, Journal int64
 	// Held is the part of Reclaimable that only frozen views keep.
 	Held int64
+	// DeleteLog is the part of Index that the log of deletes takes.
+	DeleteLog int64
 	// Unaccounted counts the blocks that are in no state. There should be none.
 	Unaccounted int64
 	// Refused counts the writes that got ErrFull.
@@ -29,11 +31,12 @@ func (m *Manager) Stats() Stats {
 		Total:       (outside + m.zone.Blocks) * block,
 		Journal:     (outside + m.journal.Blocks) * block,
 		Live:        (usage.Blocks-usage.IndexBlocks)*block - dead,
-		Index:       r.saved * block,
+		Index:       (usage.IndexBlocks + m.mapBlocks) * block,
 		Reclaimable: dead + (m.blocks.Waiting()+m.blocks.Held()+m.placed+m.promised.Blocks+m.discarding.Blocks)*block,
 		Reserve:     (r.free - free) * block,
 		Free:        free * block,
 		Held:        m.blocks.Held() * block,
+		DeleteLog:   m.books.LogBlocks * block,
 		Unaccounted: m.unaccounted(),
 		Refused:     m.refused,
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/base/wire"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/history"
 	"github.com/untorn-kv/untorn/internal/engine/space"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -33,6 +34,7 @@ type books struct {
 	ledger   *datazone.Ledger
 	totals   superblock.Totals
 	followed superblock.Followed
+	history  *history.Log
 	// unreliable says that the ledger is known to be wrong, so that its complaints
 	// mean nothing. A store in this state is never written to.
 	unreliable bool
@@ -77,7 +79,9 @@ func (s *scratch) shrink() {
 }
 
 func (s *books) forSpace() space.Books {
-	return space.Books{Confirmed: s.confirmed.Twice, Usage: s.ledger.Usage(), Index: s.tree.Bound(), Tiered: !s.tree.Flat()}
+	return space.Books{
+		Confirmed: s.confirmed.Twice, Usage: s.ledger.Usage(), Index: s.tree.Bound(), Tiered: !s.tree.Flat(), LogBlocks: s.history.Blocks(),
+	}
 }
 
 // parse decodes a commit's records and, beside each, its pointer if it has one.
@@ -136,6 +140,7 @@ func (s *books) apply(c *Commit, blocks *datazone.Space, noted []byte) error {
 	if noted != nil && (!known.OK() || len(known.Rest()) > 0) {
 		return fault.Corrupt("a later commit's note does not fit its records")
 	}
+	s.logDeletes(c.Last)
 	s.seq, s.confirmed = c.Last, s.confirmed.After(c.Confirmed)
 	if len(s.records) > 0 {
 		s.written = s.seq

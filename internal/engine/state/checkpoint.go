@@ -6,6 +6,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/history"
 	"github.com/untorn-kv/untorn/internal/engine/space"
 )
 
@@ -26,6 +27,8 @@ type Checkpoint struct {
 	Room int64
 	// Map is the last checkpoint's, until the saver replaces it.
 	Map *datazone.SavedMap
+	// History is the log of deletes, whose blobs count as the index's.
+	History *history.Checkpoint
 	// Savepoint says that its blocks are to be held, and that the superblocks are to go on naming it.
 	Savepoint bool
 
@@ -67,6 +70,7 @@ func (s *State) BeginCheckpoint() (*Checkpoint, error) {
 	c := &Checkpoint{
 		Superblock: s.last.sb, Tree: s.tree.Checkpoint(), Ledger: s.books.ledger.Clone(), Plot: plot, Room: room, Map: s.last.savedMap,
 	}
+	s.beginLogCheckpoint(c)
 	c.Superblock.Epoch++
 	c.Superblock.Followed = s.books.followed
 	s.beginSavepoint(c)
@@ -98,6 +102,7 @@ func (s *State) EndCheckpoint(c *Checkpoint) (dirty int64, err error) {
 	_ = s.lockSwept() // The next checkpoint will meet its failure.
 	defer s.unlock()
 	c.Tree.Finish()
+	s.books.history.Checkpointed(c.History)
 	s.last = lastCheckpoint{sb: c.Superblock, savedMap: c.Map}
 	s.version.Store(int64(c.Superblock.Version()))
 	if err := s.releaseSettled(&c.settled); err != nil {

@@ -4,6 +4,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/history"
 	"github.com/untorn-kv/untorn/internal/engine/space"
 )
 
@@ -48,6 +49,7 @@ type Accounts struct {
 	Superblock superblock.Superblock
 	Totals     superblock.Totals
 	Ledger     *datazone.Ledger
+	History    *history.Snapshot
 	// Lossy says that the ledger may count values whose keys were lost, and Unreliable that it means nothing.
 	Lossy, Unreliable bool
 	// Unaccounted counts the blocks that are neither free nor known to be in use.
@@ -63,6 +65,7 @@ func (s *State) FreezeWithAccounts(unapplied []Commit) (*Frozen, Accounts, error
 	}
 	return s.freeze(unapplied), Accounts{
 		Superblock: s.last.sb, Totals: s.books.totals, Ledger: s.books.ledger.Clone(), Unaccounted: s.space.Stats().Unaccounted,
-		Lossy: s.last.sb.Recount || s.books.lossy(), Unreliable: s.books.unreliable || s.Failure() != nil,
+		History: s.books.history.Snapshot(s.books.seq),
+		Lossy:   s.last.sb.Recount || s.books.lossy(), Unreliable: s.books.unreliable || s.Failure() != nil,
 	}, nil
 }

@@ -57,12 +57,14 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 	}
 	s.tree = tree
 	s.books = books{zone: s.Reader().Zone, tree: tree, loader: s.loader, totals: sb.Totals, followed: sb.Followed, seq: sb.JournalSeq - 1, unstamped: sb.Version() < 3}
+	s.openHistory()
 
 	blocks, err := s.recover(opts.Salvage)
 	if err != nil {
 		tree.Close()
 		return nil, IndexError(err)
 	}
+	s.books.history.Recovered(&sb, s.books.seq, opts.Salvage != nil)
 	s.space = space.New(s.health, blocks, s.Reader().Zone, journalRun(&sb), s.books.forSpace(), s.last.savedMap, sb.JournalSeq-1)
 	s.applied.Store(s.books.seq)
 	s.publishTotals()
@@ -108,7 +110,7 @@ func (s *State) loadMap() (blocks *datazone.Space, err error) {
 		return blocks, nil
 	}
 	recount := NewRecount(s.Reader().Zone)
-	err = recount.AddCheckpoint(s.Reader(), sb, index.Visitor{Entry: recount.AddEntry, Superseded: recount.AddEntry, Damage: func(damage *index.DamageError) error {
+	err = recount.AddCheckpoint(s.Reader(), sb, s.books.history.Blobs(), index.Visitor{Entry: recount.AddEntry, Superseded: recount.AddEntry, Damage: func(damage *index.DamageError) error {
 		if damage.Recorded {
 			return nil
 		}

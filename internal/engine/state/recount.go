@@ -37,9 +37,14 @@ func (r *Recount) addBlob(ref []byte) error {
 	return err
 }
 
-// AddCheckpoint walks a checkpoint's whole index on the device, and counts its blobs.
-// v.Blob, if set, is called before each.
-func (r *Recount) AddCheckpoint(reader *datazone.Reader, sb *superblock.Superblock, v index.Visitor) error {
+// AddCheckpoint walks a checkpoint's whole index on the device, and counts its blobs and those
+// of its log of deletes. v.Blob, if set, is called before each blob of the index.
+func (r *Recount) AddCheckpoint(reader *datazone.Reader, sb *superblock.Superblock, logBlobs [][]byte, v index.Visitor) error {
+	for _, ref := range logBlobs {
+		if err := r.addBlob(ref); err != nil {
+			return err
+		}
+	}
 	if len(sb.SpareRoot) > 0 {
 		if err := r.addBlob(sb.SpareRoot); err != nil {
 			return err

@@ -83,7 +83,7 @@ func wantOverwriteFreesNoOtherKey(t *testing.T, r *storetest.Rig) {
 	r.Checkpoint()
 	sb, recount := r.Store.Superblock(), state.NewRecount(r.Store.Zone())
 	reader := &datazone.Reader{Dev: r.Disk, Zone: r.Store.Zone(), Mishaps: &datazone.Mishaps{}}
-	must(t, recount.AddCheckpoint(reader, &sb, index.Visitor{Entry: recount.AddEntry, Superseded: recount.AddEntry}))
+	must(t, recount.AddCheckpoint(reader, &sb, nil, index.Visitor{Entry: recount.AddEntry, Superseded: recount.AddEntry}))
 	if got, want := r.Store.Ledger().Usage(), recount.Ledger.Usage(); got != want || sb.Totals != recount.Totals {
 		t.Errorf("the ledger has %d blocks and %+v, and the index reaches %d and %+v", got.Blocks, sb.Totals, want.Blocks, recount.Totals)
 	}

@@ -38,6 +38,14 @@ type Commit struct {
 // each is passed to [Store.Follow] once its writers have been told. Publish waits only if the
 // applier has fallen far behind.
 func (s *Store) Publish(c *Commit) (dirty int64) {
+	dirty = s.makeVisible(c)
+	if s.OnPublish != nil {
+		s.OnPublish(c)
+	}
+	return dirty
+}
+
+func (s *Store) makeVisible(c *Commit) (dirty int64) {
 	run, table := s.memtable.Add(&c.Commit, c.Keys, c.Ranges > 0, s.Seq())
 	if len(c.Keys) > maxUnsortedRecords {
 		run.Sort()

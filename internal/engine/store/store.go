@@ -36,6 +36,9 @@ import (
 type Store struct {
 	*state.State
 	*view.Source
+	// OnPublish, if set, is told of each commit once it is visible, in order. It may be replaced before the first commit.
+	OnPublish func(*Commit)
+
 	health *health.Health
 	cache  *cache.Cache
 	// memtable needs no lock, since commits are published one at a time.

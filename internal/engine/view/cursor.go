@@ -52,6 +52,9 @@ type CursorOptions struct {
 	Queue bool
 	// Expired also shows the keys that have expired, and have not been deleted yet.
 	Expired bool
+	// MinVersion, if set, leaves out the keys with older versions, and reads little of the index but theirs.
+	// It is for a forward scan of a view whose commits have all been applied, such as an audit's.
+	MinVersion uint64
 
 	use cache.Use
 }
@@ -231,7 +234,7 @@ func (c *Cursor) turnPage() bool {
 func (c *Cursor) readPage(b *batch) (err error) {
 	b.reset()
 	b.Reverse = c.reverse
-	q := index.Query{Start: c.rest.Start, End: c.rest.End, Reverse: c.reverse, Limit: c.pageKeys}
+	q := index.Query{Start: c.rest.Start, End: c.rest.End, Reverse: c.reverse, Limit: c.pageKeys, MinVersion: c.opts.MinVersion}
 	if left := c.opts.Limit - c.listed; left > 0 {
 		q.Limit = min(q.Limit, left)
 	}

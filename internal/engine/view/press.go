@@ -31,8 +31,28 @@ func (s *Source) Press() {
 	age := (meter.Now() - v.opened).Round(time.Millisecond)
 	expired := fmt.Errorf("%w after %v: writers or a checkpoint needed the blocks that it held; "+
 		"read faster, close snapshots sooner, or make room", fault.ErrExpired, age)
-	if v.End(expired) {
+	if v.End(expired) && !v.givesWay.Load() {
 		s.expired.Add(1)
 		s.log.Warn("a snapshot or reader has expired, because writers needed the space that it held", "age", age)
 	}
+}
+
+// GiveWay is for a reader that can go on with another view. Whoever lacks the blocks that v holds
+// then ends it at once, and does not wait for it.
+func (v *View) GiveWay() { v.givesWay.Store(true) }
+
+// EndIfStill has a view for one reading expire once its reader has not moved for some time, until stop is called.
+func (v *View) EndIfStill(limit time.Duration) (stop func()) {
+	stopped := make(chan struct{})
+	go func() {
+		for !v.stillSince(meter.Now() - limit) {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(limit / 2):
+			}
+		}
+		v.End(fault.ErrExpired)
+	}()
+	return func() { close(stopped) }
 }

@@ -22,6 +22,8 @@ type View struct {
 	moved atomic.Int64
 	// stepped says that such a view has handed out a value since then.
 	stepped atomic.Bool
+	// givesWay says that writers do not wait for the view.
+	givesWay atomic.Bool
 	// users counts the calls that are running. The view is their owner until it has ended.
 	users stripe.Refs
 	ended atomic.Pointer[error]

@@ -58,7 +58,7 @@ func (l *viewLists) takeLive(before uint64) (taken []*View) {
 func (l *viewLists) stalled(since time.Duration) (oldest *View) {
 	for lists := range l.inUse() {
 		for link := lists.of[all].first; link != nil; link = link.next {
-			if v := link.view; v.ended.Load() == nil && v.stillSince(since) && v.olderThan(oldest) {
+			if v := link.view; v.ended.Load() == nil && (v.givesWay.Load() || v.stillSince(since)) && v.olderThan(oldest) {
 				oldest = v
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
@@ -31,6 +32,8 @@ func (b *builder) checkSound() {
 	// Verify makes allowances for lost index, so see that nothing is left but the map's directory.
 	must(b.tb, b.e.DeleteRange(nil, nil))
 	b.reopen()
+	enginetest.Part[*store.Store](b.e).ForgetDeletes()
+	must(b.tb, enginetest.Checkpoint(b.e))
 	if s := b.e.Stats(); s.Keys != 0 || s.KeyBytes != 0 || s.ValueBytes != 0 || s.Space.Live != 0 || s.Space.Index > blockSize {
 		b.tb.Errorf("with all keys deleted, there are %d, in %+v", s.Keys, s.Space)
 	}

@@ -1,0 +1,305 @@
+package changes
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/engine/store"
+	"github.com/untorn-kv/untorn/internal/memory"
+	"github.com/untorn-kv/untorn/journal"
+)
+
+// quietMarkDelay is how long after a commit a watcher that had no change in it gets a mark. Waking
+// every watcher for every commit would cost the writers too much.
+const quietMarkDelay = 200 * time.Millisecond
+
+// A Feed hands a store's commits to its watchers. It is safe for concurrent use.
+type Feed struct {
+	store *store.Store
+	// watching counts the subscriptions, so that a commit needs no lock while there are none.
+	watching atomic.Int64
+
+	mu       sync.Mutex
+	all      map[*subscription]struct{}
+	byPrefix map[string][]*subscription
+	// lengths has the length of each prefix in byPrefix once, in rising order.
+	lengths []int
+	// seq is the last journal block of the latest commit that came while there was a subscription.
+	seq uint64
+	// bytes is what the batches in the queues take together.
+	bytes, maxBytes int64
+	fellBehind      uint64
+	// quiet, if set, will tell the watchers that the volume has moved on.
+	quiet  *time.Timer
+	closed bool
+	// records and matched are scratch memory for the commit that is being published.
+	records []journal.Record
+	matched []match
+	woken   []*subscription
+}
+
+// A subscription is one watcher's queue. The feed's lock guards it.
+type subscription struct {
+	prefix string
+	keys   keyrange.Range
+	wake   chan struct{}
+	queue  []entry
+	// behind says that the queue was dropped. Until then, the watcher had been given all changes up to the version through.
+	behind  bool
+	through uint64
+	// markDue says that other keys may have changed since the watcher's last mark.
+	markDue bool
+}
+
+// An entry is one change of a batch.
+type entry struct {
+	*batch
+	change int
+}
+
+// NewFeed has s tell the new feed of each commit. It comes before the first one.
+func NewFeed(s *store.Store) *Feed {
+	f := &Feed{store: s, all: map[*subscription]struct{}{}, byPrefix: map[string][]*subscription{}}
+	s.OnPublish = f.publish
+	return f
+}
+
+// Resize keeps the queues within half of what scans may read ahead, from the next commit on.
+func (f *Feed) Resize(shares memory.Shares) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.maxBytes = shares.ReadAhead / 2
+}
+
+// Stats are a feed's figures.
+type Stats struct {
+	Watchers    int
+	QueuedBytes int64
+	// FellBehind counts the queues that have been dropped.
+	FellBehind uint64
+}
+
+// Stats returns the figures of this moment.
+func (f *Feed) Stats() Stats {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return Stats{Watchers: len(f.all), QueuedBytes: f.bytes, FellBehind: f.fellBehind}
+}
+
+// Close comes after the last commit. Each watcher ends once it has emptied its queue.
+func (f *Feed) Close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+	if f.quiet != nil {
+		f.quiet.Stop()
+	}
+	f.wakeForMarks()
+}
+
+// subscribe starts a queue of the commits that are published from now on. A view that opens
+// afterwards shows every commit that is not in the queue.
+func (f *Feed) subscribe(prefix []byte) *subscription {
+	s := &subscription{prefix: string(prefix), keys: keyrange.Prefixed(bytes.Clone(prefix)), wake: make(chan struct{}, 1)}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.all[s], f.byPrefix[s.prefix] = struct{}{}, append(f.byPrefix[s.prefix], s)
+	if i, found := slices.BinarySearch(f.lengths, len(prefix)); !found {
+		f.lengths = slices.Insert(f.lengths, i, len(prefix))
+	}
+	f.watching.Add(1)
+	return s
+}
+
+func (f *Feed) unsubscribe(s *subscription) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.dropQueue(s)
+	f.watching.Add(-1)
+	delete(f.all, s)
+	f.byPrefix[s.prefix] = slices.DeleteFunc(f.byPrefix[s.prefix], func(other *subscription) bool { return other == s })
+	if len(f.byPrefix[s.prefix]) > 0 {
+		return
+	}
+	delete(f.byPrefix, s.prefix)
+	for prefix := range f.byPrefix {
+		if len(prefix) == len(s.prefix) {
+			return
+		}
+	}
+	f.lengths = slices.DeleteFunc(f.lengths, func(n int) bool { return n == len(s.prefix) })
+}
+
+// publish queues the changes of a commit that has become visible. Commits come in order.
+func (f *Feed) publish(c *store.Commit) {
+	if f.watching.Load() == 0 {
+		return
+	}
+	f.mu.Lock()
+	b := &batch{seq: c.Last(), before: f.seq}
+	f.seq = b.seq
+	f.enqueue(b, c)
+	f.bytes += b.bytes
+	for f.bytes > f.maxBytes && f.dropOldest(b) {
+	}
+	if f.quiet == nil && !f.closed {
+		f.quiet = time.AfterFunc(quietMarkDelay, f.markQuiet)
+	}
+	f.mu.Unlock()
+
+	for _, s := range f.woken {
+		s.signal()
+	}
+	clear(f.woken)
+	f.woken = f.woken[:0]
+}
+
+// enqueue fills b with the changes of c that some watcher wants, and adds them to those watchers' queues.
+func (f *Feed) enqueue(b *batch, c *store.Commit) {
+	f.records, f.matched = parse(f.records[:0], c), f.matched[:0]
+	for i := range f.records {
+		if readers := f.offer(&f.records[i], entry{b, len(f.matched)}); readers > 0 {
+			f.matched = append(f.matched, match{record: i, readers: readers})
+		}
+	}
+	b.fill(c, f.records, f.matched)
+	clear(f.records)
+	if cap(f.records) > maxIdleRecords {
+		f.records, f.matched = nil, nil
+	}
+}
+
+// maxIdleRecords bounds the scratch memory that one huge commit leaves behind.
+const maxIdleRecords = 8 << 10
+
+// offer adds an entry to the queue of each watcher that a record concerns, and counts those.
+func (f *Feed) offer(r *journal.Record, e entry) (readers int) {
+	add := func(s *subscription) {
+		if s.behind {
+			return
+		}
+		if len(s.queue) == 0 {
+			f.woken = append(f.woken, s)
+		}
+		s.queue = append(s.queue, e)
+		readers++
+	}
+	switch r.Kind {
+	case journal.Put, journal.Delete:
+		for _, n := range f.lengths {
+			if n > len(r.Key) {
+				break
+			}
+			for _, s := range f.byPrefix[string(r.Key[:n])] {
+				add(s)
+			}
+		}
+	case journal.DeleteRange:
+		for s := range f.all {
+			if !s.keys.Within(keyrange.Range{Start: r.Key, End: keyrange.End(r.Arg)}).Empty() {
+				add(s)
+			}
+		}
+	default: // It changes no key.
+	}
+	return readers
+}
+
+// dropOldest drops the queue that starts with the oldest batch, unless that is the latest. It says whether it did.
+func (f *Feed) dropOldest(latest *batch) bool {
+	var slowest *subscription
+	oldest := latest
+	for s := range f.all {
+		if len(s.queue) > 0 && s.queue[0].seq < oldest.seq {
+			slowest, oldest = s, s.queue[0].batch
+		}
+	}
+	if slowest == nil {
+		return false
+	}
+	slowest.behind, slowest.through = true, oldest.before
+	f.dropQueue(slowest)
+	f.fellBehind++
+	return true
+}
+
+func (f *Feed) dropQueue(s *subscription) {
+	for _, e := range s.queue {
+		f.release(e.batch, 1)
+	}
+	s.queue = nil
+}
+
+// release notes that some entries of a batch have left a queue.
+func (f *Feed) release(b *batch, entries int) {
+	if b.queued -= entries; b.queued == 0 {
+		f.bytes -= b.bytes
+	}
+}
+
+func (f *Feed) markQuiet() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.quiet = nil
+	f.wakeForMarks()
+}
+
+func (f *Feed) wakeForMarks() {
+	for s := range f.all {
+		s.markDue = true
+		s.signal()
+	}
+}
+
+func (s *subscription) signal() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// news is what a watcher is to do next.
+type news struct {
+	// entries are all of its changes in one commit.
+	entries []entry
+	// through is the version that the watcher has reached once it has given those out. It may be lower than one that it has had.
+	through uint64
+	// behind says that the watcher must catch up from there. Its queue has started again.
+	behind bool
+	// more says that the queue is not empty yet, and closed that it never will be again.
+	more, closed bool
+}
+
+// take removes the first commit from a queue. It stores the entries in buf.
+func (f *Feed) take(s *subscription, buf []entry) news {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s.behind {
+		s.behind = false
+		return news{through: s.through, behind: true}
+	}
+	if len(s.queue) == 0 {
+		next := news{entries: buf[:0], closed: f.closed}
+		if s.markDue {
+			next.through, s.markDue = f.seq, false
+		}
+		return next
+	}
+	b, n := s.queue[0].batch, 1
+	for n < len(s.queue) && s.queue[n].batch == b {
+		n++
+	}
+	buf = append(buf[:0], s.queue[:n]...)
+	clear(s.queue[:n])
+	if n == len(s.queue) && cap(s.queue) <= maxIdleRecords {
+		s.queue = s.queue[:0]
+	} else {
+		s.queue = s.queue[n:]
+	}
+	f.release(b, n)
+	return news{entries: buf, through: b.seq, more: len(s.queue) > 0 || s.markDue || f.closed}
+}

@@ -1,0 +1,33 @@
+package space
+
+import (
+	"math"
+
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/datazone"
+)
+
+// SetAsideForLog adds blocks for the log of deletes to the plot of the checkpoint that is beginning. It
+// tells fit how many blocks the log may take in all, and how many of them may be new. fit returns how
+// many new ones the log needs within those bounds. It must not call the manager.
+//
+// Nothing is reserved for the log. It may take what ordinary puts could have, once all that is dead
+// has been reclaimed. It may borrow the new blocks from the reserve for writes that replace others,
+// but never from the mover's or the checkpoint's.
+func (m *Manager) SetAsideForLog(plot *datazone.Plot, fit func(maxKept, maxWritten int64) (written int64)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.room()
+	r.growsTiered = false
+	maxWritten := max(0, min(-r.shortfall(Need{}, Replacing)/2, m.blocks.Free()-m.promised.Blocks))
+	maxKept := int64(math.MaxInt64)
+	if !m.canGrow {
+		r.index, r.setAside = r.index.Flattened(), 0
+		reclaimable := m.books.Usage.DeadBytes/blockdev.BlockSize + m.blocks.Waiting() + m.blocks.Held()
+		maxKept = max(0, m.books.LogBlocks+reclaimable-r.shortfall(Need{}, Ordinary))
+	}
+	if written := fit(maxKept, maxWritten); written > 0 {
+		m.setAside += written
+		plot.Add(m.blocks.SetAside(written))
+	}
+}
