@@ -74,8 +74,7 @@ var (
 	ErrStalled = fault.ErrStalled
 	// ErrFailed means that a disk write or flush failed, and that the engine refuses all writes
 	// until it is reopened. Writes that were in flight may or may not have taken effect. Reads
-	// continue to work, with one exception: if a disk read failed while a batch or a range delete
-	// was half applied, reads fail too, so that they never show a partial result.
+	// continue to work, and see every acknowledged write.
 	ErrFailed = fault.ErrFailed
 )
 
