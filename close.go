@@ -23,6 +23,7 @@ func (e *Engine) close() (err error) {
 	defer func() { err = errors.Join(err, e.release()) }()
 	e.health.Drain()
 	e.intake.Close()
+	e.scrubber.Wait()
 	e.mover.Wait()
 	e.grower.Wait()
 	e.discarder.Wait()

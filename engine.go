@@ -16,6 +16,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/engine/discard"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
 	"github.com/untorn-kv/untorn/internal/engine/resize"
+	"github.com/untorn-kv/untorn/internal/engine/scrub"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/engine/txn"
 	"github.com/untorn-kv/untorn/internal/memory"
@@ -36,6 +37,7 @@ type Engine struct {
 	txns        *txn.Manager
 	discarder   *discard.Discarder
 	feed        *changes.Feed
+	scrubber    *scrub.Scrubber
 	memory      *memory.Account
 
 	path     string

@@ -20,6 +20,7 @@ var knowsOf = map[string]string{
 	"internal/engine/changes":    "store view state",
 	"internal/engine/txn":        "commit store view state space health",
 	"internal/engine/resize":     "checkpoint commit store view state space volume health",
+	"internal/engine/scrub":      "mover checkpoint commit store volume health",
 	"internal/engine/discard":    "space volume health",
 	"internal/engine/check":      "store view state volume health",
 	"internal/engine/mover":      "commit store view state space health",

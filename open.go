@@ -18,6 +18,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/engine/discard"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
 	"github.com/untorn-kv/untorn/internal/engine/resize"
+	"github.com/untorn-kv/untorn/internal/engine/scrub"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/engine/txn"
 	"github.com/untorn-kv/untorn/internal/memory"
@@ -137,6 +138,9 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		Health: e.health, Log: log, Store: e.store, Intake: e.intake, Grow: e.grower.MakeRoom,
 		Checkpoint: func() error { return e.checkpoints.Save(nil) },
 	}
+	e.scrubber = scrub.New(scrub.Config{
+		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints, Mover: e.mover,
+	})
 	if !opts.ReadOnly {
 		if err := e.beginGeneration(ring.Generation); err != nil {
 			return err

@@ -13,13 +13,16 @@ import (
 var errNotAFile = errors.New("a block device cannot be resized from here")
 
 // Remeasure makes [File.Size] the length that the system reports now, if someone else
-// has made that longer.
+// has made a file longer, or has resized a device.
 func (f *File) Remeasure() error {
 	size, err := f.f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return fmt.Errorf("ask for the size: %w", err)
 	}
-	f.size.Store(max(size, f.Size()))
+	if !f.Info().Raw {
+		size = max(size, f.Size())
+	}
+	f.size.Store(size)
 	return nil
 }
 

@@ -54,6 +54,9 @@ func NewSpace(l *Ledger, m *SavedMap) (*Space, error) {
 // Free counts the blocks that can be taken now.
 func (s *Space) Free() int64 { return s.alloc.free }
 
+// IsFree says whether a block can be taken now.
+func (s *Space) IsFree(block int64) bool { return s.alloc.busy[block/64]>>(block%64)&1 == 0 }
+
 // Waiting counts the freed blocks that time alone will make free.
 func (s *Space) Waiting() int64 { return s.values.blocks + s.index.blocks }
 

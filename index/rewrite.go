@@ -23,6 +23,8 @@ type Rewrite struct {
 	// stays of the keys that were deleted before the first checkpoint. All partitions are then
 	// dissolved, and a fence that does not begin the first key of its leaf is replaced.
 	Select func(ref []byte) bool
+	// Bytes is what the leaves of the steps so far have taken.
+	Bytes int64
 
 	// next is the key with which the next step begins.
 	next string
@@ -131,7 +133,7 @@ func (m *carrier) rewriteTree(reach span) {
 		if m.selectsLeaf(l) {
 			h, err := t.lock(l, true)
 			if err == nil {
-				t.own(h)
+				r.Bytes += wholeBlocks(int(t.own(h).size))
 				continue
 			}
 			r.skip(err)

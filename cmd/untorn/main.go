@@ -121,7 +121,7 @@ other failure.`,
 		root.AddCommand(commands...)
 	}
 	group("Keys:", newPutCommand(), newGetCommand(), newDeleteCommand(), newListCommand(), newImportCommand(), newExportCommand())
-	group("Volumes:", newFormatCommand(), newInfoCommand(), newDuCommand(), newVerifyCommand(), newBackupCommand(), newRestoreCommand(), newGrowCommand())
+	group("Volumes:", newFormatCommand(), newInfoCommand(), newDuCommand(), newVerifyCommand(), newBackupCommand(), newRestoreCommand(), newGrowCommand(), newScrubCommand())
 	group("Devices:", newContractCommand(), newBenchCommand())
 	root.AddCommand(newVersionCommand())
 	return root

@@ -68,6 +68,8 @@ func (s *session) answer(ctx context.Context, cancel func(), req request) error 
 			return err
 		}
 		return s.send(reply{BackedUp: &result})
+	case "scrub":
+		return s.scrub(ctx)
 	case "grow":
 		return s.withProgress(func(report func(done, total int64)) error {
 			return s.volume.Grow(ctx, untorn.GrowOptions{Size: req.Size, Progress: report})

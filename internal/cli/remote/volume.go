@@ -45,6 +45,7 @@ type Volume interface {
 	// Backup is [untorn.Engine.BackupWith].
 	Backup(ctx context.Context, w io.Writer, opts untorn.BackupOptions) (untorn.BackupResult, error)
 	Grow(ctx context.Context, opts untorn.GrowOptions) error
+	Scrub(ctx context.Context, opts untorn.ScrubOptions) error
 }
 
 // Info is what can be said of a volume with no I/O.

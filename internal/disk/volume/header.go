@@ -20,7 +20,7 @@ func (v *Volume) Mount(accept superblock.State) (superblock.Superblock, error) {
 	if err != nil {
 		return superblock.Superblock{}, err
 	}
-	if vacant(v.target, &v.header) {
+	if vacant(v.gate.Target, &v.header) {
 		return superblock.Superblock{}, errVacant
 	}
 	sb, err := Identify(v, &v.header, accept)
@@ -29,7 +29,7 @@ func (v *Volume) Mount(accept superblock.State) (superblock.Superblock, error) {
 	}
 	v.size, v.wasDirect = sb.Blocks*blockSize, v.target.Info().NoDirect == nil
 	if !v.opts.ReadOnly {
-		v.place = newPlace(v.target, v.path, &sb)
+		v.place = newPlace(v.gate.Target, v.path, &sb)
 	}
 	v.watcher = target.Watch(v.path)
 	return sb, v.ask().refusal(v.opts)

@@ -38,6 +38,17 @@ func (v *Volume) Signpost(sb *superblock.Superblock, pace Pace) error {
 	return v.stopOn(v.Commit([]blockdev.Request{block}))
 }
 
+// HasSignpost says whether the block before sb's data zone holds one, and so is no block of a journal.
+func (v *Volume) HasSignpost(sb *superblock.Superblock) bool {
+	block := blockdev.Request{Offset: (sb.DataStart() - 1) * blockSize, Buf: blockdev.Alloc(blockSize)}
+	defer blockdev.Free(block.Buf)
+	if v.Read([]blockdev.Request{block}) != nil {
+		return false
+	}
+	_, err := superblock.Decode(block.Buf)
+	return err == nil
+}
+
 // FindSignpost looks for one in all the places where a first journal can end.
 func FindSignpost(dev blockdev.Device) (sb superblock.Superblock, found bool) {
 	const window = 256

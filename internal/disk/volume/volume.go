@@ -17,7 +17,7 @@
 //   - The recheck is the only goroutine, and the only timer while no request is in
 //     flight. It alone changes the mode.
 //
-// The package has no lock.
+// The only locks are those of the gate and of an [Erasure], which order zeros against other writes.
 package volume
 
 import (
@@ -64,6 +64,7 @@ type Volume struct {
 	opts   Options
 	log    *slog.Logger
 	target target.Target
+	gate   gate
 	meter  meter
 	dev    *fallback.Device
 
@@ -91,8 +92,9 @@ func Open(path string, opts Options) (*Volume, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &Volume{path: path, opts: opts, log: cmp.Or(opts.Log, slog.Default()), target: t, closing: make(chan struct{})}
-	v.meter.Target, v.meter.requests = t, stall.New(v.log)
+	v := &Volume{path: path, opts: opts, log: cmp.Or(opts.Log, slog.Default()), closing: make(chan struct{})}
+	v.gate.Target, v.target = t, &v.gate
+	v.meter.Target, v.meter.requests = v.target, stall.New(v.log)
 	v.dev = &fallback.Device{Device: &v.meter}
 	return v, nil
 }

@@ -24,6 +24,15 @@ func (c *Checkpointer) Rewrite(ctx context.Context, selected func(*datazone.Poin
 			return err == nil && selected(&p)
 		}
 	}
+	return c.rewrite(ctx, r, nil)
+}
+
+// Purge is Rewrite of every blob. rewritten, if set, is told the bytes of each step.
+func (c *Checkpointer) Purge(ctx context.Context, rewritten func(bytes int64)) error {
+	return c.rewrite(ctx, &index.Rewrite{}, rewritten)
+}
+
+func (c *Checkpointer) rewrite(ctx context.Context, r *index.Rewrite, rewritten func(bytes int64)) error {
 	pause := c.journal.Pacer(c.late)
 	for !r.Done() {
 		if err := c.health.Admit(); err != nil {
@@ -33,9 +42,13 @@ func (c *Checkpointer) Rewrite(ctx context.Context, selected func(*datazone.Poin
 			return err
 		}
 		// Another checkpoint may come first and take the step. It has ended when Save returns.
+		before := r.Bytes
 		c.store.RewriteNext(r)
 		if err := c.Save(nil); err != nil {
 			return err
+		}
+		if rewritten != nil {
+			rewritten(r.Bytes - before)
 		}
 		pause()
 	}

@@ -19,3 +19,17 @@ func (p *Pipeline) addNotes(c *commit) {
 	}
 	p.notes = p.notes[:0]
 }
+
+// FlushNotes returns once no later commit can carry a note about a commit that had been applied before
+// the call. It takes two commits, empty ones if need be: one to fetch the store's notes, and one to carry them.
+func (p *Pipeline) FlushNotes() error {
+	for range 2 {
+		p.mu.Lock()
+		id := p.hurry()
+		for p.health.Admit() == nil && p.acks.last.Load() < id {
+			p.changed.Wait()
+		}
+		p.mu.Unlock()
+	}
+	return p.health.Admit()
+}

@@ -99,6 +99,8 @@ type batch struct {
 // is damaged or that its key has left since the sweep. If more values follow, it may leave the
 // last few for the next batch, so that less of its last block is padding.
 func (m *Mover) moveBatch(moves []survivor, more bool) (batch, error) {
+	m.batches.RLock()
+	defer m.batches.RUnlock()
 	entries, place := make([]view.Entry, len(moves)), make(map[*view.Entry]int, len(moves))
 	for i := range entries {
 		entries[i], place[&entries[i]] = moves[i].stored(), i
@@ -153,4 +155,10 @@ func valueBytes(moves []commit.Write) (sum int64) {
 		sum += int64(len(moves[i].Value))
 	}
 	return sum
+}
+
+// AwaitBatches returns once the batches of moves that are under way have ended.
+func (m *Mover) AwaitBatches() {
+	m.batches.Lock()
+	defer m.batches.Unlock()
 }

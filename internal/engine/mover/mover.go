@@ -52,6 +52,8 @@ type Mover struct {
 	Grow func(*space.Demand) error
 
 	running sync.WaitGroup
+	// batches is held for reading from the reading of a batch of values until their moves are durable.
+	batches sync.RWMutex
 	// pass is the one under way, or nil.
 	pass *pass
 	// unsaved says that there have been moves since the mover last made a checkpoint.

@@ -46,6 +46,13 @@ func (s *State) Superblock() superblock.Superblock {
 	return s.last.sb
 }
 
+// MapRuns returns the blocks of the last checkpoint's space map, which the ledger does not mark.
+func (s *State) MapRuns() []datazone.Run {
+	s.lock()
+	defer s.unlock()
+	return s.last.savedMap.Runs(s.Zone())
+}
+
 // BeginCheckpoint freezes the state between two commits. Only one checkpoint may be under way, and its
 // caller releases its Tree. It returns nil if frozen views hold a part of the room that the checkpoint needs.
 func (s *State) BeginCheckpoint() (*Checkpoint, error) {

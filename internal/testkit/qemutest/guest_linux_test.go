@@ -24,6 +24,7 @@ func guest(t *testing.T) {
 	t.Run("Multipath", multipath)
 	t.Run("RAID", raid)
 	t.Run("DeviceMapper", deviceMapper)
+	t.Run("Encryption", encryption)
 	t.Run("Files", files)
 	t.Run("NotRoot", notRoot)
 	t.Run("KernelsWord", kernelsWord)

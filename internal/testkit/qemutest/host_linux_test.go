@@ -22,6 +22,7 @@ type disk struct {
 	serial     string
 	blockBytes int
 	cacheOn    bool
+	bytes      int64    // if not diskBytes
 	extra      string   // more properties of the controller
 	partitions []uint32 // where they start, in blocks
 }
@@ -34,6 +35,7 @@ var disks = []disk{
 	{serial: "spare4k", blockBytes: 4096},
 	{serial: "failed", blockBytes: 4096, extra: ",smart_critical_warning=16"},
 	{serial: "parts4k", blockBytes: 4096, partitions: []uint32{256}},
+	{serial: "crypt4k", blockBytes: 4096, cacheOn: true, bytes: 34 << 20}, // LUKS takes 16 MiB
 }
 
 const (
@@ -50,7 +52,7 @@ poweroff -f
 `
 )
 
-var tools = []string{"nvme", "mdadm", "dmsetup", "mkfs.ext4", "mkfs.xfs", "chattr"}
+var tools = []string{"nvme", "mdadm", "dmsetup", "mkfs.ext4", "mkfs.xfs", "chattr", "cryptsetup"}
 
 func TestQEMU(t *testing.T) {
 	if os.Getenv(inGuest) != "" {
@@ -86,7 +88,7 @@ func diskArgs(t *testing.T, dir string) []string {
 	drive := func(d disk) {
 		image := filepath.Join(dir, d.serial+".img")
 		must(t, os.WriteFile(image, partitionTable(d), 0o600))
-		must(t, os.Truncate(image, diskBytes))
+		must(t, os.Truncate(image, cmp.Or(d.bytes, diskBytes)))
 		// The guest counts its flushes; the host need not carry them out.
 		args = append(args, "-drive", fmt.Sprintf("file=%s,if=none,id=%s,format=raw,cache=unsafe", image, d.serial))
 	}
@@ -120,13 +122,14 @@ func partitionTable(d disk) []byte {
 
 func buildInitrd(t *testing.T, dir, kernel string) string {
 	root := filepath.Join(dir, "root")
-	for _, folder := range []string{"proc", "sys", "dev", "tmp", "mnt", "run/mdadm", "tools"} {
+	for _, folder := range []string{"proc", "sys", "dev", "tmp", "mnt", "run/mdadm", "run/cryptsetup", "tools"} {
 		must(t, os.MkdirAll(filepath.Join(root, folder), 0o755))
 	}
 	must(t, os.WriteFile(filepath.Join(root, "init"), []byte(initScript), 0o755))
 	must(t, os.WriteFile(filepath.Join(root, "run.txt"), []byte("TestQEMU/"+os.Getenv("UNTORN_QEMU_RUN")), 0o644))
 	must(t, os.CopyFS(filepath.Join(root, "modules"), os.DirFS(filepath.Join(kernel, "modules"))))
 	install := func(from, to string) { run(t, "install", "-D", from, filepath.Join(root, to)) }
+	install("../../../docs/erasure.md", "erasure.md")
 	install(lookPath(t, "busybox"), "bin/busybox")
 	library := regexp.MustCompile(`/\S+`)
 	for _, tool := range tools {

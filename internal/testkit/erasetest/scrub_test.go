@@ -1,0 +1,384 @@
+package erasetest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
+	"github.com/untorn-kv/untorn/internal/engine/mover"
+	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
+	"github.com/untorn-kv/untorn/internal/testkit/testenv"
+)
+
+// Each shape keeps old data in other places. Every other scrub runs beside writes.
+func TestScrubLeavesNoMarkOfWhatIsGone(t *testing.T) {
+	seed := testenv.Seed(t)
+	for name, c := range map[string]struct {
+		opts          untorn.Options
+		keys, padding int
+		sizes         []int
+	}{
+		"mixed sizes":      {keys: 500, sizes: []int{32, 128, 1000, 5000, 40_000}},
+		"inline values":    {keys: 5000, sizes: []int{16, 100}},
+		"runs on a budget": {opts: untorn.Options{IndexBytes: 512 << 10}, keys: 2000, padding: 800, sizes: []int{16, 1000}},
+		"full":             {keys: math.MaxInt, sizes: []int{1000, 5000, 20_000}},
+		"full of keys":     {keys: math.MaxInt, padding: 4000, sizes: []int{16, 500}},
+		"growing":          {opts: untorn.Options{MaxSize: 64 << 20}, keys: 700, sizes: []int{1000, 100_000}},
+		"discarding":       {opts: untorn.Options{Discard: true}, keys: 60, sizes: []int{1000, 300_000}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cfg := simdisk.Config{Character: []simdisk.Character{simdisk.Volatile, simdisk.Tearing}[seed%2], FUA: seed%4 < 2, File: c.opts.MaxSize > 0}
+			m := newMarked(t, seed, cfg, c.opts)
+			m.padding, m.sizes = c.padding, c.sizes
+			for round := range testenv.Scale(2) {
+				m.load(c.keys - len(m.live))
+				m.churn(60)
+				if m.rng.IntN(3) == 0 {
+					m.crash()
+				}
+				if round%2 == 0 {
+					m.scrub()
+					continue
+				}
+				before := maps.Clone(m.gone)
+				done := m.start(t.Context())
+				for len(done) == 0 {
+					m.churn(1)
+				}
+				must(t, <-done)
+				m.wantErased(before)
+				m.wantIntact()
+			}
+		})
+	}
+}
+
+// It runs on a real file. Writing on does not get rid of deleted values, since large writes go elsewhere.
+func TestScrubErasesDeletedValuesFromAFile(t *testing.T) {
+	e := enginetest.OpenFast(t, 32<<20)
+	writes := e.NewWriteGroup()
+	for n := range 1000 {
+		writes.PutAsync(enginetest.Numbered(n), enginetest.Mark(uint64(n), 1000))
+	}
+	must(t, writes.Wait())
+	must(t, e.DeleteRange(nil, nil))
+	for n := range 40 {
+		must(t, e.Put([]byte("other"), enginetest.Value(uint64(n), 100_000)))
+	}
+	marks := func() int {
+		raw, err := os.ReadFile(e.Path())
+		must(t, err)
+		return len(enginetest.MarksIn(raw))
+	}
+	before := marks()
+	must(t, e.Scrub(t.Context(), untorn.ScrubOptions{}))
+	if after := marks(); before < 900 || after > 0 {
+		t.Errorf("the file had %d deleted values, and now has %d", before, after)
+	}
+	enginetest.WantValue(t, e, []byte("other"), enginetest.Value(39, 100_000))
+}
+
+// A fence is the start of a key, as far as it differs from the key before. The keys of a group
+// differ only after their mark and fill several leaves, so the fences between those spell the mark.
+func TestScrubErasesFencesThatSpellDeletedKeys(t *testing.T) {
+	for _, indexBytes := range []int64{0, 256 << 10} {
+		m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{IndexBytes: indexBytes})
+		m.sizes = []int{1}
+		groups := times(12, m.newKey)
+		for _, group := range groups {
+			for i := range 100 {
+				m.put(group + string(enginetest.Value(uint64(i), 900)))
+			}
+		}
+		m.padding = 2000
+		m.load(1000)
+		must(t, enginetest.Checkpoint(m.e))
+		for key := range m.live {
+			if slices.Contains(groups, key[:24]) {
+				m.delete(key)
+			}
+		}
+		m.scrub()
+	}
+}
+
+func TestScrubErasesFormerJournalsAndWhatLiesBeyondTheVolume(t *testing.T) {
+	for _, file := range []bool{false, true} {
+		m := newMarked(t, testenv.Seed(t), simdisk.Config{File: file}, untorn.Options{})
+		for _, size := range []int64{19 << 20, 48 << 20} {
+			m.load(100)
+			m.churn(40)
+			journal := m.e.Stats().Space.Journal
+			if !file {
+				m.disk.SetSize(size)
+			}
+			must(t, m.e.Grow(t.Context(), untorn.GrowOptions{Size: size}))
+			if m.e.Stats().Space.Journal == journal {
+				t.Fatal("the journal has not moved")
+			}
+		}
+		// A crash between a shrink and the truncation of its file leaves such a tail.
+		tail := m.newValue()
+		m.noteGone("the tail", tail)
+		m.disk.SetSize(49 << 20)
+		m.disk.Poke(48<<20+5000, tail)
+		m.scrub()
+		dev, err := m.disk.Crash(0).Open(blockdev.Options{ReadOnly: true})
+		must(t, err)
+		if _, found := volume.FindSignpost(dev); !found {
+			t.Error("the signpost has been erased")
+		}
+	}
+}
+
+func TestScrubErasesWhatEarlierReleasesLeft(t *testing.T) {
+	for _, name := range []string{"format1-closed", "format1-full-killed", "format2-full-killed", "format2-full"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			disk := simdisk.New(t, simdisk.Config{})
+			disk.Poke(0, enginetest.Unzipped(t, "../../../testdata/"+name+".volume.gz"))
+			disk.Guard()
+			e := enginetest.Open(t, disk.Path(), untorn.Options{})
+			want := enginetest.Everything(t, e)
+			must(t, e.Scrub(t.Context(), untorn.ScrubOptions{}))
+			enginetest.WantEverything(t, e, want)
+
+			must(t, e.DeleteRange(nil, nil))
+			must(t, e.Scrub(t.Context(), untorn.ScrubOptions{}))
+			// Keys are padded with spaces there, as the label is, and values repeat a letter.
+			for _, b := range []byte(" ab") {
+				if at := bytes.Index(disk.Peek(4096, int(disk.Size())-4096), bytes.Repeat([]byte{b}, 12)); at >= 0 {
+					t.Errorf("block %d still has a run of %q", 1+at/4096, b)
+				}
+			}
+		})
+	}
+}
+
+func TestScrubWaitsForASnapshotAndLeavesItWhole(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	m.load(300)
+	snapshot, err := m.e.Snapshot()
+	must(t, err)
+	then := maps.Clone(m.live)
+	m.churn(40)
+
+	// The scrub is cancelled once it has done all else, and waits.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	reports, done := new(atomic.Int64), make(chan error)
+	go func() {
+		done <- m.e.Scrub(ctx, untorn.ScrubOptions{Progress: func(done, _ int64) { reports.Store(done) }})
+	}()
+	enginetest.Eventually(t, "the scrub has passed all free blocks", func() bool {
+		return reports.Load() > untorn.MinVolumeSize-m.e.Stats().HeldBytes-1<<20
+	})
+	enginetest.AwaitRest(t, m.e)
+	cancel()
+	enginetest.WantError(t, <-done, context.Canceled, "snapshots", "close them")
+	for key, value := range then {
+		enginetest.WantValue(t, snapshot, []byte(key), value)
+	}
+
+	m.wantTraces()
+	finished := m.start(t.Context())
+	must(t, snapshot.Close())
+	must(t, <-finished)
+	m.wantErased(m.gone)
+}
+
+// The mover has read a value, and is held up before it stores the copy. The value is deleted meanwhile.
+func TestScrubWaitsForAMoveOfAValueThatHasBeenDeleted(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{CacheBytes: -1})
+	m.sizes = []int{1000}
+	m.load(40)
+	var first atomic.Bool
+	read, resume := make(chan struct{}), make(chan struct{})
+	m.disk.Watch(func(op simdisk.Op) {
+		if op.Kind == simdisk.Read && op.Done && first.CompareAndSwap(false, true) {
+			close(read)
+			<-resume
+		}
+	})
+	moved := make(chan error)
+	go func() {
+		moved <- enginetest.Part[*mover.Mover](m.e).Evacuate(t.Context(), func(int64) bool { return true }, nil)
+	}()
+	<-read
+	m.delete(slices.Collect(maps.Keys(m.live))...)
+	done := m.start(t.Context())
+	enginetest.AwaitRest(t, m.e)
+	close(resume)
+	must(t, errors.Join(<-moved, <-done))
+	m.wantErased(m.gone)
+}
+
+func TestScrubReportsProgressAndCanBeCancelledAtEachReport(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	m.load(300)
+	for cancelAt, finished := 1, false; !finished; cancelAt++ {
+		m.churn(5)
+		ctx, cancel := context.WithCancel(t.Context())
+		var reports int
+		var done, total int64
+		err := m.e.Scrub(ctx, untorn.ScrubOptions{Progress: func(nowDone, nowTotal int64) {
+			if nowDone < done || nowDone > nowTotal {
+				t.Errorf("%d of %d follows %d of %d", nowDone, nowTotal, done, total)
+			}
+			done, total = nowDone, nowTotal
+			if reports++; reports == cancelAt {
+				cancel()
+			}
+		}})
+		cancel()
+		if finished = err == nil; !finished {
+			enginetest.WantError(t, err, context.Canceled, "scrub")
+		} else if done != total || total < untorn.MinVolumeSize || cancelAt < 6 {
+			t.Errorf("it ended at %d of %d, and could be cancelled at %d reports", done, total, cancelAt-1)
+		}
+	}
+	m.wantErased(m.gone)
+	m.wantIntact()
+}
+
+func TestSecondScrubWritesLittle(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	m.sizes = []int{100_000}
+	m.load(150)
+	m.deleteRange(0.5)
+	m.scrub()
+	before := m.e.Stats().BytesWritten
+	must(t, m.e.Scrub(t.Context(), untorn.ScrubOptions{}))
+	if written := m.e.Stats().BytesWritten - before; written > 1<<20 {
+		t.Errorf("it wrote %d bytes", written)
+	}
+}
+
+func TestScrubsOverlapAndCloseEndsThem(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	m.load(300)
+	m.churn(20)
+	first, second := m.start(t.Context()), m.start(t.Context())
+	must(t, errors.Join(<-first, <-second))
+	m.wantErased(m.gone)
+
+	for range 10 {
+		m.churn(5)
+		first, second = m.start(t.Context()), m.start(t.Context())
+		time.Sleep(time.Duration(m.rng.IntN(3000)) * time.Microsecond)
+		must(t, m.e.Close())
+		for _, err := range []error{<-first, <-second} {
+			if err != nil {
+				enginetest.WantError(t, err, untorn.ErrClosed)
+			}
+		}
+		m.e = enginetest.Open(t, m.disk.Path(), m.opts)
+	}
+	m.wantIntact()
+}
+
+func TestReadOnlyEngineRefusesToScrub(t *testing.T) {
+	e := enginetest.Open(t, enginetest.SimulatedVolume(t, 0).Path(), untorn.Options{ReadOnly: true})
+	enginetest.WantError(t, e.Scrub(t.Context(), untorn.ScrubOptions{}), untorn.ErrReadOnly, "scrub")
+}
+
+func TestPanicInProgressLeavesTheEngineWorking(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	m.load(100)
+	m.churn(20)
+	func() {
+		defer func() { _ = recover() }()
+		_ = m.e.Scrub(t.Context(), untorn.ScrubOptions{Progress: func(done, total int64) {
+			if done > total/2 {
+				panic("the caller's own")
+			}
+		}})
+		t.Error("the scrub did not panic")
+	}()
+	m.churn(20)
+	m.scrub()
+}
+
+func TestScrubOfADamagedVolumeErasesWhatItCanAndSaysSo(t *testing.T) {
+	for _, part := range []string{"value", "index"} {
+		t.Run(part, func(t *testing.T) {
+			m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+			m.sizes = []int{1000}
+			m.load(2000)
+			victim := m.newKey()
+			m.lastID++
+			value := enginetest.Mark(m.lastID, 1000)
+			must(t, m.e.Put([]byte(victim), value))
+			m.stored(victim, value)
+			m.delete(times(100, func() string { return m.keys[m.rng.IntN(2000)] })...)
+			must(t, m.e.Close())
+			m.disk = m.disk.Crash(0) // The copy has no guard, which would object to the damage.
+			damaged := map[string][]byte{"value": value, "index": []byte(victim[8:])}[part]
+			for raw, at := m.disk.Peek(0, int(m.disk.Size())), 1<<19+1<<16; bytes.Contains(raw[at:], damaged); at++ {
+				at += bytes.Index(raw[at:], damaged)
+				m.disk.FlipBit(int64(at), 0)
+			}
+
+			m.e = enginetest.Open(t, m.disk.Path(), m.opts)
+			enginetest.WantError(t, m.e.Scrub(t.Context(), untorn.ScrubOptions{}), untorn.ErrCorrupt, "may remain", "scrub it again")
+			if left := m.left(m.gone); len(left) > len(m.gone)/2 {
+				t.Errorf("%d of %d marks are left", len(left), len(m.gone))
+			}
+
+			// This is the way out that the error gives.
+			report, err := m.e.Verify(t.Context(), untorn.VerifyOptions{})
+			must(t, err)
+			for _, d := range report.Damage {
+				start, end := d.Start, d.End
+				if d.Key != nil {
+					start, end = d.Key, append(bytes.Clone(d.Key), 0)
+				}
+				must(t, m.e.DeleteRange(start, end))
+				for key := range m.live {
+					if key >= string(start) && (end == nil || key < string(end)) {
+						m.deleted(key)
+					}
+				}
+			}
+			must(t, m.e.Close())
+			m.e = enginetest.Open(t, m.disk.Path(), m.opts)
+			m.scrub()
+		})
+	}
+}
+
+func TestScrubOverwritesAFreeBlockThatCannotBeRead(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	key, value := []byte("key"), enginetest.Mark(1, 64<<10)
+	must(t, errors.Join(m.e.Put(key, value), m.e.Delete(key)))
+	m.noteGone("a deleted value", value)
+	m.disk.BreakSector(int64(bytes.Index(m.disk.Peek(0, int(m.disk.Size())), value)))
+	m.scrub()
+}
+
+func TestFailedWriteOfZerosStopsTheEngine(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	m.load(100)
+	m.churn(20)
+	m.disk.Intercept(func(op simdisk.Op) simdisk.Fault {
+		return simdisk.Fault{Fail: op.Kind == simdisk.Write && bytes.Count(op.Data, []byte{0}) == len(op.Data)}
+	})
+	enginetest.WantError(t, m.e.Scrub(t.Context(), untorn.ScrubOptions{}), untorn.ErrFailed)
+	enginetest.WantError(t, m.e.Put([]byte("key"), nil), untorn.ErrFailed)
+	enginetest.WantError(t, m.e.Close(), untorn.ErrFailed)
+	m.disk = m.disk.Crash(0)
+	m.e = enginetest.Open(t, m.disk.Path(), m.opts)
+	m.scrub()
+}
