@@ -138,6 +138,7 @@ func (s *scrub) stopWritingOldData() error {
 	if err := s.Mover.Settle(); err != nil {
 		return err
 	}
+	s.Store.ForgetDeletes()
 	err := s.Checkpoints.Purge(s.ctx, func(bytes int64) { s.meter.Add(min(bytes, indexBytes-s.meter.Done)) })
 	if err := s.tolerate(err); err != nil {
 		return err

@@ -382,3 +382,32 @@ func TestFailedWriteOfZerosStopsTheEngine(t *testing.T) {
 	m.e = enginetest.Open(t, m.disk.Path(), m.opts)
 	m.scrub()
 }
+
+// The log of deletes names deleted keys, so a scrub empties it. A watcher must learn that it has missed them.
+func TestScrubExpiresOnlyThePositionsBeforeTheLastDelete(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	position := func() untorn.Position {
+		s, err := m.e.Snapshot()
+		must(t, err)
+		defer s.Close()
+		return s.Position()
+	}
+	watch := func(after untorn.Position) error {
+		for _, err := range m.e.Watch(t.Context(), untorn.WatchOptions{After: after}) {
+			return err
+		}
+		return errors.New("the watch has ended")
+	}
+	m.load(300)
+	before := position()
+	m.delete(times(20, m.liveKey)...)
+	must(t, enginetest.Checkpoint(m.e))
+	after := position()
+	must(t, watch(before))
+	m.scrub()
+	for range 2 {
+		enginetest.WantError(t, watch(before), untorn.ErrExpired)
+		must(t, watch(after))
+		m.crash()
+	}
+}
