@@ -19,7 +19,7 @@ func lockWaitSeconds() float64 {
 // BenchmarkLocks is for mutex and block profiles, which show what a lock is held for.
 // Run it with -cpu 16. Each caller has a key of its own, but for those of "hot".
 func BenchmarkLocks(b *testing.B) {
-	for _, size := range []int{4 << 10, 64 << 10, 512 << 10} {
+	for _, size := range []int{100, 4 << 10, 64 << 10, 512 << 10} {
 		value := enginetest.Value(1, size)
 		for _, c := range []struct {
 			name string
@@ -38,7 +38,7 @@ func BenchmarkLocks(b *testing.B) {
 				return err
 			}},
 		} {
-			b.Run(fmt.Sprintf("%s/%dKiB", c.name, size>>10), func(b *testing.B) {
+			b.Run(fmt.Sprintf("%s/%dB", c.name, size), func(b *testing.B) {
 				e := openFast(b, 1<<30)
 				must(b, e.Put(numbered(0), value))
 				var callers atomic.Int64
