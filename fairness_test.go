@@ -2,12 +2,14 @@ package untorn_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
@@ -54,5 +56,23 @@ func TestABatchThatNeedsTheWholeJournalIsNotStarvedBySmallWrites(t *testing.T) {
 	}
 	for range 5 {
 		must(t, e.Apply(&b))
+	}
+}
+
+func TestRoomThatWasPromisedForWritesThatNeverCameIsGivenBack(t *testing.T) {
+	e, disk := onSimulatedDisk(t, untorn.Options{})
+	blocks := enginetest.Part[*store.Store](e).Space()
+	for round := range 6 {
+		release := holdWrites(t, disk)
+		for n := range 20 - 3*round {
+			e.PutAsync(numbered(n), []byte("small"))
+		}
+		release(simdisk.Fault{})
+		must(t, e.Sync())
+		// This one may prepay, and is then refused.
+		tx := begin(t.Context(), t, e)
+		must(t, errors.Join(increment(tx, hot), e.Put(hot, []byte("0"))))
+		wantError(t, tx.Commit(), untorn.ErrConflict)
+		eventually(t, "nothing is promised", func() bool { return !blocks.Pressure().Unsettled })
 	}
 }

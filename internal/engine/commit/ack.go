@@ -25,9 +25,14 @@ type ackSlot struct {
 	sleepers int64
 }
 
+// unlockOnly lets a writer return from [sync.Cond.Wait] without the lock, for which all the writers of a commit would compete at once.
+type unlockOnly struct{ *sync.Mutex }
+
+func (unlockOnly) Lock() {}
+
 func (a *acks) start() {
 	for i := range a.slots {
-		a.slots[i].cond.L = &a.slots[i].mu
+		a.slots[i].cond.L = unlockOnly{&a.slots[i].mu}
 	}
 }
 
@@ -52,12 +57,12 @@ func (a *acks) wakeAll() {
 func (a *acks) sleep(ctx context.Context, id uint64) (slept bool) {
 	s := a.slot(id)
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	if a.failure.Load() != nil || a.last.Load() >= id || ctx.Err() != nil {
+		s.mu.Unlock()
 		return false
 	}
 	s.sleepers++
-	s.cond.Wait()
+	s.cond.Wait() // This unlocks s.mu for good.
 	return true
 }
 

@@ -49,7 +49,7 @@ func (in Intake) SubmitIf(ctx context.Context, writes []Write, waits bool, condi
 		id, err = in.join(writes, &cost, condition, waits)
 	}
 	if err != nil {
-		in.Store.Space().Cancel(cost.need)
+		in.Store.Space().Cancel(cost.need.Plus(space.SmallNeed.Times(cost.prepaid)))
 	}
 	return id, err
 }
@@ -123,7 +123,7 @@ func (in Intake) reserve(ctx context.Context, writes []Write, cost *cost) error 
 		}
 		return nil
 	}
-	if blocks.TryReserve(need, space.Ordinary) {
+	if in.credit.draw(blocks, cost) || blocks.TryReserve(need, space.Ordinary) {
 		return nil
 	}
 	if stored, freed := in.weigh(writes); freed.Covers(stored) {

@@ -25,6 +25,9 @@ func (p *Pipeline) join(writes []Write, cost *cost, condition Condition, waits b
 	}
 	c := p.open
 	id = c.ID
+	if cost.prepaid > 0 {
+		p.credit.replace(cost.prepaid, c)
+	}
 	unfilled := c.add(writes, cost, few[:0])
 	c.async = c.async || !waits
 	ready := p.ready()

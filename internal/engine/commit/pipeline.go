@@ -72,6 +72,7 @@ type Pipeline struct {
 	health     *health.Health
 	acks       acks
 	counters   counters
+	credit     credit
 	checkpoint chan struct{}
 	// rings is the journal and, while it moves, its next place.
 	rings atomic.Pointer[[]journal.Ring]
@@ -291,6 +292,7 @@ func (p *Pipeline) closeOpen() *commit {
 	p.open, p.spare = p.spare[last], p.spare[:last]
 	p.open.ID = c.ID + 1
 	p.addNotes(c)
+	p.credit.close(c)
 	p.placing = true
 	p.inFlight++
 	p.inFlightWrites += c.writes()

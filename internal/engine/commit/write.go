@@ -120,6 +120,8 @@ type cost struct {
 	need space.Need
 	// inBlocks says that none of the values is to be inline.
 	inBlocks bool
+	// prepaid is the [credit] that was promised along with need, for other writes.
+	prepaid int64
 }
 
 func costOf(writes []Write) (c cost) {
