@@ -15,7 +15,7 @@ func RecheckOften(tb testing.TB) {
 	tb.Cleanup(func() { volume.RecheckInterval = usual })
 }
 
-// ShortenLease makes an idle transaction lose its turn this soon, for the length of a test.
+// ShortenLease makes an idle transaction lose its claim this soon, for the length of a test.
 func ShortenLease(tb testing.TB, lease time.Duration) {
 	usual := txn.Lease
 	txn.Lease = lease

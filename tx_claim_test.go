@@ -13,7 +13,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
-// floods are ways to write more, to unrelated keys, than an engine with 16 MiB of memory keeps for checking transactions.
+// floods are ways to write more, to unrelated keys, than a [smallEngine] keeps for checking transactions.
 var floods = map[string]func(*testing.T, *untorn.Engine){
 	"large values": func(t *testing.T, e *untorn.Engine) {
 		for range 6 {
@@ -69,7 +69,12 @@ func TestLongTransactionsRunOnceHoweverMuchIsWrittenToOtherKeys(t *testing.T) {
 	}
 }
 
-func TestAConflictIsFoundHoweverMuchIsWrittenAfterIt(t *testing.T) {
+func TestAConflictIsFoundHoweverMuchElseIsWritten(t *testing.T) {
+	t.Run("after it", func(t *testing.T) { testConflictsAroundAFlood(t, false) })
+	t.Run("before it", func(t *testing.T) { testConflictsAroundAFlood(t, true) })
+}
+
+func testConflictsAroundAFlood(t *testing.T, floodFirst bool) {
 	e := smallEngine(t)
 	putNumbered(t, e, 100, 100, 0)
 	get := func(n int) func(*untorn.Tx) error {
@@ -101,10 +106,16 @@ func TestAConflictIsFoundHoweverMuchIsWrittenAfterIt(t *testing.T) {
 		early, late = append(early, begin(t.Context(), t, e)), append(late, begin(t.Context(), t, e))
 		must(t, c.read(early[len(early)-1]))
 	}
+	if floodFirst {
+		floods["many keys"](t, e)
+		outlastTransactions(t, e)
+	}
 	for _, c := range cases {
 		must(t, c.write())
 	}
-	floods["many keys"](t, e)
+	if !floodFirst {
+		floods["many keys"](t, e)
+	}
 	for i, c := range cases {
 		must(t, c.read(late[i]))
 		for _, tx := range []*untorn.Tx{early[i], late[i]} {
@@ -113,6 +124,34 @@ func TestAConflictIsFoundHoweverMuchIsWrittenAfterIt(t *testing.T) {
 				t.Errorf("after %s, Commit returned %v", c.name, err)
 			}
 		}
+	}
+}
+
+// outlastTransactions makes enough commits that the engine stops following the writes, if no transaction needs that.
+func outlastTransactions(t *testing.T, e *untorn.Engine) {
+	for range 70 {
+		must(t, e.Delete([]byte("flood")))
+	}
+}
+
+func TestPutsAreNotCopiedOnceTransactionsHaveEnded(t *testing.T) {
+	e := smallEngine(t)
+	value := make([]byte, 256<<10)
+	allocated := func() uint64 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		must(t, e.Put([]byte("large"), value))
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	_, err := claiming(t.Context(), e, hot, nothing)
+	must(t, err)
+	if n := allocated(); n < uint64(len(value)) {
+		t.Errorf("a put just after a transaction allocated only %d bytes, so this test cannot see a copy", n)
+	}
+	outlastTransactions(t, e)
+	if n := min(allocated(), allocated()); n >= uint64(len(value)) {
+		t.Errorf("a put allocated %d bytes", n)
 	}
 }
 
@@ -185,6 +224,41 @@ func TestAClaimHoldsUpNoTransactionOnOtherKeys(t *testing.T) {
 	}
 	must(t, <-both)
 	wantValue(t, e, []byte("slow"), []byte("2"))
+}
+
+func TestTwoClaimsThatWriteEachOthersKeysDoNotDeadlock(t *testing.T) {
+	untorn.ShortenLease(t, time.Hour)
+	e := smallEngine(t)
+	a, b := []byte("a"), []byte("b")
+	resumeOlder := hold(t, e, a, func(tx *untorn.Tx) error { return increment(tx, b) })
+	resumeYounger := hold(t, e, b, func(tx *untorn.Tx) error { return increment(tx, a) })
+	younger := make(chan int)
+	go func() { younger <- resumeYounger() }()
+	time.Sleep(10 * time.Millisecond) // A longer wait could only make the test stricter.
+	if got := [2]int{resumeOlder(), <-younger}; got != [2]int{3, 4} {
+		t.Errorf("the older and the younger transaction took %v attempts", got)
+	}
+	wantValue(t, e, a, []byte("2"))
+	wantValue(t, e, b, []byte("2"))
+}
+
+func TestAPutIsNotStarvedByOverlappingClaimsOnItsKey(t *testing.T) {
+	untorn.ShortenLease(t, time.Hour)
+	e := smallEngine(t)
+	// Every claim has read the key "settings", and each begins before the one before it ends.
+	resume := hold(t, e, numbered(0), nothing)
+	put := make(chan error, 1)
+	go func() { put <- e.Put([]byte("settings"), []byte("1")) }()
+	for n := 1; len(put) == 0; n++ {
+		if n == 1000 {
+			t.Fatal("the put is still waiting")
+		}
+		next := hold(t, e, append(numbered(n), '+'), nothing)
+		resume()
+		resume = next
+		time.Sleep(time.Millisecond)
+	}
+	must(t, <-put)
 }
 
 func BenchmarkHotCounter(b *testing.B) {

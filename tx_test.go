@@ -60,7 +60,7 @@ func increment(tx *untorn.Tx, key []byte) error {
 	return tx.Put(key, []byte(strconv.Itoa(n+1)))
 }
 
-// warmUp has the engine keep its log of recent writes, as it does wherever transactions are in use.
+// warmUp has the engine follow the order of writes, as it does wherever transactions are in use.
 func warmUp(t *testing.T, e *untorn.Engine) {
 	must(t, e.Update(t.Context(), func(tx *untorn.Tx) error { return increment(tx, []byte("warm")) }))
 }
@@ -194,7 +194,7 @@ func TestEveryKindOfWriteMakesATransactionRunAgain(t *testing.T) {
 	}
 }
 
-func TestARunKeepsItsMomentWhenTheLogHasMovedOn(t *testing.T) {
+func TestAnAttemptKeepsItsSnapshotAfterThePendingWritesAreAcknowledged(t *testing.T) {
 	e, disk := onSimulatedDisk(t, untorn.Options{})
 	warmUp(t, e)
 	release := holdWrites(t, disk)
@@ -205,7 +205,7 @@ func TestARunKeepsItsMomentWhenTheLogHasMovedOn(t *testing.T) {
 		release(simdisk.Fault{})
 		if seen == nil {
 			must(t, e.Put(hot, []byte("2")))
-			for range 40 { // More than the log holds.
+			for range 40 {
 				must(t, e.Put([]byte("filler"), make([]byte, 1<<20)))
 			}
 		}
@@ -273,8 +273,8 @@ func TestALongTransactionEndsUnderAStormOfShortOnes(t *testing.T) {
 	}
 }
 
-// inTurn runs a transaction that meets conflicts until it has the turn, with the hot key read and written, and then calls do.
-func inTurn(ctx context.Context, t *testing.T, e *untorn.Engine, do func() error) error {
+// underClaim runs a transaction that meets conflicts until it has a claim, with the hot key read and written, and then calls do.
+func underClaim(ctx context.Context, t *testing.T, e *untorn.Engine, do func() error) error {
 	runs := 0
 	return e.Update(ctx, func(tx *untorn.Tx) error {
 		runs++
@@ -287,22 +287,22 @@ func inTurn(ctx context.Context, t *testing.T, e *untorn.Engine, do func() error
 }
 
 func TestAFunctionThatEndsBadlyLeavesNothingAndHoldsUpNobody(t *testing.T) {
-	untorn.ShortenLease(t, time.Hour) // So that only the end of the transaction can end its turn.
+	untorn.ShortenLease(t, time.Hour) // So that only the end of the transaction can end its claim.
 	e, _ := onSimulatedDisk(t, untorn.Options{})
 	untouched := func() {
 		t.Helper()
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 		defer cancel()
-		// The outer transaction takes over the last one's memory, so that the inner ones cannot inherit its turn.
+		// The outer transaction takes over the last one's memory, so that the inner ones cannot inherit its claim.
 		must(t, e.Update(ctx, func(*untorn.Tx) error {
 			must(t, e.Update(ctx, func(tx *untorn.Tx) error { return increment(tx, hot) }))
 			wantValue(t, e, hot, []byte("1"))
-			return inTurn(ctx, t, e, func() error { return nil })
+			return underClaim(ctx, t, e, func() error { return nil })
 		}))
 		must(t, e.Put(hot, []byte("1")))
 	}
 	failure := errors.New("no")
-	if err := inTurn(t.Context(), t, e, func() error { return failure }); err != failure { //nolint:errorlint // it must be that very error
+	if err := underClaim(t.Context(), t, e, func() error { return failure }); err != failure { //nolint:errorlint // it must be that very error
 		t.Errorf("got %v", err)
 	}
 	untouched()
@@ -313,12 +313,12 @@ func TestAFunctionThatEndsBadlyLeavesNothingAndHoldsUpNobody(t *testing.T) {
 				t.Errorf("recovered %v", got)
 			}
 		}()
-		_ = inTurn(t.Context(), t, e, func() error { panic("boom") })
+		_ = underClaim(t.Context(), t, e, func() error { panic("boom") })
 	}()
 	untouched()
 
 	ctx, cancel := context.WithCancel(t.Context())
-	wantError(t, inTurn(ctx, t, e, func() error {
+	wantError(t, underClaim(ctx, t, e, func() error {
 		cancel()
 		untouched() // The function has not even returned.
 		return nil
@@ -351,7 +351,7 @@ func TestATransactionThatIsCancelledWhileItWaitsForRoomWritesNothing(t *testing.
 	wantError(t, second(e.Get(hot)), untorn.ErrNotFound)
 }
 
-func TestTheHolderOfTheTurnReadsWhatWasWrittenSinceItsRunBegan(t *testing.T) {
+func TestAnAttemptWithAClaimReadsWhatWasWrittenSinceItBegan(t *testing.T) {
 	untorn.ShortenLease(t, time.Hour)
 	key := []byte("later")
 	for name, finds := range map[string]func(*untorn.Tx) bool{
@@ -375,11 +375,11 @@ func TestTheHolderOfTheTurnReadsWhatWasWrittenSinceItsRunBegan(t *testing.T) {
 	}
 }
 
-func TestAWriteWaitsForTheTurnOnlyIfItChangesWhatWasRead(t *testing.T) {
+func TestAWriteWaitsForAClaimOnlyIfItChangesWhatWasRead(t *testing.T) {
 	untorn.ShortenLease(t, time.Hour)
 	e, _ := onSimulatedDisk(t, untorn.Options{})
 	put := make(chan error, 1)
-	must(t, inTurn(t.Context(), t, e, func() error {
+	must(t, underClaim(t.Context(), t, e, func() error {
 		go func() { put <- e.Put(hot, []byte("after")) }()
 		time.Sleep(10 * time.Millisecond) // A longer wait could only make the test stricter.
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
@@ -399,12 +399,12 @@ func TestWritingWhatWasReadThroughTheEngineIsAnErrorAndNoDeadlock(t *testing.T) 
 		func() error { return e.Put(hot, []byte("0")) },
 		func() error { return e.Update(t.Context(), func(tx *untorn.Tx) error { return increment(tx, hot) }) },
 	} {
-		wantError(t, inTurn(t.Context(), t, e, inner), untorn.ErrStalled, "through the Tx")
+		wantError(t, underClaim(t.Context(), t, e, inner), untorn.ErrStalled, "through the Tx")
 	}
 	if log.Count("through the engine") == 0 {
 		t.Error("nothing was logged")
 	}
-	wantError(t, inTurn(t.Context(), t, e, e.Close), untorn.ErrClosed)
+	wantError(t, underClaim(t.Context(), t, e, e.Close), untorn.ErrClosed)
 }
 
 func firstError[T any](results iter.Seq2[T, error]) error {

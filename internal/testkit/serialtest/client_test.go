@@ -91,13 +91,17 @@ func (c *client) beginAndCommit(o *op) error {
 }
 
 func (c *client) update(o *op) error {
+	return c.updateWith(o, func(tx *untorn.Tx) error { return c.steps(o, tx) })
+}
+
+func (c *client) updateWith(o *op, steps func(*untorn.Tx) error) error {
 	var thrownAway [][]step
 	err := c.e.Update(context.Background(), func(tx *untorn.Tx) (err error) {
 		if o.steps != nil {
 			thrownAway = append(thrownAway, readsBeforeWrites(o.steps))
 		}
 		o.steps = nil
-		if err = c.steps(o, tx); err == nil && c.rand.IntN(8) == 0 {
+		if err = steps(tx); err == nil && c.rand.IntN(8) == 0 {
 			return errChangedMind
 		}
 		return err
@@ -106,7 +110,7 @@ func (c *client) update(o *op) error {
 		o.steps = readsBeforeWrites(o.steps)
 		return nil
 	}
-	// A run that was thrown away must have seen one moment too. That moment is known
+	// An attempt that was thrown away must have seen one moment too. That moment is known
 	// to have passed once a later write is durable.
 	for _, steps := range thrownAway {
 		if err == nil && o.writes() {
@@ -116,7 +120,7 @@ func (c *client) update(o *op) error {
 	return err
 }
 
-// readsBeforeWrites is what a run that has no effect has seen of the others.
+// readsBeforeWrites is what an attempt that has no effect has seen of the others.
 func readsBeforeWrites(steps []step) []step {
 	for i, s := range steps {
 		if s.write {

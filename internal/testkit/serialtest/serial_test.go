@@ -30,10 +30,12 @@ type trial struct {
 	disk   *simdisk.Disk
 	opts   untorn.Options
 	reruns uint64
+	// call is what each client does, again and again.
+	call func(*client) error
 }
 
 func newTrial(t *testing.T, seed uint64) *trial {
-	tr := &trial{T: t, seed: seed, opts: untorn.Options{Logger: enginetest.Quiet}}
+	tr := &trial{T: t, seed: seed, opts: untorn.Options{Logger: enginetest.Quiet}, call: (*client).call}
 	character := []simdisk.Character{simdisk.Volatile, simdisk.Tearing}[seed%2]
 	tr.disk = simdisk.New(t, simdisk.Config{Character: character, Seed: seed})
 	tr.must(untorn.Format(t.Context(), tr.disk.Path(), untorn.FormatOptions{JournalSize: 256 << 10}))
@@ -58,7 +60,7 @@ func (tr *trial) work(ready func()) error {
 		c := client{history: &tr.history, e: e, rand: rand.New(rand.NewPCG(tr.seed, n))}
 		wg.Go(func() {
 			for range callsEach {
-				if err := c.call(); err != nil {
+				if err := tr.call(&c); err != nil {
 					tr.Error(err)
 					return
 				}
