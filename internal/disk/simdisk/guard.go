@@ -141,6 +141,7 @@ func (g *guard) walk(sb *superblock.Superblock, entry func(key, pointer []byte) 
 	}
 	if entry != nil {
 		v.Entry = func(key, pointer []byte) error { return errors.Join(entry(key, pointer), reached.addValue(pointer)) }
+		v.Superseded = func(_, pointer []byte) error { return reached.addValue(pointer) }
 	}
 	if len(sb.SpareRoot) > 0 {
 		err = v.Blob(sb.SpareRoot)
@@ -152,7 +153,7 @@ func (g *guard) walk(sb *superblock.Superblock, entry func(key, pointer []byte) 
 	if err := errors.Join(err, logErr, index.Walk(loader{r}, sb.IndexRoot, v)); err != nil || entry == nil {
 		return err
 	}
-	return checkSpaceMap(saved, reached, !sb.Recount && isFlat(r, sb))
+	return checkSpaceMap(saved, reached, !sb.Recount)
 }
 
 func reader(dev imageDevice, sb *superblock.Superblock) *datazone.Reader {

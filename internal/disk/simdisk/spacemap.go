@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/untorn-kv/untorn/datazone"
-	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // A recount is the ledger of what a checkpoint's index reaches.
@@ -31,20 +30,13 @@ func (r recount) addBlob(ref []byte) error {
 	return err
 }
 
-// isFlat says that a checkpoint's index has no tiers above its tree, so that no entry hides another.
-func isFlat(r *datazone.Reader, sb *superblock.Superblock) bool {
-	const tagTiers = 'T'
-	root, _ := r.ReadEncoded(sb.IndexRoot, nil) // An empty index has no root.
-	return len(root) == 0 || root[0] != tagTiers
-}
-
 // checkSpaceMap compares a checkpoint's space map with what its index reaches.
 //
 // A value that is freed twice takes bytes from a neighbour, or from a later user of its block. The map
 // then counts fewer bytes in that block than the index reaches, which is always wrong.
 //
-// A value that is never freed makes the map count more. So does a value whose overwrite is still
-// unsettled, and that needs tiers. So more is wrong only if exact is set, for an index that is flat.
+// A value that is never freed makes the map count more. That is wrong if exact is set, as it is unless
+// a part of the index has been lost. The values that unsettled writes have superseded count as reached.
 func checkSpaceMap(saved *datazone.Ledger, reached recount, exact bool) error {
 	for d := range saved.Diff(reached.Ledger) {
 		if d.Ours < d.Theirs {

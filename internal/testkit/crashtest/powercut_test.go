@@ -100,7 +100,7 @@ var scenarios = []struct {
 	{"runs", tiersRun, 1, 0.97, metRuns},
 	{"runs on a budget, with backups", tiersRun.withIndexBudget().withBackups(), 1, 0.97, metRuns},
 	{"runs on a nearly full volume", tiersRun.withIndexBudget().withRoom(3 << 20), 1, 0.97, metRuns},
-	{"blind writes", blindRun, 2, 0.95, metRuns},
+	{"blind writes", blindRun, 2, 0.95, func(t tally) bool { return t.unsettled > 0 && t.withRuns > 0 }},
 }
 
 func metRuns(t tally) bool { return t.withRuns > 0 }

@@ -76,6 +76,8 @@ type tally struct {
 	refusals, backups         int
 	// withRuns counts the states whose checkpoint has runs above its tree.
 	withRuns int
+	// unsettled counts the states that have unsettled writes once they are recovered.
+	unsettled int
 	// calms counts the calm phases, and tightPuts those whose put took all the room.
 	calms, tightPuts int
 }
@@ -175,6 +177,9 @@ func (t *trial) check(c cut, allowed func(state) error, again float64) (found st
 	}
 	var second []cut
 	visit := func(e *untorn.Engine) error {
+		if e.Stats().Unsettled > 0 {
+			t.unsettled++
+		}
 		found, err = t.keys.read(e)
 		if err != nil {
 			return err

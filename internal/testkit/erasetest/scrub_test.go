@@ -2,6 +2,7 @@ package erasetest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -410,4 +411,38 @@ func TestScrubExpiresOnlyThePositionsBeforeTheLastDelete(t *testing.T) {
 		must(t, watch(after))
 		m.crash()
 	}
+}
+
+// An unsettled write has replaced a value that the ledger still counts. Some are made before the scrub. Others come
+// once it has rewritten the index, and hide values that share their blocks with older dead bytes.
+func TestScrubSettlesBlindWrites(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{IndexBytes: 256 << 10})
+	m.padding, m.sizes = 1000, []int{2000}
+	m.load(2000)
+	blind := func() {
+		for tries := 0; tries < 4 || m.e.Stats().Unsettled < 20; tries++ {
+			if tries == 100 {
+				t.Fatal("no write is blind")
+			}
+			m.put(times(10, m.liveKey)...)
+			m.delete(times(10, m.liveKey)...)
+		}
+	}
+	blind()
+	m.wantTraces()
+	before := maps.Clone(m.gone)
+	var firstTotal int64
+	wrote := false
+	must(t, m.e.Scrub(t.Context(), untorn.ScrubOptions{Progress: func(_, total int64) {
+		// The total rises when the values to move are known.
+		if firstTotal = cmp.Or(firstTotal, total); total > firstTotal && !wrote {
+			wrote = true
+			blind()
+		}
+	}}))
+	if !wrote {
+		t.Fatal("the total has not risen")
+	}
+	m.wantErased(before)
+	m.wantIntact()
 }
