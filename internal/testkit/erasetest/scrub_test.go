@@ -446,3 +446,16 @@ func TestScrubSettlesBlindWrites(t *testing.T) {
 	m.wantErased(before)
 	m.wantIntact()
 }
+
+// A commit's note has the values that it replaced, if those were inline, and travels with a later commit.
+func TestWritesAfterAScrubBringNoOldValueBack(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	m.sizes = []int{1}
+	m.load(10)
+	m.put(m.keys...)
+	must(t, m.e.Scrub(t.Context(), untorn.ScrubOptions{}))
+	for range 3 {
+		m.load(1)
+	}
+	m.wantErased(m.gone)
+}
