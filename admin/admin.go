@@ -19,9 +19,9 @@
 // call [ListenReadOnly] instead.
 //
 // A client that stalls, dies or sends invalid data cannot hold the service's resources for long.
-// The server handles 16 clients at a time, and further clients wait. Each part of a request must
-// arrive within ten seconds, and a response that the client does not read for a minute is
-// abandoned. docs/cli.md lists the commands and the other limits.
+// The server handles 16 clients at a time, and further clients wait. Up to 64 watches run beside
+// those. Each part of a request must arrive within ten seconds, and a response that the client does
+// not read for a minute is abandoned. docs/cli.md lists the commands and the other limits.
 //
 // The package uses only the public API of untorn, and works on Unix systems.
 package admin

@@ -120,7 +120,7 @@ other failure.`,
 		}
 		root.AddCommand(commands...)
 	}
-	group("Keys:", newPutCommand(), newGetCommand(), newDeleteCommand(), newListCommand(), newImportCommand(), newExportCommand())
+	group("Keys:", newPutCommand(), newGetCommand(), newDeleteCommand(), newListCommand(), newWatchCommand(), newImportCommand(), newExportCommand())
 	group("Volumes:", newFormatCommand(), newInfoCommand(), newDuCommand(), newVerifyCommand(), newBackupCommand(), newRestoreCommand(), newGrowCommand(), newScrubCommand())
 	group("Devices:", newContractCommand(), newBenchCommand())
 	root.AddCommand(newVersionCommand())

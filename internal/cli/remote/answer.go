@@ -60,6 +60,10 @@ func (s *session) answer(ctx context.Context, cancel func(), req request) error 
 	case "usage":
 		opts := UsageOptions{Prefix: req.Prefix, Delimiter: req.Delimiter, Depth: req.Depth}
 		return sendAll(s, s.volume.Usage(ctx, opts), func(usage Usage) reply { return reply{Usage: usage} })
+	case "position":
+		return s.position(ctx)
+	case "watch":
+		return s.watch(ctx, req)
 	case "verify":
 		return s.verify(ctx)
 	case "backup":

@@ -22,7 +22,7 @@ func Serve(listener net.Listener, volume Volume, path string) {
 	defer clients.Wait()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	seats := make(chan struct{}, maxClients)
+	seats, watches := make(chan struct{}, maxClients), make(chan struct{}, maxWatches)
 	for {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -35,11 +35,12 @@ func Serve(listener net.Listener, volume Volume, path string) {
 		s := newSession(conn, volume)
 		select {
 		case seats <- struct{}{}:
+			s.seat = seat{taken: seats, watches: watches}
 			clients.Add(1)
 			go func() {
 				defer clients.Done()
 				s.serve(ctx, path)
-				<-seats
+				s.seat.leave()
 			}()
 		default:
 			// A new connection has room for these few bytes, so this does not wait.
@@ -57,6 +58,7 @@ type session struct {
 	in      *bufio.Reader
 	out     *bufio.Writer
 	replies *gob.Encoder
+	seat    seat
 }
 
 func newSession(conn net.Conn, volume Volume) *session {

@@ -40,6 +40,9 @@ type Volume interface {
 	Scan(ctx context.Context) iter.Seq2[untorn.Item, error]
 	// Usage yields each prefix after those under it, and the total last. Its errors are List's.
 	Usage(ctx context.Context, opts UsageOptions) iter.Seq2[Usage, error]
+	// Position is that of a snapshot taken now.
+	Position(ctx context.Context) (untorn.Position, error)
+	Watch(ctx context.Context, opts untorn.WatchOptions) iter.Seq2[untorn.Change, error]
 
 	Verify(ctx context.Context, opts untorn.VerifyOptions) (untorn.Report, error)
 	// Backup is [untorn.Engine.BackupWith].
