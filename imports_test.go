@@ -22,7 +22,7 @@ var knowsOf = map[string]string{
 	"internal/engine/resize":     "checkpoint commit store view state space volume health",
 	"internal/engine/scrub":      "mover checkpoint commit store volume health",
 	"internal/engine/discard":    "space volume health",
-	"internal/engine/check":      "store view state volume health",
+	"internal/engine/check":      "changes store view state volume health",
 	"internal/engine/mover":      "commit store view state space health",
 	"internal/engine/checkpoint": "commit store view state space volume health",
 	"internal/engine/commit":     "store view state space health",

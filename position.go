@@ -2,6 +2,7 @@ package untorn
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/untorn-kv/untorn/internal/engine/history"
 )
@@ -14,6 +15,16 @@ import (
 // as text or as 16 bytes. A copy of a volume's file shares the positions from before the copy was
 // made, and no later ones. A volume that was restored from a backup shares none.
 type Position struct{ at history.Position }
+
+// Position returns the position of the volume's latest state, which includes every write that has been
+// acknowledged. It does no I/O. The context is there so that an Engine is a [Primary].
+func (e *Engine) Position(ctx context.Context) (Position, error) {
+	at, err := e.store.Position()
+	if err := cmp.Or(ctx.Err(), err); err != nil {
+		return Position{}, pathError("position", e.path, err)
+	}
+	return Position{at}, nil
+}
 
 // ParsePosition reads the text that [Position.String] returns. The text has a checksum, so a
 // position that was mistyped or cut short is refused.

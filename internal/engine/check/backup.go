@@ -9,6 +9,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/archive"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/stamp"
+	"github.com/untorn-kv/untorn/internal/engine/changes"
 	"github.com/untorn-kv/untorn/internal/engine/history"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 )
@@ -31,12 +32,12 @@ func Backup(ctx context.Context, s *store.Store, w io.Writer, format int, since 
 	defer audit.End(fault.ErrClosed)
 	header := archive.Header{Format: format, Totals: audit.Totals}
 	if format != archive.Format1 {
-		header.VolumeID, header.Since = audit.Superblock.VolumeID, since
+		header.VolumeID, header.Since, header.Position = audit.Superblock.VolumeID, since, audit.Position()
 	}
 	// The header stays in the writer's buffer, so a position that is refused leaves w untouched.
 	b := backup{out: archive.NewWriter(w, header), BackedUp: BackedUp{Position: header.Position}}
 	if header.Incremental() {
-		err = errors.ErrUnsupported
+		err = changes.Between(ctx, audit, since, b.addChange)
 	} else {
 		err = each(ctx, audit.View, b.addItem)
 	}
@@ -66,4 +67,16 @@ func (b *backup) addItem(v *item, damage *Damage) error {
 	}
 	b.Puts++
 	return b.out.Add(archive.Record{Kind: archive.Put, Key: v.Key, Value: v.Value, Expires: stamp.Of(v.Pointer).Expires})
+}
+
+func (b *backup) addChange(c *changes.Change) error {
+	if c.Kind == changes.Put {
+		b.Puts++
+		return b.out.Add(archive.Record{Kind: archive.Put, Key: c.Key, Value: c.Value, Expires: c.Expires})
+	}
+	b.Deletes++
+	if c.Kind == changes.Delete {
+		return b.out.Add(archive.Record{Kind: archive.Delete, Key: c.Key})
+	}
+	return b.out.Add(archive.Record{Kind: archive.DeleteRange, Key: c.Key, Value: c.End})
 }
