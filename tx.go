@@ -22,7 +22,8 @@ import (
 // Update calls fn again if another write changes something that fn has read. So fn should have no
 // side effects except through tx, and should reset any variables that carry its results. Each
 // attempt sees one consistent state. After two conflicts, the transaction locks what it reads and
-// conflicting writes wait, so even a long transaction on busy keys finishes.
+// conflicting writes wait, so even a long transaction on busy keys finishes. Writes to other keys
+// continue.
 //
 // The function may see writes that are not yet durable, so act on what it read only after Update
 // has returned. Update waits for those writes to become durable, even if fn only reads or returns

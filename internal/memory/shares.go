@@ -12,7 +12,7 @@ type Shares struct {
 	// Commit is for the values of one commit. Three commits can be under way. A larger commit
 	// saves flushes, until the device's bandwidth is the limit.
 	Commit int64
-	// Conflicts is for the recent writes that transactions are checked against.
+	// Conflicts is for the keys of the recent writes that transactions are checked against.
 	Conflicts int64
 	// Reads is for the buffers of the reads that are at the device.
 	Reads int64
