@@ -144,7 +144,7 @@ func (s *scrub) stopWritingOldData() error {
 		return err
 	}
 	s.meter.Add(indexBytes - s.meter.Done)
-	return s.Pipeline.FlushNotes()
+	return s.Pipeline.FlushNotes() // Notes have the hashes of old values.
 }
 
 // overwrite is the second and the third step.

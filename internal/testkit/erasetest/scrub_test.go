@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"maps"
 	"math"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/disk/volume"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
@@ -447,15 +449,29 @@ func TestScrubSettlesBlindWrites(t *testing.T) {
 	m.wantIntact()
 }
 
-// A commit's note has the values that it replaced, if those were inline, and travels with a later commit.
-func TestWritesAfterAScrubBringNoOldValueBack(t *testing.T) {
-	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
-	m.sizes = []int{1}
-	m.load(10)
-	m.put(m.keys...)
+// A hash would let someone confirm a guess of an old value. A commit's note has the pointers that it
+// replaced, with their hashes, and travels with a later commit.
+func TestScrubLeavesNoHashOfAnOldValue(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{IndexBytes: 1 << 20})
+	m.padding, m.sizes = 400, []int{1000}
+	m.load(2000)
+	must(t, enginetest.Checkpoint(m.e))
+	keys := times(200, m.liveKey) // Only an index with tiers has notes made, and scattered writes give it tiers.
+	var hashes [][]byte
+	for _, key := range keys[:40] {
+		hashes = append(hashes, binary.LittleEndian.AppendUint64(nil, datazone.Hash(m.live[key])))
+	}
+	anyLeft := func() bool {
+		raw := m.disk.Peek(0, int(m.disk.Size()))
+		return slices.ContainsFunc(hashes, func(hash []byte) bool { return bytes.Contains(raw, hash) })
+	}
+	before := anyLeft()
+	m.put(keys...)
 	must(t, m.e.Scrub(t.Context(), untorn.ScrubOptions{}))
 	for range 3 {
 		m.load(1)
 	}
-	m.wantErased(m.gone)
+	if after := anyLeft(); !before || after {
+		t.Errorf("hashes of the old values were on the disk before: %v, and after: %v", before, after)
+	}
 }
