@@ -38,9 +38,8 @@ type StandbyOptions struct {
 	Discard    bool
 	IndexBytes int64
 	Logger     *slog.Logger
-	// Recopy replaces the standby's contents with a new copy if the primary refuses the standby's
-	// position. The old contents stay until the new copy is complete, so the volume needs room for
-	// both. Do not leave Recopy on: a primary that has lost its data would then empty the standby.
+	// Recopy replaces the standby's contents with a new copy where Follow would otherwise fail with
+	// [ErrDiverged]. Do not leave Recopy on: a primary that has lost its data would then empty the standby.
 	Recopy bool
 }
 
@@ -75,11 +74,15 @@ func (s *Standby) Status() StandbyStatus { return s.status.read(time.Now()) }
 // Follow resumes where the volume stopped. It waits for a primary that cannot be reached, and tries
 // again, except that it creates no new standby of a primary that has never answered.
 //
+// If the primary has forgotten some of the deletes since the standby's position, Follow copies all
+// that it holds again. The old contents stay until that copy is complete, so the volume needs room
+// for both.
+//
 // These errors end Follow, and leave the volume's contents as they were:
 //
 //   - [ErrNotBlank]: the volume holds keys and is no standby, or has been written to since it was one.
-//   - [ErrExpired]: the primary no longer knows the changes since the standby's position, or it is
-//     another volume. See [StandbyOptions.Recopy].
+//   - [ErrDiverged]: the primary is another volume, or has been put back to a state that is older
+//     than the standby's. See [StandbyOptions.Recopy].
 //   - [ErrFull]: the volume has no room for the changes.
 func (s *Standby) Follow(ctx context.Context) error {
 	err := s.follow(ctx)
@@ -177,7 +180,7 @@ func (s *Standby) keepUp(ctx context.Context) (err error) {
 	}()
 	return s.retry(ctx, func(ctx context.Context) error {
 		err := s.resume(ctx, a, false)
-		if _, refused := errors.AsType[refusedError](err); refused && s.opts.Recopy {
+		if _, refused := errors.AsType[refusedError](err); refused && (s.opts.Recopy || !errors.Is(err, ErrDiverged)) {
 			s.log.Warn("copying all that the primary holds again", "cause", err)
 			s.status.reached(Position{})
 			err = s.resume(ctx, a, true)

@@ -121,7 +121,8 @@ other failure.`,
 		root.AddCommand(commands...)
 	}
 	group("Keys:", newPutCommand(), newGetCommand(), newDeleteCommand(), newListCommand(), newWatchCommand(), newImportCommand(), newExportCommand())
-	group("Volumes:", newFormatCommand(), newInfoCommand(), newDuCommand(), newVerifyCommand(), newBackupCommand(), newRestoreCommand(), newGrowCommand(), newScrubCommand())
+	group("Volumes:", newFormatCommand(), newInfoCommand(), newDuCommand(), newVerifyCommand(), newBackupCommand(), newRestoreCommand(), newFollowCommand(),
+		newGrowCommand(), newScrubCommand())
 	group("Devices:", newContractCommand(), newBenchCommand())
 	root.AddCommand(newVersionCommand())
 	return root

@@ -134,8 +134,10 @@ func maxSizeFlag(cmd *cobra.Command, opts *untorn.Options) {
 	sizeFlag(cmd, &opts.MaxSize, "max-size", "let a file volume grow up to this size, and create it if it does not exist")
 }
 
+const discardUsage = "discard (TRIM) large regions of a block device as they become free"
+
 func discardFlag(cmd *cobra.Command, opts *untorn.Options) {
-	cmd.Flags().BoolVar(&opts.Discard, "discard", false, "discard (TRIM) large regions of a block device as they become free")
+	cmd.Flags().BoolVar(&opts.Discard, "discard", false, discardUsage)
 }
 
 // writeFlags adds the flags of every command that writes keys.

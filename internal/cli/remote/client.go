@@ -29,6 +29,9 @@ func Dial(ctx context.Context, socket string) (*Client, error) {
 	return &Client{socket: socket, path: call.path}, nil
 }
 
+// At is [Dial] without the check, for a service that may not be running yet. The client's Path is empty.
+func At(socket string) *Client { return &Client{socket: socket} }
+
 func (c *Client) ask(ctx context.Context, req request, parts []byte, each func(*reply) error) error {
 	call, err := connect(ctx, c.socket)
 	if err != nil {

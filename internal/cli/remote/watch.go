@@ -29,13 +29,7 @@ const replyBytes = 256 << 10
 const maxWatches = 64
 
 // Position implements [Volume].
-func (l Local) Position(context.Context) (p untorn.Position, err error) {
-	err = l.Engine.View(func(s *untorn.Snapshot) error {
-		p = s.Position()
-		return nil
-	})
-	return p, err
-}
+func (l Local) Position(ctx context.Context) (untorn.Position, error) { return l.Engine.Position(ctx) }
 
 // Watch implements [Volume].
 func (l Local) Watch(ctx context.Context, opts untorn.WatchOptions) iter.Seq2[untorn.Change, error] {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"iter"
 	"os"
 	"sync/atomic"
@@ -118,7 +119,7 @@ func TestStandbyOfAnotherVolumeIsReplacedOnlyOnRequest(t *testing.T) {
 		other := enginetest.OpenFast(t, 0)
 		enginetest.PutNumbered(t, other, keys, 50, 1)
 		f := enginetest.Follow(t, path, other, fast)
-		enginetest.WantError(t, f.Reach(other), untorn.ErrExpired, "another volume")
+		enginetest.WantError(t, f.Reach(other), untorn.ErrDiverged, "another volume")
 		if f.Status().CaughtUp {
 			t.Error("it claims to have caught up")
 		}
@@ -130,6 +131,37 @@ func TestStandbyOfAnotherVolumeIsReplacedOnlyOnRequest(t *testing.T) {
 		enginetest.WantCopy(t, path, enginetest.AllStored(t, other))
 		primary = other
 	}
+}
+
+func TestStandbyCopiesAgainOnceThePrimaryHasForgottenItsDeletes(t *testing.T) {
+	primary, path := newPair(t, 0)
+	full := backUp(t, primary, nil)
+	changeEveryWay(t, primary, 0)
+	must(t, primary.Scrub(t.Context(), untorn.ScrubOptions{}))
+	since, err := untorn.BackupPosition(bytes.NewReader(full))
+	must(t, err)
+	_, err = primary.BackupWith(t.Context(), io.Discard, untorn.BackupOptions{Since: since})
+	enginetest.WantError(t, err, untorn.ErrExpired, "too old")
+
+	must(t, enginetest.CatchUp(t, path, primary, fast))
+	enginetest.WantCopy(t, path, enginetest.AllStored(t, primary))
+}
+
+// The standby holds writes that exist nowhere else, even once the primary's position has passed its own.
+func TestStandbyRefusesAPrimaryThatWasPutBack(t *testing.T) {
+	primary, path := newPair(t, 0)
+	older := enginetest.Path(t)
+	enginetest.AwaitRest(t, primary)
+	must(t, os.WriteFile(older, readFile(t, primary.Path()), 0o600))
+	must(t, primary.Put([]byte("later"), nil))
+	must(t, enginetest.CatchUp(t, path, primary, fast))
+
+	putBack := enginetest.Open(t, older, untorn.Options{})
+	for round := range 3 {
+		enginetest.WantError(t, enginetest.CatchUp(t, path, putBack, fast), untorn.ErrDiverged)
+		changeEveryWay(t, putBack, round)
+	}
+	enginetest.WantCopy(t, path, enginetest.AllStored(t, primary))
 }
 
 // A flakyPrimary breaks each watch after some changes, and answers nothing while it is down.

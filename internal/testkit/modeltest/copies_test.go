@@ -80,11 +80,7 @@ func (m *model) toggleStandby() {
 	}
 	// A watcher hears of an empty commit only after a while, and of a delete at once.
 	must(m.t, m.e.Delete([]byte("no such key")))
-	err := errors.Join(c.follower.Reach(m.e), c.follower.Stop())
-	if forgotten(err) {
-		err = enginetest.CatchUp(m.t, c.standby, m.e, untorn.StandbyOptions{Recopy: true})
-	}
-	must(m.t, err)
+	must(m.t, errors.Join(c.follower.Reach(m.e), c.follower.Stop()))
 	c.follower = nil
 	enginetest.WantCopy(m.t, c.standby, enginetest.AllStored(m.t, m.e))
 }

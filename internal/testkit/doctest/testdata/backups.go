@@ -1,0 +1,5 @@
+package manual
+
+import "os"
+
+var fullFile, mondayFile *os.File
