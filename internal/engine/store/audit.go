@@ -31,6 +31,8 @@ func (s *Store) Audit() (a *Audit, err error) {
 	if err != nil {
 		return nil, err
 	}
+	// With no older view in its way, applyNext freezes none. It might otherwise freeze v too, which is to have a state of its own.
+	s.freezeBefore(v.Seq())
 	for s.Seq() < v.Seq() && failure == nil {
 		var damaged bool
 		_, damaged, failure = s.applyNext(v.Seq())

@@ -5,6 +5,7 @@ import (
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/base/invariant"
 	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
@@ -69,7 +70,8 @@ func share(f *state.Frozen, views ...*View) {
 	b := &base{Frozen: f}
 	b.views.Store(int64(len(views)))
 	for _, v := range views {
-		v.base.Store(b)
+		earlier := v.base.Swap(b)
+		invariant.Check(earlier == nil, "a view is frozen once")
 	}
 }
 
