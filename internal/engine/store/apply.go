@@ -177,7 +177,11 @@ func (s *Store) freezeBefore(seq uint64) {
 	// The pin keeps Close from freeing the index meanwhile. After Close no commit can be applied either.
 	if pin, err := s.Space().Pin(); err == nil {
 		defer s.Space().Unpin(pin)
-		s.FreezeBefore(seq, func(upTo uint64) *state.Frozen { return s.Freeze(s.unappliedUpTo(upTo)) })
+		s.FreezeBefore(seq, func(upTo uint64) *state.Frozen {
+			// The applier may be waiting for one of these views to end, and the end of a frozen view wakes nobody.
+			s.wakeApplier()
+			return s.Freeze(s.unappliedUpTo(upTo))
+		})
 	}
 }
 
