@@ -25,6 +25,7 @@ func (e *Engine) close() (err error) {
 	e.intake.Close()
 	e.scrubber.Wait()
 	e.mover.Wait()
+	e.reaper.Wait()
 	e.grower.Wait()
 	e.discarder.Wait()
 	e.checkpoints.Stop()

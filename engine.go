@@ -14,6 +14,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/internal/engine/discard"
+	"github.com/untorn-kv/untorn/internal/engine/expire"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
 	"github.com/untorn-kv/untorn/internal/engine/resize"
 	"github.com/untorn-kv/untorn/internal/engine/scrub"
@@ -33,6 +34,7 @@ type Engine struct {
 	intake      commit.Intake
 	checkpoints *checkpoint.Checkpointer
 	mover       *mover.Mover
+	reaper      *expire.Reaper
 	grower      *resize.Grower
 	txns        *txn.Manager
 	discarder   *discard.Discarder

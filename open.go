@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 
+	"github.com/untorn-kv/untorn/internal/base/clock"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
@@ -16,6 +17,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
 	"github.com/untorn-kv/untorn/internal/engine/discard"
+	"github.com/untorn-kv/untorn/internal/engine/expire"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
 	"github.com/untorn-kv/untorn/internal/engine/resize"
 	"github.com/untorn-kv/untorn/internal/engine/scrub"
@@ -86,6 +88,7 @@ func open(path string, opts Options, accept superblock.State) (_ *Engine, err er
 		e.intake.Start()
 		e.checkpoints.Start()
 		e.mover.Start()
+		e.reaper.Start()
 		e.grower.Start()
 	}
 	if opts.Discard && !opts.ReadOnly {
@@ -104,7 +107,7 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 	e.memory = memory.Join(opts.forMemory())
 	reclaimable := cache.Reclaimable()
 	e.store, err = store.Open(e.volume, sb, store.Options{
-		Health: e.health, Log: log, IndexBytes: e.memory.Shares().Index,
+		Health: e.health, Log: log, IndexBytes: e.memory.Shares().Index, Time: clock.For(e.path),
 		Cache: cache.Config{MaxBytes: e.memory.MaxCacheBytes(reclaimable), Reclaimable: reclaimable, Room: e.memory.CacheRoom},
 	})
 	if err != nil {
@@ -134,12 +137,14 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		e.txns.Resize(shares.Conflicts)
 	})
 	e.discarder = &discard.Discarder{Health: e.health, Log: log, Volume: e.volume, Space: e.store.Space(), ZoneStart: sb.DataStart()}
+	e.reaper = expire.New(e.health, log, e.store, e.txns)
 	e.mover = &mover.Mover{
-		Health: e.health, Log: log, Store: e.store, Intake: e.intake, Grow: e.grower.MakeRoom,
+		Health: e.health, Log: log, Store: e.store, Intake: e.intake, Grow: e.grower.MakeRoom, Reaper: e.reaper,
 		Checkpoint: func() error { return e.checkpoints.Save(nil) },
 	}
 	e.scrubber = scrub.New(scrub.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints, Mover: e.mover,
+		Reaper: e.reaper,
 	})
 	if !opts.ReadOnly {
 		if err := e.beginGeneration(ring.Generation); err != nil {

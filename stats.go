@@ -78,6 +78,15 @@ type Stats struct {
 	// Transactions counts the transactions that succeeded. Reruns counts how often Update discarded
 	// an attempt because of a conflict.
 	Transactions, Reruns uint64
+	// ExpiredKeys counts the keys that the engine has deleted because they had expired. Deletes
+	// includes them. Until then, such a key is hidden but still counts in Keys, KeyBytes and ValueBytes.
+	ExpiredKeys uint64
+	// NextExpiry is a time before which no stored key expires, or the zero time if no key has an expiry.
+	// It may be that of a key which has since been overwritten or deleted.
+	NextExpiry time.Time
+	// ClockJump is how far the system clock is ahead of the time that the engine trusts, or behind it if
+	// negative. While it is not zero, a key is deleted only once it has expired by both times.
+	ClockJump time.Duration
 	// RefusedFull counts the writes that were refused with [ErrFull].
 	RefusedFull uint64
 
@@ -179,6 +188,7 @@ func (e *Engine) Stats() Stats {
 		Puts: commits.Puts, Deletes: commits.Deletes, RangeDeletes: commits.RangeDeletes,
 		Batches: e.batches.Load(), Gets: gets.Count + e.manyGets.Load(), Lists: e.lists.Load(), RefusedFull: blocks.Refused,
 		Scans: e.scans.Load(), Transactions: transactions, Reruns: reruns,
+		ExpiredKeys: e.reaper.Reaped(), NextExpiry: expiryTime(e.reaper.NextExpiry()), ClockJump: e.store.Clock.Read().Jump(),
 		Commits: commits.Ops.Count, Checkpoints: checkpoints.Count,
 		Flushes: vol.Flushes, BytesWritten: vol.BytesWritten, BytesRead: vol.BytesRead,
 		Moves: commits.Moves, MovedBytes: commits.MovedBytes, Rereads: stored.Rereads, Damaged: stored.Damaged,

@@ -2,6 +2,7 @@ package index
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/internal/base/stripe"
 )
@@ -22,6 +23,8 @@ type leaf struct {
 	count int32 // of keys, while resident
 	// summary covers its entries, resident or not. Save makes it exact, under mu.
 	summary summary
+	// unshadowed, if set, is later than the summary's expiry: see [finder.remember].
+	unshadowed atomic.Int64
 
 	resident   bool
 	dead       bool // replaced in the live tree

@@ -30,7 +30,8 @@ type Query struct {
 
 	// MinVersion, if set, keeps a forward scan to the entries of this version or a later one. ExpiredAt,
 	// if set, keeps it to those that expire at this time or earlier. With both, an entry needs to meet only one.
-	// Such a scan does not read the blobs that hold no such entry.
+	// Such a scan does not read the blobs that hold no such entry. If it fails to read one that may, what
+	// is left of it starts past that blob, as it does after damage.
 	MinVersion uint64
 	ExpiredAt  int64
 }
@@ -68,6 +69,9 @@ type scanner struct {
 	start   []byte // of a reverse scan's window
 	cursor  cursor
 	finders []finder // of a selective scan
+	// reaping says that it is a scan of the live tiers for expired entries alone.
+	// gaveUp says that its error is that of a blob which it has moved past.
+	reaping, gaveUp bool
 }
 
 var scannerPool = sync.Pool{New: func() any { return new(scanner) }}
@@ -91,6 +95,7 @@ func beginScan(q Query, p *Page) *scanner {
 	p.reset()
 	s := scannerPool.Get().(*scanner)
 	s.Query, s.page, s.lo, s.hi = q, p, q.Start, clampEnd(q.End)
+	s.reaping, s.gaveUp = false, false
 	return s
 }
 
@@ -114,6 +119,7 @@ func (s *scanner) end(full bool, err error) (more bool, _ error) {
 func (s *scanner) skipDamage(err error) (more bool) {
 	var d *DamageError
 	switch {
+	case s.gaveUp:
 	case !errors.As(err, &d):
 		return false
 	case s.Reverse:

@@ -2,7 +2,9 @@ package index
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"math"
 	"sort"
 	"strings"
 
@@ -28,11 +30,34 @@ func (s *scanner) admits(sum summary) bool {
 	return s.MinVersion != 0 && sum.Version >= s.MinVersion || s.ExpiredAt != 0 && stamp.Stamp(sum).ExpiredAt(s.ExpiredAt)
 }
 
+// admitsLeaf is admits for a leaf with this summary.
+func (s *scanner) admitsLeaf(l *leaf, sum summary) bool {
+	if from := s.unshadowed(l); from == never {
+		sum.Expires = 0
+	} else if from != 0 {
+		sum.Expires = from
+	}
+	return s.admits(sum)
+}
+
+// never stands for no expiry where zero means something else.
+const never = math.MaxInt64
+
+// unshadowed returns a time before which all of l's entries that expire are shadowed, or zero.
+func (s *scanner) unshadowed(l *leaf) int64 {
+	if !s.reaping {
+		return 0
+	}
+	return l.unshadowed.Load()
+}
+
 // A selectable is one tier, as a selective scan reads it.
 type selectable interface {
 	// skip returns the first key from this one on whose leaf may match, or a key at or past the scan's end.
 	skip(s *scanner, from string) string
 	lock(key []byte, at side) (held, error)
+	// end returns the end of key's leaf, or of the page above it that cannot be read.
+	end(key []byte) string
 }
 
 // A finder yields the matching entries of one tier, in order.
@@ -46,6 +71,30 @@ type finder struct {
 	// unread is where the leaves start that have not been read. skipped says that the leaf there may match.
 	unread  string
 	skipped bool
+	// whole is the leaf that was read last, if all of it was read and it can no longer change.
+	// unshadowed is the earliest expiry among its entries so far, but for those that a newer tier shadows.
+	whole      *leaf
+	unshadowed int64
+}
+
+// remember notes on a leaf, once each of its matches has been looked up, which of its entries are shadowed.
+//
+// The deletes of expired keys often wait in a newer tier for long, and the leaf's summary is out of date meanwhile.
+// Without the note, each scan for expired keys would read the leaves of all the keys that earlier scans have found.
+// An entry that is shadowed in the live tiers stays so for good. A snapshot may be older, and ignores the note.
+func (f *finder) remember() {
+	if f.whole != nil && len(f.found) == 0 {
+		f.whole.unshadowed.Store(cmp.Or(f.unshadowed, never))
+	}
+}
+
+// pass moves past the first match, whose key has this stamp in the newest tier.
+func (f *finder) pass(latest stamp.Stamp) {
+	if own := stampOf(f.found[0].Loc); own == latest {
+		f.unshadowed = stamp.Earlier(f.unshadowed, own.Expires)
+	}
+	f.found = f.found[1:]
+	f.remember()
 }
 
 // head returns the lowest key at which the finder may have a match.
@@ -71,30 +120,56 @@ func (f *finder) read(s *scanner) (damage *DamageError, err error) {
 		f.unread, f.skipped = damage.span().hi, false
 		return damage, nil
 	} else if err != nil {
-		return nil, err
+		return nil, s.giveUpOn(f.tier.end(from), err)
 	}
 	defer l.unlock()
 	f.list.reset()
 	c, end := &s.cursor, endWithin(l.leaf, s.hi)
+	if f.whole, f.unshadowed = nil, 0; s.reaping && l.clean && end == nil && f.unread == l.lo {
+		f.whole = l.leaf
+	}
+	known := s.unshadowed(l.leaf)
 	for c.seek(l.leaf, from); c.next() && (end == nil || bytes.Compare(c.key, end) < 0); {
-		if s.admits(summary(stampOf(c.loc))) {
+		switch own := stampOf(c.loc); {
+		case known != 0 && own.Expires < known:
+		case s.admits(summary(own)):
 			f.list.add(c.key, c.loc)
+		default:
+			f.unshadowed = stamp.Earlier(f.unshadowed, own.Expires)
 		}
 	}
 	f.found, f.unread, f.skipped = f.list.Items, l.hi, false
+	f.remember()
 	if l.lossy {
 		return l.recordedLoss(), nil
 	}
 	return nil, nil
 }
 
+// giveUpOn has what is left of the scan start at a key, past a blob that cannot be read, and returns err.
+func (s *scanner) giveUpOn(next string, err error) error {
+	s.lo, s.gaveUp = view(next), true
+	return err
+}
+
+func (t source) topNode() *node {
+	if t.frozen != nil {
+		return t.frozen
+	}
+	return t.top.Load()
+}
+
+func (t source) end(key []byte) string {
+	l, page, err := t.find(t.topNode(), key, holding)
+	if err != nil {
+		return page.stub.hi
+	}
+	return l.hi
+}
+
 // skip implements selectable for a tree.
 func (t source) skip(s *scanner, from string) string {
-	top := t.frozen
-	if top == nil {
-		top = t.top.Load()
-	}
-	if at, found := t.firstMatch(s, child{node: top}, from); found {
+	if at, found := t.firstMatch(s, child{node: t.topNode()}, from); found {
 		return max(at, from)
 	}
 	return beyond
@@ -110,7 +185,7 @@ func (t *Tree) firstMatch(s *scanner, c child, from string) (fence string, found
 		return path, true
 	}
 	if l := c.leaf; l != nil {
-		return l.lo, l.hi > from && s.admits(l.currentSummary())
+		return l.lo, l.hi > from && s.admitsLeaf(l, l.currentSummary())
 	}
 	if stub := c.node.stub; stub != nil && stub.hi <= from {
 		return "", false
@@ -151,7 +226,7 @@ func (t runTier) skip(s *scanner, from string) string {
 		}
 		chunks := p.runs[t.place].chunks
 		for _, c := range chunks[sort.Search(len(chunks), func(i int) bool { return chunks[i].hi > from }):] {
-			if s.admits(c.summary) {
+			if s.admitsLeaf(c, c.summary) {
 				return max(c.lo, from)
 			}
 		}
@@ -159,10 +234,16 @@ func (t runTier) skip(s *scanner, from string) string {
 	return beyond
 }
 
-func (t runTier) lock(key []byte, at side) (held, error) {
+func (t runTier) chunk(key []byte, at side) *leaf {
 	p, _ := t.shelf.around(key, at)
-	return t.x.base.lock(p.runs[t.place].chunk(key, at), false)
+	return p.runs[t.place].chunk(key, at)
 }
+
+func (t runTier) lock(key []byte, at side) (held, error) {
+	return t.x.base.lock(t.chunk(key, at), false)
+}
+
+func (t runTier) end(key []byte) string { return t.chunk(key, holding).hi }
 
 // addFinder starts a finder where the scan stands. It keeps the memory of an earlier one.
 func (s *scanner) addFinder(tier selectable, erased spans) {
@@ -195,6 +276,7 @@ func (s *scanner) selectInTiers(x *Tiered, frozen *layers) (full bool, err error
 	if frozen != nil {
 		return s.selectInLayers(frozen, func() bool { return true })
 	}
+	s.reaping = s.MinVersion == 0
 	for {
 		pinned := x.pin()
 		l := x.layersOf(pinned.stack)
@@ -237,6 +319,8 @@ func (s *scanner) listMatches(latest func(Item) ([]byte, error), current func() 
 		return false, errReverseSelection
 	}
 	var damage *DamageError
+	// last is the stamp, in the newest tier, of the key that was looked up last.
+	var last stamp.Stamp
 	// stopAt ends the call before key. Damage before key is reported now, as the next call may not meet it.
 	stopAt := func(key []byte, full bool, err error) (bool, error) {
 		if damage == nil || bytes.Compare(damage.Start, key) >= 0 || bytes.Equal(key, s.Start) {
@@ -264,11 +348,16 @@ func (s *scanner) listMatches(latest func(Item) ([]byte, error), current func() 
 			}
 			continue
 		}
-		item := f.found[0]
-		if f.found = f.found[1:]; bytes.Compare(key, s.lo) < 0 {
-			continue // Another tier has had the key.
+		if bytes.Compare(key, s.lo) < 0 { // Another tier has had the key.
+			f.pass(last)
+			continue
 		}
-		loc, err := latest(item)
+		loc, err := latest(f.found[0])
+		if last = stampOf(loc); err != nil {
+			for i := range s.finders {
+				s.finders[i].whole = nil // It is not known which entries of the key are shadowed.
+			}
+		}
 		var met *DamageError
 		switch {
 		case !current():
@@ -276,8 +365,8 @@ func (s *scanner) listMatches(latest func(Item) ([]byte, error), current func() 
 		case errors.As(err, &met):
 			damage = damage.join(met.over(span{string(key), string(key) + "\x00"}))
 		case err != nil:
-			return false, err
-		case !s.admits(summary(stampOf(loc))):
+			return false, s.giveUpOn(string(key)+"\x00", err)
+		case !s.admits(summary(last)):
 		case s.room() == 0:
 			return stopAt(key, true, nil)
 		case s.CountOnly:
@@ -285,6 +374,7 @@ func (s *scanner) listMatches(latest func(Item) ([]byte, error), current func() 
 		default:
 			s.page.add(key, loc)
 		}
+		f.pass(last)
 		s.edge = append(s.keep(key), 0)
 		s.lo = s.edge
 	}

@@ -264,3 +264,40 @@ func TestSelectiveScanRefusesReverse(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestScanForExpiredKeysReadsShadowedOnesOnlyOnce(t *testing.T) {
+	const changes = 10
+	d := newDisk(t)
+	x := d.openTiered(savedWithChanges(d, 50_000, changes, 0), TieredOptions{BudgetBytes: 1, RewriteBytes: 1})
+	before := x.Snapshot()
+	defer before.Release()
+	for i := range uint64(changes - 1) {
+		must(t, x.Set(randomKey(nil, i), nil))
+	}
+	q := Query{ExpiredAt: 1000}
+	for scan, most := range []int64{100, 2} {
+		loads := x.Stats().Loads
+		if keys, _ := salvage(t, x, q); len(keys) != 1 || x.Stats().Loads-loads > most {
+			t.Errorf("scan %d lists %d keys, and reads %d blobs", scan, len(keys), x.Stats().Loads-loads)
+		}
+	}
+	if keys, _ := salvage(t, before, q); len(keys) != changes {
+		t.Errorf("an older snapshot lists %d keys", len(keys))
+	}
+}
+
+func TestSelectiveScanGoesOnPastALeafThatCannotBeRead(t *testing.T) {
+	d := newDisk(t)
+	x := d.openTiered(savedWithChanges(d, 5000, 5000, 0), TieredOptions{})
+	l, _, err := x.base.find(x.base.top.Load(), nil, holding)
+	must(t, err)
+	d.faults[l.ref] = errTransient
+	var p Page
+	q := Query{ExpiredAt: math.MaxInt64}
+	if more, err := x.Scan(q, &p); !more || !errors.Is(err, errTransient) {
+		t.Fatalf("got %v, %v", more, err)
+	}
+	if keys, _ := salvage(t, x, q.After(&p)); len(keys) < 4000 || keys[0] < l.hi {
+		t.Errorf("the rest of the scan lists %d keys", len(keys))
+	}
+}

@@ -42,6 +42,7 @@ import (
 	"github.com/klauspost/crc32"
 
 	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/base/clock"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/wire"
 )
@@ -103,8 +104,9 @@ type Superblock struct {
 	IndexRoot, SpareRoot, MapRoot []byte
 	// Moved counts only with the feature MovedJournal.
 	Moved Moved
-	// Followed and History count only with the feature Stamps.
+	// Followed, Clock and History count only with the feature Stamps.
 	Followed Followed
+	Clock    clock.Saved
 	History  History
 }
 
@@ -131,7 +133,7 @@ func (s *Superblock) Encode(block []byte) {
 	for _, root := range [][]byte{s.IndexRoot, s.SpareRoot, s.MapRoot} {
 		b = wire.AppendField(b, root)
 	}
-	s.appendHistory(s.appendFollowed(s.appendMoved(b)))
+	s.appendHistory(s.appendClock(s.appendFollowed(s.appendMoved(b))))
 	Seal(block)
 }
 
@@ -166,6 +168,7 @@ func Decode(block []byte) (Superblock, error) {
 	s.IndexRoot, s.SpareRoot, s.MapRoot = bytes.Clone(r.Field()), bytes.Clone(r.Field()), bytes.Clone(r.Field())
 	s.readMoved(&r)
 	s.readFollowed(&r)
+	s.readClock(&r)
 	s.readHistory(&r)
 	if !r.OK() {
 		return Superblock{}, fault.Corrupt("a pointer runs past the superblock's end")

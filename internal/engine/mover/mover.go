@@ -21,7 +21,7 @@
 //   - For a waiting write, passes go on only while they gain blocks or wait for views that were open before them.
 //   - No put can take the room for one batch of moves, in blocks or in the index.
 //     Where an earlier release has let puts take it, package space lends the mover room in the index.
-//   - A write gets ErrFull only if it would not fit with every view gone, and the volume cannot grow.
+//   - A write gets ErrFull only if it would not fit with every view gone, every expired key deleted, and the volume cannot grow.
 //
 // The package imports commit, store and space. It has no lock: one goroutine does all its work.
 package mover
@@ -50,6 +50,8 @@ type Mover struct {
 	Checkpoint func() error
 	// Grow makes the volume larger for a write, or says why it cannot.
 	Grow func(*space.Demand) error
+	// Reaper, if set, deletes expired keys for a write that lacks room.
+	Reaper Reaper
 
 	running sync.WaitGroup
 	// batches is held for reading from the reading of a batch of values until their moves are durable.
@@ -64,6 +66,10 @@ type Mover struct {
 	// It saves a full volume a sweep for each write that is refused.
 	exhausted   datazone.Usage
 	exhaustedBy int64
+	// reaped is the reaper's count from when the first write in line began to be served.
+	// servedAgain is the last write that was not refused because that count had risen.
+	reaped      uint64
+	servedAgain *space.Demand
 }
 
 // Start runs the mover.
@@ -77,6 +83,7 @@ func (m *Mover) run() {
 	for m.Health.Admit() == nil {
 		switch p := blocks.Pressure(); {
 		case p.First != nil:
+			m.reapFor(p.First)
 			m.serve(p.First)
 		case m.pass == nil && p.MoveDue:
 			m.begin(unaskedAim(&p))
@@ -152,7 +159,8 @@ func (m *Mover) serve(demand *space.Demand) {
 			if own != nil && own.before == p.Usage && !own.spared {
 				m.exhausted, m.exhaustedBy = p.Usage, own.short/blockdev.BlockSize
 			}
-			blocks.Refuse(demand, cannotGrow)
+			m.refuseUnlessReaped(demand, cannotGrow)
+			return
 		}
 	}
 }

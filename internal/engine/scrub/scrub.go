@@ -36,6 +36,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/disk/volume"
 	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
+	"github.com/untorn-kv/untorn/internal/engine/expire"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 )
@@ -51,6 +52,7 @@ type Config struct {
 	Pipeline    *commit.Pipeline
 	Checkpoints *checkpoint.Checkpointer
 	Mover       *mover.Mover
+	Reaper      *expire.Reaper
 }
 
 // A Scrubber is safe for concurrent use.
@@ -95,6 +97,7 @@ func (s *Scrubber) Scrub(ctx context.Context, report func(done, total int64)) er
 	if err := sc.interrupted(); err != nil {
 		return err
 	}
+	unreaped := s.Reaper.ReapAll(ctx) // If some expired keys must stay, all else is still worth erasing.
 	if err := sc.stopWritingOldData(); err != nil {
 		return err
 	}
@@ -111,6 +114,9 @@ func (s *Scrubber) Scrub(ctx context.Context, report func(done, total int64)) er
 	if sc.damage != nil {
 		return fmt.Errorf("old data may remain beside what cannot be read: %w; "+
 			"delete or overwrite the keys that a verify lists, reopen the volume, and scrub it again", sc.damage)
+	}
+	if unreaped != nil {
+		return fmt.Errorf("expired keys remain, so scrub again later: %w", unreaped)
 	}
 	sc.meter.Add(max(0, sc.meter.Total-sc.meter.Done))
 	return nil

@@ -39,6 +39,7 @@ func (s *State) Apply(c *Commit, notes []byte) (_ []byte, lost bool, err error) 
 
 	// A reader that still finds the commit unapplied has its pin from before the freed blocks begin to wait.
 	s.applied.Store(c.Last)
+	s.noteExpiries(s.books.records)
 	s.publishTotals()
 	s.space.Applied(&space.Applied{Books: s.books.forSpace(), Seq: c.Last, Promised: c.Promised, Placed: c.Placed, Freed: s.books.freed})
 	s.merges.noteWrites(len(s.books.records))

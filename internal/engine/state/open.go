@@ -39,7 +39,7 @@ func rewriteBytes(sb *superblock.Superblock) int64 {
 func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, error) {
 	s := &State{
 		health: opts.Health, log: opts.Log, locked: make(chan struct{}, 1), last: lastCheckpoint{sb: sb},
-		wentBlind: make(chan struct{}, 1), merges: merges{wanted: make(chan struct{}, 1)},
+		wentBlind: make(chan struct{}, 1), merges: merges{wanted: make(chan struct{}, 1)}, expiries: Alarm{changed: make(chan struct{}, 1)},
 		loader: NewLoader(&datazone.Reader{Dev: dev, Zone: ZoneOf(&sb), Mishaps: &datazone.Mishaps{}, Budget: &datazone.ReadBudget{}}, &sb),
 	}
 	s.version.Store(int64(sb.Version()))
@@ -67,6 +67,7 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 	s.books.history.Recovered(&sb, s.books.seq, opts.Salvage != nil)
 	s.space = space.New(s.health, blocks, s.Reader().Zone, journalRun(&sb), s.books.forSpace(), s.last.savedMap, sb.JournalSeq-1)
 	s.applied.Store(s.books.seq)
+	s.expiries.Set(tree.EarliestExpiry())
 	s.publishTotals()
 	s.chooseBlind()
 	s.signalUnsettled()

@@ -52,7 +52,8 @@ type State struct {
 
 	_ [64]byte // What follows changes with each commit, and gets read what is above.
 	// applied is the last journal block that the index holds.
-	applied atomic.Uint64
+	applied  atomic.Uint64
+	expiries Alarm
 	// totals is a copy of those in the books, for callers that must not wait for the lock.
 	totals   superblock.Totals
 	totalsMu sync.Mutex

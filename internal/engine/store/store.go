@@ -18,11 +18,13 @@
 package store
 
 import (
+	"cmp"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/internal/base/clock"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
@@ -36,6 +38,7 @@ import (
 type Store struct {
 	*state.State
 	*view.Source
+	Clock *clock.Clock
 	// OnPublish, if set, is told of each commit once it is visible, in order. It may be replaced before the first commit.
 	OnPublish func(*Commit)
 
@@ -70,6 +73,8 @@ type Options struct {
 	IndexBytes int64
 	// Cache bounds the value cache. With a MaxBytes of zero there is none.
 	Cache cache.Config
+	// Time is the source of the clock. Nil means the system's.
+	Time clock.Source
 	// Salvage, if set, is told of damage that would fail the Open, which then goes on.
 	Salvage *state.Salvage
 }
@@ -88,6 +93,11 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*Store, 
 		st.UseCache(s.cache)
 	}
 	s.Source = view.NewSource(opts.Health, opts.Log, st, s.cache, s.wake)
+	if st.Expiries().At() == 0 {
+		sb.Clock = clock.Saved{} // No key can be lost by trusting the wall clock.
+	}
+	s.Clock = clock.New(cmp.Or(opts.Time, clock.System), sb.Clock)
+	s.Now = s.Clock.Wall
 	shares := memory.Ample()
 	shares.Index = opts.IndexBytes
 	s.Resize(shares)
@@ -110,7 +120,11 @@ func (s *Store) Resize(shares memory.Shares) {
 // the others: a volume that cannot checkpoint cannot even delete.
 func (s *Store) BeginCheckpoint() (*state.Checkpoint, error) {
 	for s.CatchUp(); ; s.PressViews() {
-		if c, err := s.State.BeginCheckpoint(); c != nil || err != nil {
+		c, err := s.State.BeginCheckpoint()
+		if c != nil {
+			c.Superblock.Clock = s.Clock.Read().Saved
+		}
+		if c != nil || err != nil {
 			return c, err
 		}
 	}

@@ -24,6 +24,8 @@ import (
 type claim struct {
 	// These fields need Manager.mu. Only the owner changes the sets, so the owner may read them without the lock.
 	age uint64
+	// began is the wall clock's time from before the first attempt under the claim.
+	began int64
 	// reads has what the last attempt read, and what the present one has. scanning has the whole range of each open cursor.
 	reads, writes keyrange.Set
 	scanning      []*keyrange.Range

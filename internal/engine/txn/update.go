@@ -192,7 +192,7 @@ func (t *Txn) acquire() error {
 		}
 	}
 	if t.claim == nil {
-		m, c := t.m, &claim{granted: make(chan struct{}, 1)}
+		m, c := t.m, &claim{began: t.m.intake.Store.Now(), granted: make(chan struct{}, 1)}
 		t.claim = c
 		if t.ctx.Done() != nil {
 			t.stopClaim = context.AfterFunc(t.ctx, func() { m.release(c) })
