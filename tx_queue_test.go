@@ -132,6 +132,23 @@ func TestOnlyAFewJobsOfAQueueWaitForTheDevice(t *testing.T) {
 	}
 }
 
+func TestAScanThatPassesNoPendingDeleteReadsNoValueAhead(t *testing.T) {
+	e, disk := onSimulatedDisk(t, untorn.Options{})
+	fillQueue(t, e, 200, 4<<10)
+	warmUp(t, e)
+	release := holdWrites(t, disk)
+	e.DeleteAsync([]byte("waiting/00000150"))
+	must(t, e.Update(t.Context(), func(tx *untorn.Tx) error {
+		defer release(simdisk.Fault{})
+		before := disk.Counts().Reads
+		err := firstError(tx.Scan(untorn.ScanOptions{Prefix: []byte("waiting/"), Limit: 1}))
+		if reads := disk.Counts().Reads - before; reads != 1 {
+			t.Errorf("one value took %d reads", reads)
+		}
+		return err
+	}))
+}
+
 func BenchmarkJobQueue(b *testing.B) {
 	for _, size := range []int{200, 4 << 10} {
 		for _, workers := range []int{1, 16, 200, 2000} {

@@ -231,8 +231,11 @@ func (c *Cache) addBlocks(p *datazone.Pointer, blocks []byte) {
 //go:norace
 func equalRacily(a, b []byte) bool { return bytes.Equal(a, b) }
 
+// MaxValueBytes is the size of the largest value that the cache takes.
+func (c *Cache) MaxValueBytes() int64 { return c.log.limits.MaxBytes / 8 }
+
 func (c *Cache) addPieces(name valueName, value []byte) {
-	if int64(len(value)) > c.log.limits.MaxBytes/8 {
+	if int64(len(value)) > c.MaxValueBytes() {
 		return
 	}
 	for piece := 0; len(value) > 0; piece++ {

@@ -15,9 +15,10 @@ import (
 type cursor struct {
 	txn  *Txn
 	view *view.View
-	// top is nil once the cursor is closed. own is the layer of the attempt's own writes.
-	top view.Iterator
-	own merged
+	// top is nil once the cursor is closed. own is the layer of the attempt's own writes, and stored is the lowest layer.
+	top    view.Iterator
+	stored *view.Cursor
+	own    merged
 	// follows says that it sees the writes which the attempt makes while it is open.
 	follows bool
 	// claimed is its whole range, if the claim of the transaction covers that while the cursor is open.
@@ -50,9 +51,8 @@ func (t *Txn) Cursor(keys keyrange.Range, opts view.CursorOptions, follows bool)
 	if err := t.dependOn(c.pending.dependsOn); err != nil {
 		return nil, err
 	}
-	// Where other transactions are deleting from the range, it is probably a queue whose head they take one after another.
-	opts.Queue = c.pending.overlay != nil && !c.pending.overlay.hidden.Empty()
-	c.view, c.top = t.view, t.view.Cursor(opts)
+	c.view, c.stored = t.view, t.view.Cursor(opts)
+	c.top = c.stored
 	if pending := c.pending.overlay; pending != nil {
 		c.top = &merged{Iterator: c.top, overlay: pending, gaps: &pending.hidden, keep: opts.Keep}
 	}
@@ -108,7 +108,14 @@ func (c *cursor) Seek(r keyrange.Range, reverse bool) bool {
 	defer c.txn.idle()
 	c.endLeg()
 	c.leg, c.reverse = r.Clone(), reverse
-	return c.moved(c.top.Seek(c.leg, reverse))
+	found := c.top.Seek(c.leg, reverse)
+	if pending := c.pending.overlay; found && pending != nil && c.top.Key() != nil {
+		// If others have just deleted the keys before the first one, this is probably the head of a queue.
+		if passed, _ := c.leg.Split(keyrange.Only(c.top.Key()), reverse); pending.hidden.Overlaps(passed) {
+			c.stored.ExpectFollowers()
+		}
+	}
+	return c.moved(found)
 }
 
 func (c *cursor) Step() bool {

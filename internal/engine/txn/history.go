@@ -61,7 +61,8 @@ func (h *history) add(writes []commit.Write) {
 			h.last.next.Store(c)
 			h.last, h.bytes = c, h.bytes+int64(len(c.data))
 		}
-		entry := append(c.data[:c.used.Load()], byte(w.Kind))
+		entry := c.data[:c.used.Load()]
+		entry = append(entry, byte(w.Kind))
 		entry = binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(entry, uint16(len(w.Key))), uint16(len(w.Arg)))
 		c.used.Store(int64(len(append(append(entry, w.Key...), w.Arg...))))
 	}

@@ -48,8 +48,6 @@ type CursorOptions struct {
 	Keep bool
 	// Uncached reads the values from the device, and leaves the cache as it is.
 	Uncached bool
-	// Queue says that later cursors will soon want the values that follow those which this one reads.
-	Queue bool
 	// Expired also shows the keys that have expired, and have not been deleted yet.
 	Expired bool
 	// MinVersion, if set, leaves out the keys with older versions, and reads little of the index but theirs.
@@ -57,6 +55,8 @@ type CursorOptions struct {
 	MinVersion uint64
 
 	use cache.Use
+	// queue is set by [Cursor.ExpectFollowers].
+	queue bool
 }
 
 // A cursor starts with a small page, so that a short scan reads little, and then takes larger ones.
@@ -345,7 +345,7 @@ func (c *Cursor) Value() ([]byte, error) {
 	if err != nil && c.view.Err() != nil {
 		c.err = c.view.Err()
 	}
-	if err == nil && b.cold && c.opts.Queue && c.streak < firstValues {
+	if err == nil && b.cold && c.opts.queue && c.streak < firstValues {
 		c.cacheNext()
 	}
 	if err == nil && b.cold && c.streak >= firstValues && len(c.ahead.batches) == 0 {

@@ -5,6 +5,9 @@ import (
 	"github.com/untorn-kv/untorn/index"
 )
 
+// ExpectFollowers says that later cursors will soon want the values after the present item.
+func (c *Cursor) ExpectFollowers() { c.opts.queue = true }
+
 // cacheNext reads the values that follow the cursor's item into the cache, all at once. The workers of a
 // queue take its head one after another, so otherwise each would wait for a read of its own, and all the others with it.
 // Errors are left for whoever asks for such a value.
@@ -15,7 +18,7 @@ func (c *Cursor) cacheNext() {
 		return
 	}
 	defer c.view.leave(call)
-	c.opts.Queue = false
+	c.opts.queue = false
 	if c.s.cache == nil {
 		return
 	}
@@ -25,7 +28,7 @@ func (c *Cursor) cacheNext() {
 	if c.view.readPage(index.Query{Start: rest.Start, End: rest.End, Reverse: c.reverse, Limit: values}, p) != nil {
 		return
 	}
-	reader, room := c.s.state.Reader(), int64(maxBatchBytes)
+	reader, room := c.s.state.Reader(), min(maxBatchBytes, c.s.cache.MaxValueBytes())
 	var pointers []datazone.Pointer
 	for _, item := range p.Items {
 		pointer, err := reader.Zone.Parse(item.Loc)
