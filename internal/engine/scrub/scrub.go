@@ -1,8 +1,8 @@
 // Package scrub erases what deletes, overwrites and expiry leave on a volume. Call that the old data:
 // the keys and values that had ceased to exist when the scrub began. A scrub has three steps.
 //
-//  1. It removes the old data from all that the engine may still write: the log of deletes, the
-//     index, the mover's batches and the journal's notes. No later write holds old data.
+//  1. It deletes the expired keys. It removes the old data from all that the engine may still write:
+//     the log of deletes, the index, the mover's batches and the journal's notes. No later write holds old data.
 //  2. It begins a [volume.Erasure], in which every block is pending until something overwrites it, and
 //     makes a checkpoint, which frees the journal. It then exempts the blocks that are wholly in use.
 //  3. It moves the live values out of the pending blocks that they share with dead bytes, and writes
@@ -16,7 +16,7 @@
 //   - No block is kept from the writers. A write waits only if its block is being zeroed just then.
 //   - No view is ended for a scrub's sake. The scrub waits for the blocks that views keep.
 //
-// The package imports mover, checkpoint, commit, store and volume. Scrubber.busy is its one lock, which
+// The package imports expire, mover, checkpoint, commit, store and volume. Scrubber.busy is its one lock, which
 // only another scrub and Close wait for.
 package scrub
 
@@ -29,6 +29,7 @@ import (
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/base/progress"
@@ -97,7 +98,7 @@ func (s *Scrubber) Scrub(ctx context.Context, report func(done, total int64)) er
 	if err := sc.interrupted(); err != nil {
 		return err
 	}
-	unreaped := s.Reaper.ReapAll(ctx) // If some expired keys must stay, all else is still worth erasing.
+	unreaped := sc.reap() // If some expired keys must stay, all else is still worth erasing.
 	if err := sc.stopWritingOldData(); err != nil {
 		return err
 	}
@@ -131,6 +132,19 @@ func (s *scrub) tolerate(err error) error {
 		return s.interrupted()
 	}
 	return err
+}
+
+// reap deletes the keys that have expired, or says why some of them stay.
+func (s *scrub) reap() error {
+	if !s.Store.IsStandby() {
+		return s.Reaper.ReapAll(s.ctx)
+	}
+	return s.Store.Walk(index.Query{ExpiredAt: s.Store.Now(), Limit: 1}, func(expired []index.Item, _ *index.DamageError) error {
+		if len(expired) > 0 {
+			return errors.New("the volume is a standby, which gets the deletes of expired keys from its primary: let it follow that first")
+		}
+		return nil
+	})
 }
 
 // stopWritingOldData is the first step.

@@ -8,8 +8,10 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/base/clock"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
@@ -18,11 +20,12 @@ var must = enginetest.Must
 
 // A marked is a volume whose every key and value bears a mark of its own. It belongs to one goroutine.
 type marked struct {
-	t    *testing.T
-	rng  *rand.Rand
-	disk *simdisk.Disk
-	opts untorn.Options
-	e    *untorn.Engine
+	t     *testing.T
+	rng   *rand.Rand
+	disk  *simdisk.Disk
+	opts  untorn.Options
+	e     *untorn.Engine
+	clock *enginetest.Clock
 
 	// A key is padded with up to padding bytes, and a value has up to one of the sizes.
 	padding int
@@ -42,9 +45,15 @@ func newMarked(t *testing.T, seed uint64, cfg simdisk.Config, opts untorn.Option
 		sizes: []int{32, 128, 1000, 5000, 40_000}, live: map[string][]byte{}, gone: map[uint64]string{},
 	}
 	must(t, untorn.Format(t.Context(), m.disk.Path(), untorn.FormatOptions{Size: untorn.MinVolumeSize, JournalSize: 512 << 10}))
+	m.clock = enginetest.NewClock()
 	m.disk.Guard()
-	m.e = enginetest.Open(t, m.disk.Path(), opts)
+	m.open()
 	return m
+}
+
+func (m *marked) open() {
+	m.t.Cleanup(clock.Simulate(m.disk.Path(), m.clock))
+	m.e = enginetest.Open(m.t, m.disk.Path(), m.opts)
 }
 
 // newKey starts with random bytes, since the index stores a key without the start that it shares
@@ -153,6 +162,19 @@ func (m *marked) deleteRange(share float64) {
 	}
 }
 
+// expire gives a key a value that expires, and lets that time pass. The reaper is not woken.
+func (m *marked) expire(key string) {
+	value := m.newValue()
+	err := m.e.PutUntil([]byte(key), value, m.clock.In(time.Minute))
+	if errors.Is(err, untorn.ErrFull) {
+		return
+	}
+	must(m.t, err)
+	m.clock.Pass(2 * time.Minute)
+	m.stored(key, value)
+	m.deleted(key)
+}
+
 // churn makes this many random calls.
 func (m *marked) churn(calls int) {
 	for range calls {
@@ -162,6 +184,8 @@ func (m *marked) churn(calls int) {
 			m.put(times(few, m.newKey)...)
 		case n < 28:
 			m.put(times(few, m.liveKey)...)
+		case n < 32:
+			m.expire(m.liveKey())
 		case n < 39:
 			m.delete(times(few, m.liveKey)...)
 		default:
@@ -227,5 +251,5 @@ func (m *marked) crash() {
 	must(m.t, m.e.Close())
 	m.disk = crashed
 	m.disk.Guard()
-	m.e = enginetest.Open(m.t, m.disk.Path(), m.opts)
+	m.open()
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/base/clock"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/disk/volume"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
@@ -287,7 +288,7 @@ func TestScrubsOverlapAndCloseEndsThem(t *testing.T) {
 				enginetest.WantError(t, err, untorn.ErrClosed)
 			}
 		}
-		m.e = enginetest.Open(t, m.disk.Path(), m.opts)
+		m.open()
 	}
 	m.wantIntact()
 }
@@ -334,7 +335,7 @@ func TestScrubOfADamagedVolumeErasesWhatItCanAndSaysSo(t *testing.T) {
 				m.disk.FlipBit(int64(at), 0)
 			}
 
-			m.e = enginetest.Open(t, m.disk.Path(), m.opts)
+			m.open()
 			enginetest.WantError(t, m.e.Scrub(t.Context(), untorn.ScrubOptions{}), untorn.ErrCorrupt, "may remain", "scrub it again")
 			if left := m.left(m.gone); len(left) > len(m.gone)/2 {
 				t.Errorf("%d of %d marks are left", len(left), len(m.gone))
@@ -356,7 +357,7 @@ func TestScrubOfADamagedVolumeErasesWhatItCanAndSaysSo(t *testing.T) {
 				}
 			}
 			must(t, m.e.Close())
-			m.e = enginetest.Open(t, m.disk.Path(), m.opts)
+			m.open()
 			m.scrub()
 		})
 	}
@@ -382,7 +383,7 @@ func TestFailedWriteOfZerosStopsTheEngine(t *testing.T) {
 	enginetest.WantError(t, m.e.Put([]byte("key"), nil), untorn.ErrFailed)
 	enginetest.WantError(t, m.e.Close(), untorn.ErrFailed)
 	m.disk = m.disk.Crash(0)
-	m.e = enginetest.Open(t, m.disk.Path(), m.opts)
+	m.open()
 	m.scrub()
 }
 
@@ -474,4 +475,42 @@ func TestScrubLeavesNoHashOfAnOldValue(t *testing.T) {
 	if after := anyLeft(); !before || after {
 		t.Errorf("hashes of the old values were on the disk before: %v, and after: %v", before, after)
 	}
+}
+
+func TestScrubbedStandbyGoesOnFollowing(t *testing.T) {
+	m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{})
+	path := enginetest.Path(t)
+	t.Cleanup(clock.Simulate(path, m.clock))
+	catchUp := func() {
+		must(t, enginetest.CatchUp(t, path, m.e, untorn.StandbyOptions{MaxSize: 64 << 20}))
+	}
+	scrub := func() error {
+		e := enginetest.Open(t, path, untorn.Options{})
+		defer enginetest.Close(t, e)
+		return e.Scrub(t.Context(), untorn.ScrubOptions{})
+	}
+	m.load(200)
+	key, value := m.newKey(), m.newValue()
+	must(t, m.e.PutUntil([]byte(key), value, m.clock.In(time.Minute)))
+	m.stored(key, value)
+	catchUp()
+
+	// Only the primary deletes an expired key.
+	m.clock.Pass(time.Hour)
+	m.deleted(key)
+	enginetest.WantError(t, scrub(), nil, "expired keys remain", "standby")
+	m.churn(20)
+	enginetest.Reap(m.e)
+	catchUp()
+	must(t, scrub())
+	raw, err := os.ReadFile(path)
+	must(t, err)
+	for id := range enginetest.MarksIn(raw) {
+		if what, gone := m.gone[id]; gone {
+			t.Errorf("the standby still has %s", what)
+		}
+	}
+	m.churn(20)
+	catchUp()
+	enginetest.WantCopy(t, path, enginetest.AllStored(t, m.e))
 }
