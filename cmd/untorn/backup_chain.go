@@ -60,7 +60,7 @@ func positionOfBackup(cmd *cobra.Command, earlier string) (untorn.Position, erro
 			return position, errors.New("name an earlier backup or its position, or leave the flag out for a full backup")
 		}
 		if err != nil {
-			return position, fmt.Errorf("there is no such file, and %w", err)
+			return position, fmt.Errorf("%q: no such file, and no valid position: check the name, or copy the whole position", earlier)
 		}
 		return position, nil
 	}

@@ -46,7 +46,7 @@ func TestSinceTakesAFileAPipeOrAPosition(t *testing.T) {
 }
 
 func TestBrokenChainIsNamedAndRestoresNothing(t *testing.T) {
-	_, at := chainIn(t)
+	volume, at := chainIn(t)
 	_, other := chainIn(t)
 	untouched(t, at(""))
 	for want, chain := range map[string][]string{
@@ -59,6 +59,7 @@ func TestBrokenChainIsNamedAndRestoresNothing(t *testing.T) {
 	}
 	wantText(t, cli(t, exitFailed, "restore", at("copy"), at("monday")).stderr, "give the full backup first")
 	wantText(t, cli(t, exitFailed, "restore", at("copy"), "-", "-").stderr, "only one backup")
+	wantText(t, cli(t, exitFailed, "verify", volume, at("monday")).stderr, "unexpected argument")
 }
 
 func TestIncrementalBackupThatCannotBeMadeChangesNoFile(t *testing.T) {

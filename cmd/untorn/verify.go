@@ -51,8 +51,11 @@ chain that 'untorn restore' accepts.`,
 }
 
 func verify(cmd *cobra.Command, args []string) (untorn.Report, error) {
-	if len(args) > 1 || namesBackup(args[0]) {
+	if namesBackup(args[0]) {
 		return verifyBackups(cmd, args)
+	}
+	if len(args) > 1 {
+		return untorn.Report{}, fmt.Errorf("unexpected argument %q: only a backup can be followed by others, and %s is none", args[1], args[0])
 	}
 	return verifyVolume(cmd, args[0])
 }
