@@ -26,7 +26,7 @@ func (e *Engine) close() (err error) {
 	e.scrubber.Wait()
 	e.mover.Wait()
 	e.reaper.Wait()
-	e.grower.Wait()
+	e.resizer.Wait()
 	e.discarder.Wait()
 	e.checkpoints.Stop()
 	if e.readOnly {

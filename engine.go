@@ -35,7 +35,7 @@ type Engine struct {
 	checkpoints *checkpoint.Checkpointer
 	mover       *mover.Mover
 	reaper      *expire.Reaper
-	grower      *resize.Grower
+	resizer     *resize.Resizer
 	txns        *txn.Manager
 	discarder   *discard.Discarder
 	feed        *changes.Feed

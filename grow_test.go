@@ -39,7 +39,7 @@ func TestGrowAFile(t *testing.T) {
 	enginetest.Close(t, e)
 
 	before := fingerprint(t, filepath.Dir(path))
-	wantError(t, grow(untorn.MinVolumeSize-4096), nil, "cannot shrink", "back it up")
+	wantError(t, grow(untorn.MinVolumeSize-4096), nil, "cannot shrink", "untorn shrink")
 	wantError(t, grow(0), nil, "already fills")
 	wantError(t, grow(1<<62), nil, "128 TiB")
 	must(t, grow(untorn.MinVolumeSize))

@@ -224,7 +224,7 @@ func (l *loader) run(ctx context.Context) error {
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	l.engine.grower.KeepHeadroom()
+	l.engine.resizer.KeepHeadroom()
 	if err := l.engine.setVolumeState(superblock.Ready); err != nil {
 		return err
 	}

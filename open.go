@@ -89,7 +89,7 @@ func open(path string, opts Options, accept superblock.State) (_ *Engine, err er
 		e.checkpoints.Start()
 		e.mover.Start()
 		e.reaper.Start()
-		e.grower.Start()
+		e.resizer.Start()
 	}
 	if opts.Discard && !opts.ReadOnly {
 		e.discarder.Start()
@@ -123,11 +123,12 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		CheckpointDue: checkpoint.Due,
 	})}
 	e.checkpoints = checkpoint.New(e.health, e.volume, e.store, e.intake)
-	e.grower = resize.New(resize.Config{
+	e.mover = &mover.Mover{Health: e.health, Log: log, Store: e.store, Checkpoint: func() error { return e.checkpoints.Save(nil) }}
+	e.resizer = resize.New(resize.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints,
-		Policy: opts.growth(accept), MaxSize: opts.MaxSize,
+		Mover: e.mover, Policy: opts.growth(accept), MaxSize: opts.MaxSize,
 	})
-	e.intake.Journal = e.grower
+	e.intake.Journal = e.resizer
 	e.txns = txn.New(e.intake, e.health, log)
 	e.feed = changes.NewFeed(e.store)
 	e.memory.Follow(func(shares memory.Shares) {
@@ -138,10 +139,7 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 	})
 	e.discarder = &discard.Discarder{Health: e.health, Log: log, Volume: e.volume, Space: e.store.Space(), ZoneStart: sb.DataStart()}
 	e.reaper = expire.New(e.health, log, e.store, e.txns)
-	e.mover = &mover.Mover{
-		Health: e.health, Log: log, Store: e.store, Intake: e.intake, Grow: e.grower.MakeRoom, Reaper: e.reaper,
-		Checkpoint: func() error { return e.checkpoints.Save(nil) },
-	}
+	e.mover.Intake, e.mover.Grow, e.mover.Reaper = e.intake, e.resizer.MakeRoom, e.reaper
 	e.scrubber = scrub.New(scrub.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints, Mover: e.mover,
 		Reaper: e.reaper,

@@ -176,7 +176,7 @@ func (e *Engine) Stats() Stats {
 			Total: blocks.Total, Journal: blocks.Journal,
 			Live: blocks.Live, Index: blocks.Index, Reclaimable: blocks.Reclaimable, Reserve: blocks.Reserve, Free: blocks.Free,
 		},
-		MaxSize: max(blocks.Total, e.grower.Policy.Limit*block), DiscardedBytes: e.discarder.Bytes(),
+		MaxSize: max(blocks.Total, e.resizer.Policy.Limit*block), DiscardedBytes: e.discarder.Bytes(),
 		JournalUsedBytes: e.intake.Backlog().Used * block, MaxBatchBytes: e.intake.BatchLimit(),
 
 		Snapshots: stored.Open, OldestSnapshotAge: stored.OldestAge, ExpiredSnapshots: stored.Expired,

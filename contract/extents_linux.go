@@ -59,6 +59,12 @@ func mapFlaws(file *os.File) ([]Flaw, error) {
 			return nil, errors.New("map extents: the file system makes no progress")
 		}
 	}
+	// A volume that has shrunk meanwhile seems to have a hole where its end was.
+	if len(scan.flaws) > 0 {
+		if now, err := file.Stat(); err == nil && now.Size() < scan.size {
+			return mapFlaws(file)
+		}
+	}
 	return scan.flaws, nil
 }
 

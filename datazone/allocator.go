@@ -26,9 +26,9 @@ const (
 )
 
 const (
-	// regionBlocks is the size of a region, 2 MiB. A class fills one region at a time.
-	regionBlocks = 512
-	regionWords  = regionBlocks / 64
+	// RegionBlocks is the size of a region, 2 MiB. A class fills one region at a time.
+	RegionBlocks = 512
+	regionWords  = RegionBlocks / 64
 	// lookAhead bounds the search for a better region once a usable one is known.
 	lookAhead = 256
 )
@@ -38,6 +38,8 @@ type region struct {
 	class Class
 	// emptied says that the region is in Space.emptied.
 	emptied bool
+	// avoided says that the region is used only when all others are full: see [Space.Avoid].
+	avoided bool
 }
 
 // An allocator is a bitmap of busy blocks, with a count of the free ones in each
@@ -50,11 +52,14 @@ type allocator struct {
 	free    int64
 	// next is the block where each class goes on, and end that of its region.
 	next, end [classCount]int64
+	// avoided is the regions that are avoided, by their numbers, and avoidedFree counts their free blocks.
+	avoided     Run
+	avoidedFree int64
 }
 
 func newAllocator(l *Ledger) allocator {
 	blocks := l.zone.Blocks
-	a := allocator{regions: make([]region, (blocks+regionBlocks-1)/regionBlocks)}
+	a := allocator{regions: make([]region, (blocks+RegionBlocks-1)/RegionBlocks)}
 	a.busy = make([]uint64, len(a.regions)*regionWords)
 	for n, p := range l.sheets {
 		if p != nil {
@@ -70,7 +75,7 @@ func newAllocator(l *Ledger) allocator {
 		a.free += int64(free)
 	}
 	for class := range int64(classCount) {
-		start := int64(len(a.regions)) * class / int64(classCount) * regionBlocks
+		start := int64(len(a.regions)) * class / int64(classCount) * RegionBlocks
 		a.next[class], a.end[class] = start, start
 	}
 	return a
@@ -83,7 +88,7 @@ func (a *allocator) take(class Class, n int64, runs []Run) []Run {
 	}
 	for n > 0 {
 		start := a.seek(a.next[class], a.end[class], false)
-		if start == a.end[class] {
+		if start == a.end[class] || a.mustLeave(class) {
 			a.enterRegion(class)
 			continue
 		}
@@ -110,17 +115,37 @@ func (a *allocator) seek(from, to int64, busy bool) int64 {
 	return to
 }
 
-// enterRegion prefers a region that is empty or already the class's own.
+// mustLeave says that a class is in an avoided region, although another region has room.
+func (a *allocator) mustLeave(class Class) bool {
+	return a.regions[(a.end[class]-1)/RegionBlocks].avoided && a.free > a.avoidedFree
+}
+
+// enterRegion has a class go on in another region. Some region must have a free block.
 func (a *allocator) enterRegion(class Class) {
+	n := a.avoided.Start
+	if a.free > a.avoidedFree {
+		n = a.bestRegion(class)
+	}
+	for a.regions[n].free == 0 {
+		n++ // Only avoided regions have room. The lowest of them is the least in the way of a shrink.
+	}
+	a.regions[n].class = class
+	a.next[class], a.end[class] = n*RegionBlocks, (n+1)*RegionBlocks
+}
+
+// bestRegion prefers a region that is empty or already the class's own. It leaves out the avoided ones.
+func (a *allocator) bestRegion(class Class) int64 {
 	count := int64(len(a.regions))
-	enough := uint16(max(1, a.free/count))
+	enough := uint16(max(1, (a.free-a.avoidedFree)/(count-a.avoided.Blocks)))
 	best, patience := int64(-1), lookAhead
 	for step := int64(0); step < count && patience > 0; step++ {
-		n := (a.end[class]/regionBlocks + step) % count
+		n := (a.end[class]/RegionBlocks + step) % count
 		g := a.regions[n]
-		if g.free >= enough && (g.free == regionBlocks || g.class == class) {
-			best = n
-			break
+		if g.avoided {
+			continue
+		}
+		if g.free >= enough && (g.free == RegionBlocks || g.class == class) {
+			return n
 		}
 		if best >= 0 {
 			patience--
@@ -128,8 +153,7 @@ func (a *allocator) enterRegion(class Class) {
 			best = n
 		}
 	}
-	a.regions[best].class = class
-	a.next[class], a.end[class] = best*regionBlocks, (best+1)*regionBlocks
+	return best
 }
 
 // flip frees a run of busy blocks (sign +1), or makes a run of free ones busy (-1).
@@ -144,8 +168,12 @@ func (a *allocator) flip(run Run, sign int64) {
 func (a *allocator) flipWord(index int64, mask uint64, sign int64) int64 {
 	n := int64(bits.OnesCount64(mask))
 	a.busy[index] ^= mask
-	a.regions[index/regionWords].free += uint16(sign * n)
+	g := &a.regions[index/regionWords]
+	g.free += uint16(sign * n)
 	a.free += sign * n
+	if g.avoided {
+		a.avoidedFree += sign * n
+	}
 	return n
 }
 

@@ -26,6 +26,12 @@ type Run struct{ Start, Blocks int64 }
 // End is the first block after r.
 func (r Run) End() int64 { return r.Start + r.Blocks }
 
+// Has says whether a block lies in r.
+func (r Run) Has(block int64) bool { return block >= r.Start && block < r.End() }
+
+// Overlaps says whether two runs have a block in common.
+func (r Run) Overlaps(other Run) bool { return max(r.Start, other.Start) < min(r.End(), other.End()) }
+
 // appendRun extends the last run where it can.
 func appendRun(runs []Run, r Run) []Run {
 	if last := len(runs) - 1; last >= 0 && runs[last].End() == r.Start {

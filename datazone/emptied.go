@@ -4,8 +4,8 @@ package datazone
 func (s *Space) release(run Run) {
 	a := &s.alloc
 	a.flip(run, +1)
-	for n := run.Start / regionBlocks; n*regionBlocks < run.End(); n++ {
-		if g := &a.regions[n]; g.free == regionBlocks && !g.emptied {
+	for n := run.Start / RegionBlocks; n*RegionBlocks < run.End(); n++ {
+		if g := &a.regions[n]; g.free == RegionBlocks && !g.emptied {
 			g.emptied = true
 			s.emptied = append(s.emptied, n)
 		}
@@ -13,7 +13,7 @@ func (s *Space) release(run Run) {
 }
 
 // HasEmptied says whether [Space.LendEmptied] may find a run of at most this many blocks.
-func (s *Space) HasEmptied(most int64) bool { return len(s.emptied) > 0 && most >= regionBlocks }
+func (s *Space) HasEmptied(most int64) bool { return len(s.emptied) > 0 && most >= RegionBlocks }
 
 // LendEmptied is [Space.Lend] for a run, in whole 2 MiB, that has held something and is
 // now free. It is for telling a device so. The run is empty if there is none of at most
@@ -25,7 +25,7 @@ func (s *Space) LendEmptied(most int64) Run {
 			return false
 		}
 		a.regions[n].emptied = false
-		return a.regions[n].free == regionBlocks
+		return a.regions[n].free == RegionBlocks
 	}
 	for s.HasEmptied(most) {
 		first := s.emptied[0]
@@ -34,13 +34,13 @@ func (s *Space) LendEmptied(most int64) Run {
 			continue
 		}
 		count := int64(1)
-		for count < most/regionBlocks && claim(first+count) {
+		for count < most/RegionBlocks && claim(first+count) {
 			count++
 		}
-		for count < most/regionBlocks && claim(first-1) {
+		for count < most/RegionBlocks && claim(first-1) {
 			first, count = first-1, count+1
 		}
-		run := Run{first * regionBlocks, count * regionBlocks}
+		run := Run{first * RegionBlocks, count * RegionBlocks}
 		a.flip(run, -1)
 		return run
 	}

@@ -29,7 +29,7 @@ func (s *Space) Hold(l *Ledger) *Hold {
 
 // HoldExactly keeps what the ledger reaches and some runs of whole blocks. No checkpoint extends this hold.
 func (s *Space) HoldExactly(l *Ledger, runs []Run) *Hold {
-	l.Grow(s.zone)
+	l.Resize(s.zone)
 	for _, run := range runs {
 		for block := run.Start; block < run.End(); block++ {
 			l.set(block, l.Live(block), blockSize)
@@ -54,9 +54,6 @@ func (s *Space) Checkpointed(written []Pointer) error {
 	}
 	return nil
 }
-
-// Holding says whether h is still in force.
-func (s *Space) Holding(h *Hold) bool { return slices.Contains(s.holds, h) }
 
 // Holds returns the serial numbers of the oldest and the newest hold in force, or zeros if there is none.
 func (s *Space) Holds() (oldest, newest uint64) {
@@ -95,8 +92,17 @@ func (s *Space) Unhold(h *Hold) {
 	}
 }
 
-// Revoke ends the oldest hold. There must be one.
-func (s *Space) Revoke() { s.Unhold(s.holds[0]) }
+// HeldIn counts the freed blocks of a run that only a hold keeps.
+func (s *Space) HeldIn(run Run) (blocks int64) {
+	for word, mask := range s.held {
+		for ; mask != 0; mask &= mask - 1 {
+			if run.Has(word*64 + int64(bits.TrailingZeros64(mask))) {
+				blocks++
+			}
+		}
+	}
+	return blocks
+}
 
 func (s *Space) freeIfHeldInVain(block int64) {
 	word, bit := block/64, uint64(1)<<(block%64)

@@ -71,16 +71,17 @@ type Ledger struct {
 // NewLedger returns the ledger of an empty zone.
 func NewLedger(z Zone) *Ledger {
 	l := &Ledger{owner: new(owner)}
-	l.Grow(z)
+	l.Resize(z)
 	return l
 }
 
 func sheetCount(z Zone) int { return int((z.Blocks + sheetBlocks - 1) / sheetBlocks) }
 
-// Grow adds the free blocks of a zone that has become longer.
-func (l *Ledger) Grow(z Zone) {
+// Resize takes up a zone of another length. The blocks that it gains or loses are free.
+func (l *Ledger) Resize(z Zone) {
 	l.zone = z
-	l.sheets = append(l.sheets, make([]*sheet, sheetCount(z)-len(l.sheets))...)
+	count := sheetCount(z)
+	l.sheets = append(l.sheets[:min(count, len(l.sheets))], make([]*sheet, max(0, count-len(l.sheets)))...)
 }
 
 // Usage returns the sums.
@@ -228,7 +229,7 @@ type Difference struct {
 func (l *Ledger) Diff(other *Ledger) iter.Seq[Difference] {
 	return func(yield func(Difference) bool) {
 		for n, ours := range l.sheets {
-			theirs := other.sheets[n]
+			theirs := other.sheet(int64(n))
 			if sameSheet(ours, theirs) {
 				continue
 			}

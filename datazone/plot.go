@@ -22,7 +22,7 @@ func (s *Space) SetAside(n int64) *Plot {
 	a, p := &s.alloc, &Plot{}
 	s.checkpointing = true
 	for n > 0 {
-		if a.next[ClassIndex] >= a.end[ClassIndex] {
+		if a.next[ClassIndex] >= a.end[ClassIndex] || a.mustLeave(ClassIndex) {
 			a.enterRegion(ClassIndex)
 		}
 		w := plotWord{index: a.next[ClassIndex] / 64}
@@ -49,7 +49,7 @@ func (s *Space) PutBack(p *Plot) {
 	}
 	if len(p.words) > 0 {
 		first := p.words[0].index
-		a.next[ClassIndex], a.end[ClassIndex] = first*64, (first/regionWords+1)*regionBlocks
+		a.next[ClassIndex], a.end[ClassIndex] = first*64, (first/regionWords+1)*RegionBlocks
 	}
 	p.words, s.checkpointing = nil, false
 }

@@ -1,6 +1,7 @@
 package datazone
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 
@@ -167,7 +168,8 @@ func LoadMap(r *Reader, root []byte) (*SavedMap, *Ledger, error) {
 	return m, l.Clone(), nil // The clone leaves m's sheets as they were saved.
 }
 
-// loadSheets takes the sheets past the directory's end as free: the zone has grown.
+// loadSheets takes the sheets past the directory's end as free: the zone has grown. If the zone
+// has shrunk, the directory may go on past its end, with sheets that are all free.
 func (m *SavedMap) loadSheets(r *Reader, l *Ledger, directory []byte) error {
 	d := wire.NewReader(directory)
 	indexBlocks := d.Uvarint()
@@ -190,7 +192,7 @@ func (m *SavedMap) loadSheets(r *Reader, l *Ledger, directory []byte) error {
 		}
 		return err
 	})
-	if err == nil && (!d.OK() || len(d.Rest()) > 0 || indexBlocks > uint64(l.usage.Blocks)) {
+	if err == nil && (!d.OK() || len(bytes.Trim(d.Rest(), "\x00")) > 0 || indexBlocks > uint64(l.usage.Blocks)) {
 		err = fault.Corrupt("the space map's directory is malformed")
 	}
 	m.indexBlocks, l.usage.IndexBlocks = int64(indexBlocks), int64(indexBlocks)

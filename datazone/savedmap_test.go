@@ -51,7 +51,7 @@ func TestFullestMapFitsItsBound(t *testing.T) {
 func TestBadlyScatteredDirectoryHasAShortRoot(t *testing.T) {
 	// A sheet's pointer is repeated, since so many real sheets would take gigabytes.
 	const sheets = 180000
-	b := newBench(t, 40*regionBlocks)
+	b := newBench(t, 40*RegionBlocks)
 	b.scatter()
 	b.must(b.ledger.Claim(b.whole(Run{0, 1})))
 	one, _ := b.saveAndLoad(&SavedMap{}, b.ledger)

@@ -37,9 +37,9 @@ func (l *Ledger) Segments() Segments {
 
 // Dead returns the dead bytes of the average block in use in a block's segment, rounded up.
 func (s Segments) Dead(block int64) int {
-	sheet := s.sheets[block/sheetBlocks]
-	if sheet == nil {
+	n := block / sheetBlocks
+	if n >= int64(len(s.sheets)) || s.sheets[n] == nil {
 		return 0
 	}
-	return int(sheet[block%sheetBlocks/segmentBlocks])
+	return int(s.sheets[n][block%sheetBlocks/segmentBlocks])
 }

@@ -125,8 +125,8 @@ func (s *Space) Occupancy(n int) []float64 {
 		to := max(from+1, s.zone.Blocks*int64(i+1)/int64(n))
 		free := int64(0)
 		for block := from; block < to; {
-			if block%regionBlocks == 0 && block+regionBlocks <= to {
-				free, block = free+int64(s.alloc.regions[block/regionBlocks].free), block+regionBlocks
+			if block%RegionBlocks == 0 && block+RegionBlocks <= to {
+				free, block = free+int64(s.alloc.regions[block/RegionBlocks].free), block+RegionBlocks
 			} else {
 				free, block = free+int64(^s.alloc.busy[block/64]>>(block%64)&1), block+1
 			}

@@ -10,7 +10,7 @@ import (
 
 func TestAllocatorGivesEachBlockOnce(t *testing.T) {
 	rng := rand.New(rand.NewPCG(testenv.Seed(t), 0))
-	b := newBench(t, 3*regionBlocks+37)
+	b := newBench(t, 3*RegionBlocks+37)
 	busy, a := make([]bool, b.zone.Blocks), &b.space.alloc
 	var taken []Run
 	for range testenv.Scale(3000) {
@@ -44,7 +44,7 @@ func TestAllocatorGivesEachBlockOnce(t *testing.T) {
 }
 
 func TestClassesStayApartAndLieEndToEnd(t *testing.T) {
-	a := &newBench(t, 20*regionBlocks).space.alloc
+	a := &newBench(t, 20*RegionBlocks).space.alloc
 	var small, large []Run
 	for range 100 {
 		small, large = a.take(ClassSmall, 3, small), a.take(ClassLarge, 17, large)
@@ -129,18 +129,17 @@ func TestHoldsKeepOnlyWhatTheyReach(t *testing.T) {
 	b.wantSpace(93, 0, 7)
 	b.space.Unhold(newer)
 	b.wantSpace(97, 0, 3)
-	third := b.space.Hold(NewLedger(b.zone))
-	b.space.Revoke()
-	if b.space.Holding(older) || !b.space.Holding(third) {
-		t.Error("the oldest hold must go first")
+	if held := b.space.HeldIn(Run{1, 50}); held != 2 {
+		t.Errorf("%d blocks after the first are held, want 2", held)
 	}
+	b.space.Unhold(older)
 	b.space.Unhold(older)
 	b.wantSpace(100, 0, 0)
 }
 
 func TestOccupancy(t *testing.T) {
-	b := newBench(t, 4*regionBlocks)
-	b.occupy(b.whole(Run{0, 5 * regionBlocks / 2}))
+	b := newBench(t, 4*RegionBlocks)
+	b.occupy(b.whole(Run{0, 5 * RegionBlocks / 2}))
 	if got := b.space.Occupancy(4); !slices.Equal(got, []float64{1, 1, 0.5, 0}) {
 		t.Errorf("got %v", got)
 	}

@@ -51,7 +51,7 @@ func TestStagedValuesReadBack(t *testing.T) {
 		values = append(values, noise(i, size))
 	}
 	for _, scattered := range []bool{false, true} {
-		b := newBench(t, 20*regionBlocks)
+		b := newBench(t, 20*RegionBlocks)
 		if scattered {
 			b.scatter()
 		}

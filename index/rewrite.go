@@ -23,6 +23,8 @@ type Rewrite struct {
 	// stays of the keys that were deleted before the first checkpoint. All partitions are then
 	// dissolved, and a fence that does not begin the first key of its leaf is replaced.
 	Select func(ref []byte) bool
+	// Flatten also dissolves the partitions that have no selected blob.
+	Flatten bool
 	// Bytes is what the leaves of the steps so far have taken.
 	Bytes int64
 
@@ -85,7 +87,8 @@ func (m *carrier) planRewrite(steps []*step) span {
 // partition. It says whether that has changed the plan.
 func (m *carrier) forcePush(s *step) bool {
 	r := m.rewrite
-	selected := r.Select == nil
+	dissolving := r.Select == nil || r.Flatten
+	selected := dissolving
 	s.eachBlob(func(ref string, _ int) { selected = selected || r.Select(view(ref)) })
 	if !selected || s.action == dissolve && !s.optional {
 		return false
@@ -105,7 +108,7 @@ func (m *carrier) forcePush(s *step) bool {
 		return false
 	}
 	s.action, s.optional = max(s.action, push), false
-	if r.Select == nil {
+	if dissolving {
 		s.action = dissolve
 	}
 	return true

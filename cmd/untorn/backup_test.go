@@ -66,7 +66,7 @@ func TestBackupOverwritesNoVolume(t *testing.T) {
 func TestGrowAndFormatAgain(t *testing.T) {
 	volume := volumeWith(t, backedUp)
 	wantText(t, cli(t, exitYes, "grow", volume, "--size", "24 mb").stderr, "is 24 MiB")
-	wantText(t, cli(t, exitFailed, "grow", volume, "--size", "20 mb").stderr, "restore")
+	wantText(t, cli(t, exitFailed, "grow", volume, "--size", "20 mb").stderr, "untorn shrink")
 	wantEqual(t, contentsOf(t, volume), backedUp)
 	cli(t, exitYes, "format", volume, "--force")
 	wantEqual(t, len(contentsOf(t, volume)), 0)

@@ -108,7 +108,7 @@ func TestBadArguments(t *testing.T) {
 		"export volume volume":                    "volume",
 		"restore new nothing":                     "nothing",
 		"restore new volume":                      "backup",
-		"grow volume --size 8M":                   "restore",
+		"grow volume --size 8M":                   "untorn shrink",
 		"bench nowhere":                           "Give a folder",
 		"bench --writers 0":                       "--writers",
 		"bench --value-size 17M":                  "16 MiB",

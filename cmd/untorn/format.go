@@ -65,8 +65,7 @@ func newGrowCommand() *cobra.Command {
 		Short: "Enlarge a volume",
 		Long: `Extend a file volume to --size, or make a volume use the new space on a block
 device that has been enlarged. After a power cut, the volume has either its old
-size or its new size. A volume cannot shrink: back it up and restore it into a
-smaller one instead.
+size or its new size. 'untorn shrink' makes a volume smaller.
 
 The journal (write-ahead log) grows with the volume. After that, the volume
 cannot be opened by a release that reads only format 1.`,

@@ -122,7 +122,7 @@ other failure.`,
 	}
 	group("Keys:", newPutCommand(), newGetCommand(), newDeleteCommand(), newListCommand(), newWatchCommand(), newImportCommand(), newExportCommand())
 	group("Volumes:", newFormatCommand(), newInfoCommand(), newDuCommand(), newVerifyCommand(), newBackupCommand(), newRestoreCommand(), newFollowCommand(),
-		newGrowCommand(), newScrubCommand())
+		newGrowCommand(), newShrinkCommand(), newScrubCommand())
 	group("Devices:", newContractCommand(), newBenchCommand())
 	root.AddCommand(newVersionCommand())
 	return root

@@ -72,6 +72,10 @@ func (s *session) answer(ctx context.Context, cancel func(), req request) error 
 			return err
 		}
 		return s.send(reply{BackedUp: &result})
+	case "shrink":
+		return s.withProgress(func(report func(done, total int64)) error {
+			return s.volume.Shrink(ctx, untorn.ShrinkOptions{Size: req.Size, Progress: report})
+		})
 	case "scrub":
 		return s.scrub(ctx)
 	case "grow":

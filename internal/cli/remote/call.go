@@ -152,7 +152,7 @@ func (c *call) lost(req request, cause error) error {
 		return c.ctx.Err()
 	}
 	meaning := fmt.Sprintf("it has ended, or its answer was left unread for %v", replyPatience)
-	if req.Op == "put" || req.Op == "delete" || req.Op == "grow" {
+	if req.Op == "put" || req.Op == "delete" || req.Op == "grow" || req.Op == "shrink" {
 		meaning = fmt.Sprintf("the %s may or may not have taken effect", req.Op)
 	}
 	return fmt.Errorf("%s: the service hung up (%s): %s", c.socket, cause.Error(), meaning)

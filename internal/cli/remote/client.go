@@ -224,6 +224,11 @@ func (c *Client) Grow(ctx context.Context, opts untorn.GrowOptions) error {
 	return c.ask(ctx, request{Op: "grow", Size: opts.Size}, nil, func(r *reply) error { return r.tell(opts.Progress) })
 }
 
+// Shrink implements [Volume].
+func (c *Client) Shrink(ctx context.Context, opts untorn.ShrinkOptions) error {
+	return c.ask(ctx, request{Op: "shrink", Size: opts.Size}, nil, func(r *reply) error { return r.tell(opts.Progress) })
+}
+
 // tell passes on a reply's progress, and returns its error.
 func (r *reply) tell(progress func(done, total int64)) error {
 	if progress != nil && r.Total > 0 {

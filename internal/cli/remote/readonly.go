@@ -7,7 +7,7 @@ var errReadOnlySocket = &failure{
 	Text: "the service's socket is read-only: change keys through the service itself", Kinds: []string{"read-only"},
 }
 
-// ReadOnly is a [Volume] whose keys cannot be changed. It can still be grown.
+// ReadOnly is a [Volume] whose keys cannot be changed. It can still be grown and shrunk.
 type ReadOnly struct{ Volume }
 
 // Put refuses.

@@ -48,6 +48,7 @@ type Volume interface {
 	// Backup is [untorn.Engine.BackupWith].
 	Backup(ctx context.Context, w io.Writer, opts untorn.BackupOptions) (untorn.BackupResult, error)
 	Grow(ctx context.Context, opts untorn.GrowOptions) error
+	Shrink(ctx context.Context, opts untorn.ShrinkOptions) error
 	Scrub(ctx context.Context, opts untorn.ScrubOptions) error
 }
 
@@ -146,4 +147,9 @@ func (l Local) Backup(ctx context.Context, w io.Writer, opts untorn.BackupOption
 // Grow implements [Volume].
 func (l Local) Grow(ctx context.Context, opts untorn.GrowOptions) error {
 	return l.Engine.Grow(ctx, opts)
+}
+
+// Shrink implements [Volume].
+func (l Local) Shrink(ctx context.Context, opts untorn.ShrinkOptions) error {
+	return l.Engine.Shrink(ctx, opts)
 }

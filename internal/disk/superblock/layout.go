@@ -107,3 +107,7 @@ func (s *Superblock) Grown(blocks int64) Superblock {
 	}
 	return next
 }
+
+// LeastBlocks is the size below which the volume cannot shrink, whatever it holds. The data zone's
+// start never moves, so the journal's first place keeps its length, and that is at most a quarter of a volume.
+func (s *Superblock) LeastBlocks() int64 { return max(MinBlocks, 4*(s.DataStart()-JournalStart)) }

@@ -15,7 +15,7 @@
 //	  12  4  required Features         the same, for an unknown bit
 //	  16  4  optional features         nothing: a writer drops bits that it does not know
 //	  20  1  state                     a half-made volume
-//	  21  1  flags: 1 clean, 2 recount
+//	  21  1  flags: 1 clean, 2 recount, 4 truncate
 //	  22  2  zero
 //	  24 16  volume id                 blocks of an earlier format
 //	  40  8  epoch                     the older copy
@@ -63,8 +63,9 @@ const (
 	magic     = "untornSB"
 	crcOffset = blockdev.BlockSize - 4
 
-	flagClean   = 1
-	flagRecount = 2
+	flagClean    = 1
+	flagRecount  = 2
+	flagTruncate = 4
 )
 
 // CopyBlocks are the block numbers of the two copies.
@@ -93,6 +94,8 @@ type Superblock struct {
 	Clean bool
 	// Recount says that index was lost, so the map and the totals count too much.
 	Recount bool
+	// Truncate says that the volume has shrunk, and that its file may still have the old length.
+	Truncate bool
 
 	VolumeID [16]byte
 	// Epoch rises with every update, and Generation with every writable open.
@@ -119,6 +122,9 @@ func (s *Superblock) Encode(block []byte) {
 	}
 	if s.Recount {
 		flags |= flagRecount
+	}
+	if s.Truncate {
+		flags |= flagTruncate
 	}
 	le := binary.LittleEndian
 	b := le.AppendUint32(append(block[:0], magic...), uint32(s.Version()))
@@ -159,7 +165,7 @@ func Decode(block []byte) (Superblock, error) {
 	r.Uint32()
 	s.State = State(r.Byte())
 	flags := r.Byte()
-	s.Clean, s.Recount = flags&flagClean != 0, flags&flagRecount != 0
+	s.Clean, s.Recount, s.Truncate = flags&flagClean != 0, flags&flagRecount != 0, flags&flagTruncate != 0
 	r.Uint16()
 	copy(s.VolumeID[:], r.Bytes(16))
 	s.Epoch, s.Generation = r.Uint64(), r.Uint64()

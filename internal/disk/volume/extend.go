@@ -38,7 +38,7 @@ func (v *Volume) Plan(sb *superblock.Superblock, size int64) (superblock.Superbl
 	blocks := cmp.Or(size, v.Size()) / blockSize
 	switch now := sb.Blocks * blockSize; {
 	case blocks < sb.Blocks:
-		return *sb, fmt.Errorf("the volume has %d bytes and cannot shrink to %d: back it up, and restore into a smaller one", now, size)
+		return *sb, fmt.Errorf("the volume has %d bytes and a growth cannot shrink it to %d: use Shrink, or `untorn shrink`", now, size)
 	case blocks == sb.Blocks && size == 0:
 		return *sb, fmt.Errorf("the volume already fills its %d bytes: give a larger size, or enlarge the device first", now)
 	}
@@ -60,12 +60,17 @@ func (v *Volume) Extend(sb, next *superblock.Superblock, pace Pace, report func(
 	case !v.target.Info().Raw:
 		err = v.extendFile(span{sb.Blocks, next.Blocks}, pace, report)
 	case next.RingStart() != sb.RingStart():
-		err = zeroInSteps(span{next.RingStart(), next.RingStart() + next.JournalBlocks}, v.writeOne, pace, report)
+		err = v.ClearJournal(next, pace, report)
 	}
 	if err == nil {
-		v.place.grow(next.Blocks * blockSize)
+		v.place.keep(next.Blocks * blockSize)
 	}
 	return err
+}
+
+// ClearJournal writes zeros to the place that a journal is about to move to. It does not flush.
+func (v *Volume) ClearJournal(next *superblock.Superblock, pace Pace, report func(done, total int64)) error {
+	return zeroInSteps(span{next.RingStart(), next.RingStart() + next.JournalBlocks}, v.writeOne, pace, report)
 }
 
 // extendFile appends the zeros, so that no block within the file's length is ever

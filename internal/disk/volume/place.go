@@ -44,7 +44,7 @@ func newPlace(t target.Target, path string, sb *superblock.Superblock) place {
 		return place{}
 	}
 	p := place{file: file, size: new(atomic.Int64), id: sb.VolumeID, epoch: sb.Epoch + 1}
-	p.grow(sb.Blocks * blockSize)
+	p.keep(sb.Blocks * blockSize)
 	// A device's links come and go with its paths, and say nothing of its contents.
 	if !file.Info().Raw {
 		p.remember(path)
@@ -52,8 +52,8 @@ func newPlace(t target.Target, path string, sb *superblock.Superblock) place {
 	return p
 }
 
-// grow sets the length that the file or device must keep. It is safe for concurrent use.
-func (p *place) grow(size int64) {
+// keep sets the length that the file or device must keep. It is safe for concurrent use.
+func (p *place) keep(size int64) {
 	if p.file != nil {
 		p.size.Store(size)
 	}
@@ -85,10 +85,16 @@ func (p *place) intact() error {
 	if p.file == nil {
 		return nil
 	}
-	if err := p.file.Intact(p.size.Load()); err != nil {
-		return fmt.Errorf("%w%s", err, saveIt)
+	for {
+		size := p.size.Load()
+		err := p.file.Intact(size)
+		if err == nil {
+			return nil
+		}
+		if p.size.Load() == size { // Otherwise the volume has shrunk meanwhile.
+			return fmt.Errorf("%w%s", err, saveIt)
+		}
 	}
-	return nil
 }
 
 // check is the whole check, for the recheck alone. written counts the bytes

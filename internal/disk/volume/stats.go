@@ -71,6 +71,11 @@ func (m *meter) Extend(r blockdev.Request) error {
 	return m.Target.Extend(r)
 }
 
+func (m *meter) Shorten(size int64) error {
+	defer m.requests.Begin().End()
+	return m.Target.Shorten(size)
+}
+
 func (m *meter) Discard(offset, length int64) error {
 	defer m.requests.Begin().End()
 	return m.Target.Discard(offset, length)

@@ -112,9 +112,9 @@ func (s *salvager) superblock(header *superblock.Header) (superblock.Superblock,
 	} else if refusal != nil {
 		s.found(Header, "%v", refusal)
 	}
+	s.widenIfRootless(&sb)
 	// Recovery takes a bit for each block, and a mere claim must not size that.
 	sb.Blocks = min(sb.Blocks, max(trustedBlocks, 64*s.dev.Size()/blockdev.BlockSize))
-	s.widenIfRootless(&sb)
 	return sb, nil
 }
 
@@ -169,6 +169,7 @@ func (s *salvager) widenIfRootless(sb *superblock.Superblock) {
 	r, err := journal.Discover(s.dev, sb.RingStart(), sb.JournalBlocks)
 	if err == nil && r.Ring.VolumeID == sb.VolumeID {
 		sb.Clean, sb.Generation, sb.JournalSeq = false, r.Ring.Generation, r.From
+		sb.Blocks = superblock.MaxBlocks // The older commits may be from before a shrink, and point past the end.
 	}
 }
 

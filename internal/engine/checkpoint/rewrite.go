@@ -32,6 +32,12 @@ func (c *Checkpointer) Purge(ctx context.Context, rewritten func(bytes int64)) e
 	return c.rewrite(ctx, &index.Rewrite{}, rewritten)
 }
 
+// DropDeleted makes checkpoints until the changes that were applied before the call have all gone into
+// the index's tree. The saved index then takes no room for keys that were deleted.
+func (c *Checkpointer) DropDeleted(ctx context.Context) error {
+	return c.rewrite(ctx, &index.Rewrite{Select: func([]byte) bool { return false }, Flatten: true}, nil)
+}
+
 func (c *Checkpointer) rewrite(ctx context.Context, r *index.Rewrite, rewritten func(bytes int64)) error {
 	pause := c.journal.Pacer(c.late)
 	for !r.Done() {

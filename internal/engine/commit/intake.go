@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/untorn-kv/untorn/internal/base/fault"
@@ -44,9 +45,11 @@ func (in Intake) SubmitIf(ctx context.Context, writes []Write, waits bool, condi
 		return 0, err
 	}
 	// The values have their room by now, so the journal never grows for writes that are then refused.
-	err = in.fitJournal(ctx, cost.recordBytes)
-	if err == nil {
-		id, err = in.join(writes, &cost, condition, waits)
+	for err = errJournalShrank; errors.Is(err, errJournalShrank); {
+		err = in.fitJournal(ctx, cost.recordBytes)
+		if err == nil {
+			id, err = in.join(writes, &cost, condition, waits)
+		}
 	}
 	if err != nil {
 		in.Store.Space().Cancel(cost.need.Plus(space.SmallNeed.Times(cost.prepaid)))

@@ -85,7 +85,7 @@ func (p *Pipeline) awaitRoom(more load) error {
 	l.head.Lock()
 	p.mu.Lock()
 	l.wants = more
-	for p.health.Admit() == nil && !p.hasRoom(more) {
+	for p.health.Admit() == nil && !p.hasRoom(more) && more.recordBytes <= p.MaxBatchBytes() {
 		if p.open.writes() > 0 {
 			p.hurry()
 		}
@@ -98,5 +98,8 @@ func (p *Pipeline) awaitRoom(more load) error {
 	}
 	p.nudge()
 	l.head.Unlock()
-	return p.health.Admit()
+	if err := p.health.Admit(); err != nil || p.hasRoom(more) {
+		return err
+	}
+	return errJournalShrank
 }

@@ -76,6 +76,8 @@ type Pipeline struct {
 	checkpoint chan struct{}
 	// rings is the journal and, while it moves, its next place.
 	rings atomic.Pointer[[]journal.Ring]
+	// shorter is the next place while that is shorter than the journal, and otherwise nil.
+	shorter atomic.Pointer[journal.Ring]
 	// stop ends the goroutine that watches the health.
 	stop    chan struct{}
 	running sync.WaitGroup

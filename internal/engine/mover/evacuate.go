@@ -55,7 +55,7 @@ func (m *Mover) Evacuate(ctx context.Context, selected func(block int64) bool, m
 		if round.Blocks == 0 {
 			return e.skipped
 		}
-		inRound := func(block int64) bool { return block >= round.Start && block < round.End() && selected(block) }
+		inRound := func(block int64) bool { return round.Has(block) && selected(block) }
 		if err := e.sweep(inRound); err != nil {
 			return err
 		}

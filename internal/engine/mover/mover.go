@@ -8,6 +8,10 @@
 //	plan.go    choose the blocks that gain the most for what must be moved
 //	batch.go   move their values, one batch at a time
 //
+// A list is bounded, so it serves an index that must be read from the device badly. There a pass chooses its
+// blocks from the ledger alone, and moves their values as the sweep meets them, as far as the free space allows:
+// see stream.go. evacuate.go does the same for a caller that chooses the blocks.
+//
 // A pass aims at half of all dead space, so that one sweep serves many writes. It goes
 // on from one waiting write to the next, and when none waits.
 //
@@ -23,7 +27,7 @@
 //     Where an earlier release has let puts take it, package space lends the mover room in the index.
 //   - A write gets ErrFull only if it would not fit with every view gone, every expired key deleted, and the volume cannot grow.
 //
-// The package imports commit, store and space. It has no lock: one goroutine does all its work.
+// The package imports commit, store and space. It has no lock: one goroutine makes all its passes.
 package mover
 
 import (
@@ -48,8 +52,8 @@ type Mover struct {
 	Intake commit.Intake
 	// Checkpoint makes one now.
 	Checkpoint func() error
-	// Grow makes the volume larger for a write, or says why it cannot.
-	Grow func(*space.Demand) error
+	// Grow makes the volume larger for a write, or says why it cannot. canReclaim offers a pass instead.
+	Grow func(d *space.Demand, canReclaim bool) error
 	// Reaper, if set, deletes expired keys for a write that lacks room.
 	Reaper Reaper
 
@@ -140,14 +144,19 @@ func (m *Mover) serve(demand *space.Demand) {
 			time.Sleep(settleInterval) // A write has its room and is on its way into a commit.
 			continue
 		}
-		cannotGrow := m.Grow(demand)
-		if cannotGrow == nil || m.Health.Admit() != nil {
-			continue
-		}
 		tried.spared = own != nil && own.spared && m.sparedAreOpen(&p)
 		tried.futile = own != nil && own != m.pass && own.gained <= 0 && (tried.spared || !own.spared) ||
 			m.exhausted == p.Usage && m.exhaustedBy <= p.Short-p.Kept
-		switch decide(&p, tried) {
+		canReclaim := p.CanGrow && reclaimsFirst(&p, tried)
+		cannotGrow := m.Grow(demand, canReclaim)
+		if cannotGrow == nil || m.Health.Admit() != nil {
+			continue
+		}
+		next := decide(&p, tried)
+		if canReclaim {
+			next = beginPass
+		}
+		switch next {
 		case checkpoint:
 			tried.checkpointed = true
 			_ = m.checkpoint() // A failure stops the engine, which ends the demand.

@@ -22,6 +22,8 @@ type pass struct {
 	// moves are those still to make. possible is the bytes that the plan would gain if it spared no view.
 	moves    []survivor
 	possible int64
+	// stream, if set, has further moves. The pass then gains most of its blocks at its end.
+	stream *stream
 	// ledger is a copy from which the moved values are taken out. By it, the pass has
 	// freed gained blocks more than it took, and mostGained at its best.
 	ledger             *datazone.Ledger
@@ -30,6 +32,8 @@ type pass struct {
 	partial, spared bool
 	// declined says that no move was planned because all of them together would not be enough for the write.
 	declined bool
+	// abandoned says that writers have taken the room which the rest of its stream needed.
+	abandoned bool
 	// pause lets writers have the processor and the device between two steps.
 	pause func()
 }
@@ -48,11 +52,20 @@ func (m *Mover) begin(a aim) *pass {
 	if a.maxCost == tidyCost {
 		rankBy = inSparseBlocks
 	}
-	ps, err := m.plan(a, rankBy, sparing, pause)
-	if err == nil && ps.partial && a.maxCost > tidyCost && ps.possible < min(a.goal, ListBytes)/4 {
+	var chosen *datazone.Selection
+	ps, err := m.plan(a, rankBy, sparing, pause, func(sample []survivor) bool {
+		if p.First == nil && !sparing {
+			chosen = m.chooseForStream(a, sample)
+		}
+		return chosen != nil
+	})
+	if chosen != nil {
+		ps.partial, ps.stream = true, &stream{pause: pause, selected: func(p *datazone.Pointer) bool { return p.Shared() && touches(p, chosen.Has) }}
+		ps.moves, err = m.read(ps.stream, m.Health.Admit)
+	} else if err == nil && ps.partial && a.maxCost > tidyCost && ps.possible < min(a.goal, ListBytes)/4 {
 		// The list may be full of sparse blocks that gain nothing without their neighbours.
 		var other *pass
-		other, err = m.plan(a, bySegment, sparing, pause)
+		other, err = m.plan(a, bySegment, sparing, pause, nil)
 		if other.possible > ps.possible {
 			ps = other
 		}
@@ -81,8 +94,8 @@ func (m *Mover) sparedAreOpen(p *space.Pressure) bool {
 }
 
 // plan makes one sweep, and chooses the cheapest moves that reach the aim.
-func (m *Mover) plan(a aim, rankBy func(*datazone.Ledger) ranking, sparing bool, pause func()) (*pass, error) {
-	found, err := m.sweep(rankBy, pause)
+func (m *Mover) plan(a aim, rankBy func(*datazone.Ledger) ranking, sparing bool, pause func(), enough func([]survivor) bool) (*pass, error) {
+	found, err := m.sweep(rankBy, pause, enough)
 	ps := &pass{aim: a, partial: found.partial, ledger: m.Store.Ledger()}
 	if err != nil {
 		return ps, err
@@ -113,6 +126,10 @@ func (m *Mover) plan(a aim, rankBy func(*datazone.Ledger) ranking, sparing bool,
 // neither, if views keep the room that the batch needs.
 func (m *Mover) advance() bool {
 	ps := m.pass
+	if ps.stream != nil {
+		m.advanceStream()
+		return true
+	}
 	n, small, err := m.makeRoomForBatch(ps.moves, space.Moving)
 	if err == nil && small && m.Store.Space().Pressure().Kept > 0 {
 		return false
@@ -161,7 +178,7 @@ func (m *Mover) end(err error) {
 		return
 	}
 	gained := ps.gained * blockdev.BlockSize
-	if gained > 0 && (ps.partial || gained >= max(ps.goal, ps.before.SparseDeadBytes)/2) {
+	if ps.abandoned || gained > 0 && (ps.partial || gained >= max(ps.goal, ps.before.SparseDeadBytes)/2) {
 		m.Store.Space().Rest(0, 0, 0)
 		return
 	}

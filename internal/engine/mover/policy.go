@@ -65,6 +65,12 @@ func helps(p *space.Pressure) bool {
 	return p.Short <= dead(p)+p.Kept
 }
 
+// reclaimsFirst says whether a pass is a fair way to make room on a volume that could grow instead.
+// It is not if the pass would rewrite much for little, or if views are in its way.
+func reclaimsFirst(p *space.Pressure, tried attempts) bool {
+	return !tried.stuck && !tried.futile && dead(p) >= max(2*p.Short, p.Usage.Blocks/32, p.Kept)
+}
+
 // A step is what to do next for a write that waits for room, when no pass can go on and the volume cannot grow.
 type step int
 

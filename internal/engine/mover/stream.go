@@ -3,11 +3,15 @@ package mover
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 
+	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/engine/space"
 	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
@@ -78,4 +82,51 @@ func (m *Mover) read(s *stream, check func() error) (found []survivor, err error
 	}
 	slices.SortFunc(found, func(a, b survivor) int { return cmp.Compare(a.address, b.address) })
 	return found, err
+}
+
+// chooseForStream returns the blocks for a pass that is a stream, or nil if a list serves better. The sample is a full list.
+//
+// While the index is in memory, a sweep reads nothing, and a list reads each block once. Otherwise a list
+// has the whole index read for a fixed number of values, and a leaf once more for each of them. A stream
+// reads a block for each value, and its sweep serves as many as there is room for, which is a share of the volume.
+func (m *Mover) chooseForStream(a aim, sample []survivor) *datazone.Selection {
+	var sampleBytes int64
+	for i := range sample {
+		sampleBytes += int64(sample[i].size)
+	}
+	// The other half of the room is for the writers, since the stream frees little before its end.
+	budget := m.Store.Space().Spare(space.Ordinary) * blockdev.BlockSize / 2
+	if !m.Store.Index().OverBudget() || budget < sampleBytes {
+		return nil
+	}
+	const valuesInAGroup = 8
+	valueBytes := sampleBytes / int64(len(sample))
+	chosen := m.Store.Ledger().Deadest(datazone.Choice{
+		Within: datazone.Run{Blocks: m.Store.Zone().Blocks}, GroupBlocks: datazone.BlocksFor(valuesInAGroup * valueBytes), EdgeBytes: valueBytes,
+		MaxCost: a.maxCost, GoalBytes: cmp.Or(a.goal, math.MaxInt64), BudgetBytes: budget,
+	})
+	if chosen.MoveBytes < sampleBytes {
+		return nil
+	}
+	return chosen
+}
+
+// advanceStream makes the next batch of moves of a pass that is a stream, or ends the pass. A stream must leave the
+// mover's part of the reserve, because a list needs that to go on if the stream has to stop before its gain.
+func (m *Mover) advanceStream() {
+	ps := m.pass
+	n, small, err := m.makeRoomForBatch(ps.moves, space.Replacing)
+	ps.abandoned = small || n == 0
+	if err == nil && !ps.abandoned {
+		err = m.moveNext(ps, n)
+	}
+	if errors.Is(err, fault.ErrFull) {
+		return // The next call measures the room again.
+	}
+	if err == nil && len(ps.moves) == 0 && !ps.stream.done {
+		ps.moves, err = m.read(ps.stream, m.Health.Admit)
+	}
+	if err != nil || ps.abandoned || len(ps.moves) == 0 {
+		m.end(err)
+	}
 }

@@ -88,6 +88,7 @@ type list struct {
 	worst   survivor
 }
 
+// add lists a value if its rank is good enough. The list may then be over its limit.
 func (l *list) add(item index.Item, p *datazone.Pointer, rank ranking) {
 	s := locate(item, p)
 	s.rank = uint16(rank(s.first(), s.last))
@@ -97,9 +98,6 @@ func (l *list) add(item index.Item, p *datazone.Pointer, rank ranking) {
 	s.entry = string(item.Key) + string(item.Loc)
 	l.survivors = append(l.survivors, s)
 	l.bytes += int64(len(s.entry)) + survivorOverhead
-	if l.bytes > l.limit {
-		l.dropWorst()
-	}
 }
 
 // dropWorst drops a third of the list.
@@ -114,8 +112,9 @@ func (l *list) dropWorst() {
 }
 
 // sweep lists survivors. The ledger knows which blocks have dead bytes but not whose
-// values are in them, so it reads the whole index.
-func (m *Mover) sweep(rankBy func(*datazone.Ledger) ranking, pause func()) (*list, error) {
+// values are in them, so it reads the whole index. When the list is first full, it is shown to
+// enough, if that is set, which may end the sweep with errEnough.
+func (m *Mover) sweep(rankBy func(*datazone.Ledger) ranking, pause func(), enough func([]survivor) bool) (*list, error) {
 	// A value in blocks that the volume gains during the sweep fails to parse, and is left out.
 	zone, ledger := m.Store.Zone(), m.Store.Ledger()
 	found := &list{limit: max(ListBytes, ledger.Usage().IndexBlocks*blockdev.BlockSize/64)}
@@ -125,6 +124,13 @@ func (m *Mover) sweep(rankBy func(*datazone.Ledger) ranking, pause func()) (*lis
 			if p, err := zone.Parse(item.Loc); err == nil && p.Shared() {
 				found.add(item, &p, rank)
 			}
+			if found.bytes <= found.limit {
+				continue
+			}
+			if !found.partial && enough != nil && enough(found.survivors) {
+				return errEnough
+			}
+			found.dropWorst()
 		}
 		pages++
 		if pages%pagesBetweenPauses == 0 {

@@ -12,71 +12,82 @@ import (
 
 var errFixedSize = errors.New("delete keys, or grow the volume")
 
-// Start grows the volume ahead of need, until the health refuses writes.
-func (g *Grower) Start() {
-	if g.Policy.Limit > 0 && !g.Policy.OnDemand {
-		g.running.Add(1)
-		go g.run()
-	}
-}
+var errReclaimFirst = errors.New("the volume has enough dead space to reclaim")
 
-func (g *Grower) run() {
-	defer g.running.Done()
-	for g.Health.Admit() == nil {
+// growAhead grows the volume ahead of need, until the health refuses writes.
+func (r *Resizer) growAhead() {
+	for r.Health.Admit() == nil {
 		select {
-		case <-g.Store.Space().Below(g.KeepHeadroom()):
-		case <-g.grown:
-		case <-g.Health.Refusing():
+		case <-r.Store.Space().Scant(r.KeepHeadroom()):
+		case <-r.resizedForGrowth:
+		case <-r.Health.Refusing():
 		}
 	}
 }
 
-// KeepHeadroom takes one step if that is due. It returns the spare blocks below which to look again.
-func (g *Grower) KeepHeadroom() (mark int64) {
-	if g.takeTurn(context.Background()) != nil {
-		return 0
+// KeepHeadroom takes one step if that is due. It returns when to look again: with fewer than spare
+// blocks to spare, and at least live blocks of keys and values.
+func (r *Resizer) KeepHeadroom() (spare, live int64) {
+	if r.lock(context.Background(), r.changing) != nil {
+		return 0, 0
 	}
-	defer g.endTurn()
-	g.Store.CatchUp() // The commits that wait to be applied may free enough.
-	size, p := g.size(), g.Store.Space().Pressure()
-	if headroom := g.Policy.headroom(size); headroom == 0 || p.Spare >= headroom || p.Roomy {
-		return headroom
+	defer r.changing.unlock()
+	r.Store.CatchUp() // The commits that wait to be applied may free enough.
+	size, p := r.size(), r.Store.Space().Pressure()
+	headroom := r.Policy.headroom(size)
+	if r.snug {
+		headroom = min(headroom, r.snugHeadroom)
 	}
-	if p.First != nil && g.hopeless(p.First) {
+	if headroom == 0 || p.Spare >= headroom || p.Roomy {
+		return headroom, 0
+	}
+	if p.First != nil && r.hopeless(p.First) {
 		p.Short = 0
 	}
-	if g.step(size, p.Short, true) != nil {
+	next, worthIt := r.Policy.nextWithin(size, p.Short, r.ceiling(0))
+	if !worthIt {
+		return headroom, r.Store.Space().Load().Live + size/64 // The rest of the room is dead space, which the mover reclaims.
+	}
+	if r.step(size, next, true) != nil {
 		// There is no news of a file system that has room again. The tries come closer
 		// together as the volume fills, and then each write that lacks room makes one.
-		return max(0, p.Spare/2)
+		return max(0, p.Spare/2), 0
 	}
-	return g.Policy.headroom(g.size())
+	return r.Policy.headroom(r.size()), 0
 }
 
 // MakeRoom takes one step for a write that waits for room, unless that write has been
-// served meanwhile. Its error says why the volume cannot grow, and the way out.
-func (g *Grower) MakeRoom(d *space.Demand) error {
-	if g.Policy.Limit == 0 {
+// served meanwhile. Its error says why the volume cannot grow, and the way out. If the caller can
+// reclaim dead space instead, the volume grows only as far as its live data justify.
+func (r *Resizer) MakeRoom(d *space.Demand, canReclaim bool) error {
+	if r.Policy.Limit == 0 {
 		return errFixedSize
 	}
-	if err := g.takeTurn(context.Background()); err != nil {
+	if err := r.lock(context.Background(), r.changing); err != nil {
 		return err
 	}
-	defer g.endTurn()
-	g.Store.CatchUp() // The commits that wait to be applied may free enough.
-	size, p := g.size(), g.Store.Space().Pressure()
+	defer r.changing.unlock()
+	r.Store.CatchUp() // The commits that wait to be applied may free enough.
+	size, p := r.size(), r.Store.Space().Pressure()
 	switch {
 	case p.First != d:
 		return nil
-	case size >= g.Policy.Limit:
+	case size >= r.Policy.Limit:
 		return fmt.Errorf("the volume has reached its limit, a MaxSize of %d bytes: delete keys, or raise the limit",
-			g.MaxSize)
-	case g.hopeless(d):
+			r.MaxSize)
+	case r.hopeless(d):
 		return fmt.Errorf("the write would not fit even at the volume's limit, a MaxSize of %d bytes: "+
-			"split it, delete keys, or raise the limit", g.MaxSize)
+			"split it, delete keys, or raise the limit", r.MaxSize)
+	}
+	next, worthIt := r.Policy.nextWithin(size, p.Short, r.ceiling(d.Blocks()))
+	if !worthIt && canReclaim {
+		return errReclaimFirst
+	}
+	if !worthIt {
+		next = r.Policy.next(size, p.Short)
 	}
 	// A restore was asked for like a format, so it may take all the room that its data needs.
-	err := g.step(size, p.Short, !g.Policy.OnDemand)
+	err := r.step(size, next, !r.Policy.OnDemand)
 	if volume.NoRoom(err) {
 		return fmt.Errorf("the file system is full, so the volume cannot grow past %d bytes: delete keys, or make room there (%w)",
 			size*blockdev.BlockSize, err)
@@ -87,32 +98,43 @@ func (g *Grower) MakeRoom(d *space.Demand) error {
 	return nil
 }
 
+// ceiling is [Policy.ceiling] once this many more blocks are in use. The totals still count what unsettled writes
+// have replaced, so it takes each such write for an overwrite. The blocks in use keep the ceiling high enough if they are not.
+func (r *Resizer) ceiling(more int64) int64 {
+	sb, load := r.Store.Superblock(), r.Store.Space().Load()
+	load.Least += more
+	if keys := r.Store.Totals().Keys; keys > 0 {
+		load.Live -= int64(float64(load.Live) * min(1, float64(r.Store.Index().Unsettled())/float64(keys)))
+	}
+	return r.Policy.ceiling(&sb, load)
+}
+
 // hopeless says that a write cannot fit at the limit, however much dead space is reclaimed.
-func (g *Grower) hopeless(d *space.Demand) bool {
-	sb := g.Store.Superblock()
-	largest := g.Policy.plan(&sb, g.Policy.Limit, 0)
+func (r *Resizer) hopeless(d *space.Demand) bool {
+	sb := r.Store.Superblock()
+	largest := r.Policy.plan(&sb, r.Policy.Limit, 0)
 	room := largest.DataBlocks()
 	if largest.RingStart() >= largest.DataStart() {
 		room -= largest.JournalBlocks
 	}
-	return g.Store.Space().Stats().Live/blockdev.BlockSize+d.Blocks() > room
+	return r.Store.Space().Stats().Live/blockdev.BlockSize+d.Blocks() > room
 }
 
 // size is the volume's, in blocks.
-func (g *Grower) size() int64 { return g.Store.Superblock().Blocks }
+func (r *Resizer) size() int64 { return r.Store.Superblock().Blocks }
 
-// step grows by as much of one step as the file system has room for. It needs the turn.
-func (g *Grower) step(size, short int64, considerate bool) (err error) {
-	for next, worthIt := g.Policy.next(size, short), true; worthIt; next, worthIt = smaller(size, next) {
-		err = g.growUnasked(context.Background(), next, 0, considerate)
-		if !volume.NoRoom(err) || g.Health.Admit() != nil {
+// step grows from size to next, or by as much of that as the file system has room for. It needs changing.
+func (r *Resizer) step(size, next int64, considerate bool) (err error) {
+	for worthIt := true; worthIt; next, worthIt = smaller(size, next) {
+		err = r.growUnasked(context.Background(), next, 0, considerate)
+		if !volume.NoRoom(err) || r.Health.Admit() != nil {
 			break
 		}
 	}
-	if err != nil && !g.cramped && g.Health.Admit() == nil {
-		g.Log.Warn("the volume cannot grow: writes will get ErrFull once it is full", "size", size*blockdev.BlockSize, "cause", err)
+	if err != nil && !r.cramped && r.Health.Admit() == nil {
+		r.Log.Warn("the volume cannot grow: writes will get ErrFull once it is full", "size", size*blockdev.BlockSize, "cause", err)
 	}
-	g.cramped = err != nil
-	g.publish()
+	r.cramped = err != nil
+	r.publish()
 	return err
 }

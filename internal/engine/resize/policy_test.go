@@ -3,9 +3,11 @@ package resize
 import (
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/space"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
 
@@ -110,5 +112,66 @@ func TestALoadOfTwoGiBLogsThreeGrowths(t *testing.T) {
 	}
 	if lines != 3 || !serving.worthLogging(serving.Limit-1, serving.Limit) {
 		t.Errorf("%d growths are logged, or not the one that reaches the limit", lines)
+	}
+}
+
+// valuesOf is the load of a volume of large values.
+func valuesOf(live int64) space.Load { return space.Load{Live: live, Least: live + live/40 + 200} }
+
+func TestAVolumeThatHasShrunkByItselfHasNoCauseToChangeAgain(t *testing.T) {
+	r := &Resizer{Config: Config{Policy: serving}}
+	for live := int64(0); live < 100*gib; live += live/7 + mib {
+		sb := superblock.Superblock{Blocks: 16 * mib, JournalBlocks: mib}
+		sb = sb.Grown(2*live + 32*mib + 1)
+		load := valuesOf(live)
+		size := r.sizeByItself(&sb, load)
+		if live >= slackBelow(sb.Blocks) || size >= sb.Blocks || size < serving.safe(&sb, load) {
+			t.Fatalf("%d blocks with %d live shrink to %d", sb.Blocks, live, size)
+		}
+		sb.JournalBlocks, sb.Blocks = serving.journalAt(&sb, size), size
+		if _, grows := serving.nextWithin(size, 0, serving.ceiling(&sb, load)); grows || live < slackBelow(size) {
+			t.Fatalf("%d blocks with %d live grow again (%v), or shrink again", size, live, grows)
+		}
+	}
+}
+
+// Each round of a shrink may be its last, and may end between the journal's move and the cut.
+func TestNoShrinkPutsTheLongestJournalOutOfReach(t *testing.T) {
+	random := rand.New(rand.NewPCG(testenv.Seed(t), 0))
+	for range 2000 {
+		p := Policy{Limit: 18*mib + random.Int64N(mib<<random.IntN(15)), Share: 4}
+		sb, want := superblock.Superblock{Blocks: 16 * mib, JournalBlocks: mib}, superblock.DefaultJournalBlocks(p.Limit)
+		for peak := min(p.Limit, random.Int64N(2*p.Limit)); sb.Blocks < peak; {
+			sb = p.plan(&sb, p.next(sb.Blocks, 0), 0)
+		}
+		load := valuesOf(random.Int64N(sb.Blocks) >> random.IntN(8))
+		for round := 0; p.safe(&sb, load) < sb.Blocks; round++ {
+			size, journal := p.stage(&sb, p.safe(&sb, load))
+			sb.JournalBlocks = journal
+			if round == 2 || p.longestJournal(&sb) != want || superblock.CheckLayout(size, journal) != nil {
+				t.Fatalf("with a limit of %d, round %d takes %d blocks to %d, with a journal of %d", p.Limit, round, sb.Blocks, size, journal)
+			}
+			sb.Blocks = size
+		}
+	}
+}
+
+func TestALoadThatKeepsComingBackKeepsItsRoom(t *testing.T) {
+	var h history
+	now, shrinks := time.Duration(0), 0
+	// The load needs 1,000 blocks for a minute, and then none for two.
+	for size := int64(1000); now < 24*time.Hour; now += 3 * time.Minute {
+		if wait := h.patience(now, size); shrinks < 2 && wait >= time.Minute {
+			t.Fatalf("after %d shrinks, the next waits %v", shrinks, wait)
+		} else if wait < 2*time.Minute {
+			h.at, h.halfway, shrinks = now+time.Minute+wait, 550, shrinks+1
+		}
+	}
+	if shrinks != 2 {
+		t.Errorf("the volume shrank %d times in a day", shrinks)
+	}
+	h.at, h.halfway = now, 550
+	if wait := h.patience(now+2*time.Hour, 1000); wait != Patience {
+		t.Errorf("after a shrink that lasted, the next waits %v", wait)
 	}
 }

@@ -88,6 +88,7 @@ func (m *Manager) serveLine() {
 		m.line[0], m.line = nil, m.line[1:]
 	}
 	m.noteEmptied()
+	m.noteSlack()
 }
 
 // answer ends a demand with an error, unless it has had its verdict.
@@ -127,7 +128,7 @@ type Pressure struct {
 	// Spare is what ordinary writes could take now.
 	Spare int64
 	// Unsettled says that some admitted write has yet to be applied, or that freed
-	// blocks are waiting for a commit, a read or a discard.
+	// blocks are waiting for a commit, a read, a discard or the journal's move.
 	Unsettled bool
 	// Shrunk says that a checkpoint may make room: deletes have made the index smaller
 	// than its saved copy, or it is Tiered and can give its tiers up.
@@ -155,7 +156,7 @@ func (m *Manager) Pressure() Pressure {
 	r := m.room()
 	spare := -r.shortfall(Need{}, Ordinary)
 	p := Pressure{
-		Spare: spare, Unsettled: m.promised != Need{} || m.discarding.Blocks > 0 || m.blocks.Waiting() > 0,
+		Spare: spare, Unsettled: m.promised != Need{} || m.discarding.Blocks+m.nextJournal.Blocks > 0 || m.blocks.Waiting() > 0,
 		Shrunk: m.books.Tiered || max(r.saved, r.setAside) > r.checkpointBound(Need{}), Tiered: m.books.Tiered,
 		Kept: m.blocks.Held(), Usage: m.books.Usage, Gainable: m.gainable(),
 		MoveDue: m.moveDue(), Scarce: m.scarce(spare), CanGrow: m.canGrow, Roomy: m.roomy(spare),

@@ -13,7 +13,7 @@ func (m *Manager) Emptied() <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.emptied == nil {
-		m.emptied = make(chan struct{}, 1)
+		m.emptied = newSignal()
 	}
 	m.noteEmptied()
 	return m.emptied
@@ -21,12 +21,8 @@ func (m *Manager) Emptied() <-chan struct{} {
 
 // noteEmptied needs mu.
 func (m *Manager) noteEmptied() {
-	if m.emptied == nil || !m.blocks.HasEmptied(m.discardable()) {
-		return
-	}
-	select {
-	case m.emptied <- struct{}{}:
-	default:
+	if m.emptied != nil && m.blocks.HasEmptied(m.discardable()) {
+		m.emptied.raise()
 	}
 }
 

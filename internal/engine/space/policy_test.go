@@ -62,8 +62,8 @@ func TestScarce(t *testing.T) {
 		{"under twice what is spare", 399, 200, 4000, false, false},
 		{"twice what is spare", 400, 200, 4000, false, true},
 		{"too little for a sweep of a large volume", 999, 0, 128_000, false, false},
-		{"a volume that can grow does so for under an eighth", 499, 0, 4000, true, false},
-		{"and reclaims an eighth", 500, 0, 4000, true, true},
+		{"a volume that can grow does so for under a sixteenth", 249, 0, 4000, true, false},
+		{"and reclaims a sixteenth", 250, 0, 4000, true, true},
 	} {
 		if got := scarce(c.dead, c.spare, c.zone, c.canGrow); got != c.want {
 			t.Errorf("%s: got %v", c.name, got)

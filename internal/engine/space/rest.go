@@ -17,12 +17,7 @@ type rest struct {
 // Wanted receives when a write waits for room, when a move is due, and when a hold has ended.
 func (m *Manager) Wanted() <-chan struct{} { return m.wanted }
 
-func (m *Manager) wakeMover() {
-	select {
-	case m.wanted <- struct{}{}:
-	default:
-	}
-}
+func (m *Manager) wakeMover() { m.wanted.raise() }
 
 func (m *Manager) wakeMoverIfDue() {
 	if m.moveDue() {
@@ -57,9 +52,10 @@ func (m *Manager) moveDue() bool {
 		m.gainable() >= minGainBlocks && m.scarce(-m.room().shortfall(Need{}, Ordinary))
 }
 
-// scarce needs mu.
+// scarce leaves out the blocks that a shrink avoids, so that the mover keeps room in the others. It needs mu.
 func (m *Manager) scarce(spare int64) bool {
-	return scarce(m.gainable(), spare, m.zone.Blocks, m.canGrow)
+	avoided, avoidedFree := m.blocks.Avoided()
+	return scarce(m.gainable(), spare-avoidedFree, m.zone.Blocks-avoided, m.canGrow)
 }
 
 // scarce says whether two thirds of the room for writes are dead space, and only the rest
@@ -68,7 +64,7 @@ func (m *Manager) scarce(spare int64) bool {
 func scarce(dead, spare, zone int64, canGrow bool) bool {
 	least := zone / 128
 	if canGrow {
-		least = zone / 8
+		least = zone / 16
 	}
 	return dead >= max(minGainBlocks, least, 2*spare)
 }

@@ -41,6 +41,8 @@ type Books struct {
 	Index     index.Bound
 	// Tiered says that the index has changes above its tree, which Index counts generously.
 	Tiered bool
+	// LiveBytes is the bytes of all keys and values.
+	LiveBytes int64
 	// LogBlocks is the part of Usage.IndexBlocks that the log of deletes takes.
 	LogBlocks int64
 }
@@ -49,21 +51,20 @@ type Books struct {
 type Manager struct {
 	health *health.Health
 	pins   pins
-	wanted chan struct{}
-	low    chan struct{}
+	wanted signal
 
 	mu     sync.Mutex
 	blocks *datazone.Space
 	zone   datazone.Zone
 	books  Books
-	// journal is the run that the journal has, and lowMark the argument of Below until it has signalled.
-	journal datazone.Run
-	lowMark int64
+	// journal is the run that the journal has, and nextJournal the one that it is moving to.
+	journal, nextJournal datazone.Run
+	marks                marks
 	// canGrow says that a write which lacks room will get it by growth.
 	canGrow bool
 	// discarding is the run that is being discarded. emptied is nil until someone listens.
 	discarding datazone.Run
-	emptied    chan struct{}
+	emptied    signal
 	// promised is the need of the writes that are admitted. Their blocks leave it
 	// when they are placed, and their entries when they are applied.
 	promised Need
@@ -90,7 +91,7 @@ func New(h *health.Health, blocks *datazone.Space, zone datazone.Zone, journal d
 	saved *datazone.SavedMap, checkpointed uint64,
 ) *Manager {
 	m := &Manager{
-		health: h, wanted: make(chan struct{}, 1), low: make(chan struct{}, 1),
+		health: h, wanted: newSignal(), marks: marks{scant: newSignal(), slack: newSignal()},
 		blocks: blocks, zone: zone, journal: journal, books: books,
 		mapBlocks: datazone.CountBlocks(saved.Runs(zone)), checkpointed: checkpointed,
 	}
@@ -160,5 +161,5 @@ func (m *Manager) Unconfirmed() bool {
 // unaccounted counts the blocks that are in none of the states.
 func (m *Manager) unaccounted() int64 {
 	return m.zone.Blocks - m.blocks.Free() - m.placed - m.books.Usage.Blocks - m.mapBlocks - m.setAside -
-		m.blocks.Waiting() - m.blocks.Held() - m.journal.Blocks - m.discarding.Blocks
+		m.blocks.Waiting() - m.blocks.Held() - m.journal.Blocks - m.nextJournal.Blocks - m.discarding.Blocks
 }

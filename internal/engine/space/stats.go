@@ -32,7 +32,7 @@ func (m *Manager) Stats() Stats {
 		Journal:     (outside + m.journal.Blocks) * block,
 		Live:        (usage.Blocks-usage.IndexBlocks)*block - dead,
 		Index:       (usage.IndexBlocks + m.mapBlocks) * block,
-		Reclaimable: dead + (m.blocks.Waiting()+m.blocks.Held()+m.placed+m.promised.Blocks+m.discarding.Blocks)*block,
+		Reclaimable: dead + (m.blocks.Waiting()+m.blocks.Held()+m.placed+m.promised.Blocks+m.discarding.Blocks+m.nextJournal.Blocks)*block,
 		Reserve:     (r.free - free) * block,
 		Free:        free * block,
 		Held:        m.blocks.Held() * block,

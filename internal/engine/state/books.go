@@ -81,6 +81,7 @@ func (s *scratch) shrink() {
 func (s *books) forSpace() space.Books {
 	return space.Books{
 		Confirmed: s.confirmed.Twice, Usage: s.ledger.Usage(), Index: s.tree.Bound(), Tiered: !s.tree.Flat(), LogBlocks: s.history.Blocks(),
+		LiveBytes: s.totals.KeyBytes + s.totals.ValueBytes,
 	}
 }
 

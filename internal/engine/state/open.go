@@ -65,7 +65,7 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 		return nil, IndexError(err)
 	}
 	s.books.history.Recovered(&sb, s.books.seq, opts.Salvage != nil)
-	s.space = space.New(s.health, blocks, s.Reader().Zone, journalRun(&sb), s.books.forSpace(), s.last.savedMap, sb.JournalSeq-1)
+	s.space = space.New(s.health, blocks, s.Reader().Zone, JournalRun(&sb), s.books.forSpace(), s.last.savedMap, sb.JournalSeq-1)
 	s.applied.Store(s.books.seq)
 	s.expiries.Set(tree.EarliestExpiry())
 	s.publishTotals()
@@ -96,7 +96,7 @@ func (s *State) useMap(saved *datazone.SavedMap, ledger *datazone.Ledger) (*data
 	if err != nil || s.books.unreliable {
 		return blocks, err
 	}
-	return blocks, blocks.Lend(journalRun(&s.last.sb))
+	return blocks, blocks.Lend(JournalRun(&s.last.sb))
 }
 
 // loadMap reads the saved space map. It works the map out from the index instead if

@@ -16,15 +16,15 @@ import (
 func TestDamageToAnyRegionIsReportedAndTheRestIsSaved(t *testing.T) {
 	_, v := standard(t)
 	parts := v.parts(t)
-	const regionBlocks = 8
+	const RegionBlocks = 8
 	var regions []int64
 	for _, p := range parts {
-		regions = append(regions, p.blocks[0]/regionBlocks)
+		regions = append(regions, p.blocks[0]/RegionBlocks)
 	}
 	slices.Sort(regions)
 	for _, region := range slices.Compact(regions) {
 		disk := v.image.disk(t)
-		disk.Poke(region*regionBlocks*blockSize, bytes.Repeat([]byte{0xA5}, regionBlocks*blockSize))
+		disk.Poke(region*RegionBlocks*blockSize, bytes.Repeat([]byte{0xA5}, RegionBlocks*blockSize))
 		mayLose := coveredBy(v.spoiled(t, disk, parts))
 		v.checkSalvage(t, disk, mayLose)
 		e := open(t, disk, untorn.Options{ReadOnly: true})

@@ -1,0 +1,137 @@
+package shrinktest
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
+)
+
+const patience = 30 * time.Millisecond
+
+var growing = untorn.Options{MaxSize: 4 << 30}
+
+// dgraph-io/badger 1995.
+func TestSteadyOverwritesKeepTheFileNearItsData(t *testing.T) {
+	for _, c := range []struct{ size, keys, rounds int }{{2000, 50_000, 300}, {300, 150_000, 120}, {20_000, 4000, 200}} {
+		t.Run(fmt.Sprint(c.size), func(t *testing.T) {
+			if testing.Short() && c.size != 2000 {
+				t.Skip("one size is enough for a short run")
+			}
+			v := newVolume(t, growing)
+			v.fill(0, c.keys, c.size)
+			for range c.rounds {
+				v.batches(0, c.keys/100, func(b *untorn.Batch, _ int) int { return v.put(b, v.rng.IntN(c.keys), c.size) })
+			}
+			t.Logf("%d MiB of data in %d MiB; %d MiB written", v.live()/mib, v.disk.Size()/mib, v.Stats().BytesWritten/mib)
+			if size := v.disk.Size(); size > v.live()*3/2+32*mib {
+				t.Errorf("%d bytes of data have grown the file to %d", v.live(), size)
+			}
+		})
+	}
+}
+
+// etcd-io/bbolt 204.
+func TestTheFileShrinksByItselfAfterALargeDeleteAndThenRests(t *testing.T) {
+	enginetest.ShrinkSooner(t, patience)
+	for _, c := range []struct{ size, keys int }{{8, 600_000}, {700, 100_000}, {4096, 20_000}, {3 * mib, 30}} {
+		t.Run(fmt.Sprint(c.size), func(t *testing.T) {
+			v := newVolume(t, growing)
+			v.fill(0, c.keys, c.size)
+			limit, full := v.Stats().MaxBatchBytes, v.disk.Size()
+			v.thin(c.keys, 10)
+			v.awaitBound()
+			enginetest.AwaitRest(t, v.Engine)
+			before := v.Stats()
+			time.Sleep(4 * patience)
+			after := v.Stats()
+			t.Logf("%d MiB became %d, for %d of data", full/mib, v.disk.Size()/mib, v.live()/mib)
+			if after.BytesWritten != before.BytesWritten || after.BytesRead != before.BytesRead {
+				t.Error("the engine goes on working after the shrink")
+			}
+			if after.MaxBatchBytes != limit || after.Space.Total != v.disk.Size() || after.Space.Total >= full {
+				t.Errorf("the limit on a batch went from %d to %d, and a file of %d bytes, once %d, has a volume of %d",
+					limit, after.MaxBatchBytes, v.disk.Size(), full, after.Space.Total)
+			}
+			v.check()
+		})
+	}
+}
+
+func TestAVolumeThatIsOpenedTooLargeShrinks(t *testing.T) {
+	enginetest.ShrinkSooner(t, patience)
+	v := newVolume(t, untorn.Options{})
+	must(t, v.Grow(t.Context(), untorn.GrowOptions{Size: 100 * mib}))
+	v.fill(0, 1000, 4096)
+	enginetest.Close(t, v.Engine)
+	v.Engine = enginetest.Open(t, v.disk.Path(), growing)
+	v.awaitBound()
+	v.check()
+}
+
+func TestAVolumeKeepsTheSizeThatItWasGiven(t *testing.T) {
+	enginetest.ShrinkSooner(t, patience)
+	for name, c := range map[string]struct {
+		opts       untorn.Options
+		grow, want int64
+	}{
+		"Size":                  {untorn.Options{Size: 48 * mib, MaxSize: 1 << 30}, 0, 48 * mib},
+		"Grow":                  {growing, 56 * mib, 56 * mib},
+		"no MaxSize":            {untorn.Options{Size: 96 * mib}, 0, 96 * mib},
+		"Size, at its MaxSize":  {untorn.Options{Size: 80 * mib, MaxSize: 80 * mib}, 0, 80 * mib},
+		"Grow past the MaxSize": {untorn.Options{MaxSize: 32 * mib}, 96 * mib, 96 * mib},
+	} {
+		t.Run(name, func(t *testing.T) {
+			v := newVolume(t, c.opts)
+			if c.grow > 0 {
+				must(t, v.Grow(t.Context(), untorn.GrowOptions{Size: c.grow}))
+			}
+			v.fill(0, 64, mib)
+			v.thin(64, 64)
+			enginetest.Eventually(t, "the file's shrinking", func() bool { return v.disk.Size() <= c.want })
+			time.Sleep(4 * patience)
+			if size := v.disk.Size(); size != c.want {
+				t.Errorf("the file has %d bytes, want %d", size, c.want)
+			}
+		})
+	}
+}
+
+func TestASnapshotPutsOffTheShrinkAndDoesNotExpire(t *testing.T) {
+	enginetest.ShrinkSooner(t, patience)
+	enginetest.LosePatience(t)
+	v := newVolume(t, growing)
+	v.fill(0, 1000, 64<<10)
+	snapshot, err := v.Snapshot()
+	must(t, err)
+	v.thin(1000, 10)
+	time.Sleep(6 * patience)
+	for n := range 1000 {
+		enginetest.WantValue(t, snapshot, keyOf(n), enginetest.Value(uint64(n), 64<<10))
+	}
+	must(t, snapshot.Close())
+	v.awaitBound()
+	v.check()
+}
+
+func TestTheLimitOnABatchOutlastsAShrinkFromMaxSize(t *testing.T) {
+	enginetest.ShrinkSooner(t, patience)
+	v := newVolume(t, untorn.Options{MaxSize: 128 * mib})
+	limit := v.Stats().MaxBatchBytes
+	v.fill(0, 110, mib)
+	v.thin(110, 110)
+	enginetest.Eventually(t, "the file's shrinking", func() bool {
+		if now := v.Stats().MaxBatchBytes; now != limit {
+			t.Fatalf("the limit went from %d to %d", limit, now)
+		}
+		return v.disk.Size() <= 34*mib
+	})
+	var b untorn.Batch
+	for n := 1000; int64(b.Size()) < limit-1000; n++ {
+		v.put(&b, n, 1)
+	}
+	must(t, v.Apply(&b))
+	v.check()
+}
