@@ -9,6 +9,6 @@
 //   - No watcher makes a writer wait. One that falls behind loses its queue, and catches up from a view.
 //   - The queues of all watchers together stay within one bound, plus the latest commit.
 //
-// The package imports store and history. The feed's lock guards the queues, and is not held while a
-// watcher's caller runs.
+// The package imports store and history. The feed's two locks are held for the copy of one commit at the
+// most, and never across I/O or while a watcher's caller runs.
 package changes

@@ -22,6 +22,15 @@ type Feed struct {
 	store *store.Store
 	// watching counts the subscriptions, so that a commit needs no lock while there are none.
 	watching atomic.Int64
+	// published counts the commits that came while there was one. Commits are published one at a time, so it needs no lock.
+	published uint64
+
+	// delivery's lock is held while a commit is queued, and comes before mu. It guards the count of those commits and the scratch memory.
+	delivery  sync.Cond
+	delivered uint64
+	records   []journal.Record
+	matched   []match
+	woken     []*subscription
 
 	mu       sync.Mutex
 	all      map[*subscription]struct{}
@@ -36,10 +45,6 @@ type Feed struct {
 	// quiet, if set, will tell the watchers that the volume has moved on.
 	quiet  *time.Timer
 	closed bool
-	// records and matched are scratch memory for the commit that is being published.
-	records []journal.Record
-	matched []match
-	woken   []*subscription
 }
 
 // A subscription is one watcher's queue. The feed's lock guards it.
@@ -64,7 +69,8 @@ type entry struct {
 // NewFeed has s tell the new feed of each commit. It comes before the first one.
 func NewFeed(s *store.Store) *Feed {
 	f := &Feed{store: s, all: map[*subscription]struct{}{}, byPrefix: map[string][]*subscription{}}
-	s.OnPublish = f.publish
+	f.delivery.L = new(sync.Mutex)
+	s.Watcher = f
 	return f
 }
 
@@ -134,11 +140,28 @@ func (f *Feed) unsubscribe(s *subscription) {
 	f.lengths = slices.DeleteFunc(f.lengths, func(n int) bool { return n == len(s.prefix) })
 }
 
-// publish queues the changes of a commit that has become visible. Commits come in order.
-func (f *Feed) publish(c *store.Commit) {
+// Published implements [store.Watcher].
+func (f *Feed) Published() (number uint64) {
 	if f.watching.Load() == 0 {
-		return
+		return 0
 	}
+	f.published++
+	return f.published
+}
+
+// Follow implements [store.Watcher]. It queues the commit's changes, after those of the commit before it.
+func (f *Feed) Follow(c *store.Commit, number uint64) {
+	f.delivery.L.Lock()
+	defer f.delivery.L.Unlock()
+	for f.delivered+1 != number {
+		f.delivery.Wait()
+	}
+	f.deliver(c)
+	f.delivered = number
+	f.delivery.Broadcast()
+}
+
+func (f *Feed) deliver(c *store.Commit) {
 	f.mu.Lock()
 	b := &batch{seq: c.Last(), before: f.seq}
 	f.seq = b.seq

@@ -21,6 +21,8 @@ const viewLifetime = 10 * time.Second
 func (f *Feed) Watch(ctx context.Context, prefix []byte, after history.Position, yield func(*Change) error) error {
 	s := f.subscribe(prefix)
 	defer f.unsubscribe(s)
+	// Waiting on the context too would take the lock of its channel for each commit, and many watchers may share it.
+	defer context.AfterFunc(ctx, s.signal)()
 	for at := after; ; {
 		version, err := f.catchUp(ctx, s.keys, at, yield)
 		if err == nil {
@@ -100,13 +102,11 @@ func (f *Feed) follow(ctx context.Context, s *subscription, version uint64, yiel
 		if next.closed {
 			return 0, fault.ErrClosed
 		}
-		if next.more {
-			continue
+		if err := ctx.Err(); err != nil {
+			return 0, err
 		}
-		select {
-		case <-s.wake:
-		case <-ctx.Done():
-			return 0, ctx.Err()
+		if !next.more {
+			<-s.wake
 		}
 	}
 }

@@ -32,6 +32,16 @@ type Commit struct {
 	Notes []byte
 	// cached is set by Publish if the cache wants the values.
 	cached bool
+	// watched is set by Publish, to what the store's [Watcher] returns.
+	watched uint64
+}
+
+// A Watcher is told of commits once they are visible.
+type Watcher interface {
+	// Published is called for each commit, in order. It returns zero if it does not want the commit.
+	Published() (number uint64)
+	// Follow is called for each commit that it wants, after the commit's writers have been told. These calls may overlap.
+	Follow(c *Commit, number uint64)
 }
 
 // Publish makes a commit visible to readers, and returns [Store.Dirty]. Commits must come in order, and
@@ -39,8 +49,8 @@ type Commit struct {
 // applier has fallen far behind.
 func (s *Store) Publish(c *Commit) (dirty int64) {
 	dirty = s.makeVisible(c)
-	if s.OnPublish != nil {
-		s.OnPublish(c)
+	if s.Watcher != nil {
+		c.watched = s.Watcher.Published()
 	}
 	return dirty
 }
@@ -74,12 +84,15 @@ func (s *Store) makeVisible(c *Commit) (dirty int64) {
 // SlowToFollow says that [Store.Follow] would take longer than handing c to another goroutine.
 func (c *Commit) SlowToFollow() bool {
 	const fewBlocks = 8
-	return c.cached && c.Stage.Blocks() > fewBlocks
+	return (c.cached || c.watched != 0) && c.Stage.Blocks() > fewBlocks
 }
 
-// Follow does for a published commit what none of its writers has to wait for. It offers the values to the
-// cache, and has the commit applied.
+// Follow does for a published commit what none of its writers has to wait for. It hands the commit to the
+// watcher, offers the values to the cache, and has the commit applied.
 func (s *Store) Follow(c *Commit) {
+	if c.watched != 0 {
+		s.Watcher.Follow(c, c.watched)
+	}
 	if c.cached {
 		s.CacheWritten(journal.WithoutNotes(c.Records), &c.Stage, c.Slots)
 	}

@@ -39,8 +39,8 @@ type Store struct {
 	*state.State
 	*view.Source
 	Clock *clock.Clock
-	// OnPublish, if set, is told of each commit once it is visible, in order. It may be replaced before the first commit.
-	OnPublish func(*Commit)
+	// Watcher may be set before the first commit.
+	Watcher Watcher
 
 	health *health.Health
 	cache  *cache.Cache

@@ -37,13 +37,17 @@ type blindWriter struct {
 }
 
 func (w *blindWriter) open(disk *memdisk.Disk) {
-	r := storetest.Open(w.t, disk, blindOptions)
-	r.Store.OnPublish = func(c *store.Commit) {
-		if w.rng.IntN(3) > 0 && len(c.Notes) > 0 {
-			r.Notes = bytes.Clone(c.Notes)
-		}
+	w.Rig = storetest.Open(w.t, disk, blindOptions)
+	w.Store.Watcher = w
+}
+
+// Published and Follow implement [store.Watcher], to pass most notes on to the next commit.
+func (w *blindWriter) Published() uint64 { return 1 }
+
+func (w *blindWriter) Follow(c *store.Commit, _ uint64) {
+	if w.rng.IntN(3) > 0 && len(c.Notes) > 0 {
+		w.Notes = bytes.Clone(c.Notes)
 	}
-	w.Rig = r
 }
 
 func (w *blindWriter) put(n int) commit.Write {
