@@ -18,8 +18,8 @@ const (
 	// DamageSpaceMap means that the saved map of used and free blocks is damaged, or disagrees with
 	// the index. No data is lost.
 	DamageSpaceMap DamageKind = "space-map"
-	// DamageHeader means that the volume's label, one copy of its superblock, or one copy of the
-	// index's root is damaged.
+	// DamageHeader means that the volume's label, one copy of its superblock, one copy of the
+	// index's root, or the log of deletes is damaged. No key is lost.
 	DamageHeader DamageKind = "header"
 )
 

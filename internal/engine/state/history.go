@@ -6,8 +6,11 @@ import (
 )
 
 // openHistory reads the directory of the log of deletes. If that is lost, nothing can name the
-// log's blocks, so the ledger has to be recounted to free them.
-func (s *State) openHistory() {
+// log's blocks, so the ledger has to be recounted to free them. A salvage has no use for the log.
+func (s *State) openHistory(salvaging bool) {
+	if salvaging {
+		s.last.sb.History.LogRoot = nil
+	}
 	log, err := history.Open(s.Reader(), &s.last.sb)
 	s.books.history = log
 	if err != nil {

@@ -57,7 +57,7 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 	}
 	s.tree = tree
 	s.books = books{zone: s.Reader().Zone, tree: tree, loader: s.loader, totals: sb.Totals, followed: sb.Followed, seq: sb.JournalSeq - 1, unstamped: sb.Version() < 3}
-	s.openHistory()
+	s.openHistory(opts.Salvage != nil)
 
 	blocks, err := s.recover(opts.Salvage)
 	if err != nil {
