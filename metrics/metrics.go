@@ -42,6 +42,7 @@ func (s scrape) all(stats untorn.Stats, report contract.Report) {
 	s.space(stats)
 	s.snapshots(stats)
 	s.watchers(stats)
+	s.expiry(stats)
 	s.activity(stats)
 	s.distributions(stats)
 }
@@ -94,6 +95,16 @@ func (s scrape) space(stats untorn.Stats) {
 	s.gauge("cache_table_bytes", "The table of the value cache, which comes out of the memory budget.")(stats.CacheTableBytes)
 	s.gauge("cache_bytes", "The size of the value cache.")(stats.CacheBytes)
 	s.gauge("cache_reclaimable_bytes", "The part of the value cache that the kernel may take back. It counts as resident until then.")(stats.ReclaimableBytes)
+}
+
+func (s scrape) expiry(stats untorn.Stats) {
+	s.counter("expired_keys_total", "Keys that were deleted because they had expired.")(stats.ExpiredKeys)
+	next := int64(0)
+	if !stats.NextExpiry.IsZero() {
+		next = stats.NextExpiry.Unix()
+	}
+	s.gauge("next_expiry_timestamp_seconds", "A time before which no stored key expires, or 0 if no key has an expiry.")(next)
+	s.age("clock_jump_seconds", "How far the system clock is ahead of the time by which expired keys are deleted.", stats.ClockJump)
 }
 
 func (s scrape) snapshots(stats untorn.Stats) {

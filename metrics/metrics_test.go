@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -66,6 +67,7 @@ func TestEachFigureHasItsName(t *testing.T) {
 		Commits: 21, Checkpoints: 22, Flushes: 23, BytesWritten: 24, BytesRead: 25, Moves: 26, MovedBytes: 27,
 		MaxSize: 41, DiscardedBytes: 42,
 		Watchers: 61, WatchQueueBytes: 62, WatchersFellBehind: 63, DeleteLogBytes: 64,
+		ExpiredKeys: 71, NextExpiry: time.Unix(72, 0), ClockJump: -73e9,
 		Rereads: 28, Damaged: 29, CacheHits: 30, CacheMisses: 31,
 		MemoryBudget: 43, CacheTableBytes: 44, CacheBytes: 45, ReclaimableBytes: 46,
 		CommitLatency: untorn.Histogram{Sum: 1.5e9, Buckets: [40]uint64{0: 1, 13: 2, 14: 4, 39: 8}},
@@ -94,6 +96,9 @@ func TestEachFigureHasItsName(t *testing.T) {
 		untorn_watchers 61
 		untorn_watch_queue_bytes 62
 		untorn_watchers_fell_behind_total 63
+		untorn_expired_keys_total 71
+		untorn_next_expiry_timestamp_seconds 72
+		untorn_clock_jump_seconds -73
 		untorn_keys 2
 		untorn_key_bytes 3
 		untorn_value_bytes 4

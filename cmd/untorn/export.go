@@ -56,7 +56,7 @@ type exporter struct {
 	folder folder
 	queue  exportQueue
 
-	saved, savedBytes, setAside, damaged, unreadable int64
+	saved, savedBytes, setAside, damaged, unreadable, expiring int64
 }
 
 func (ex *exporter) readVolume(path string) error {
@@ -67,7 +67,7 @@ func (ex *exporter) readVolume(path string) error {
 		}
 		return visitAll(ex.cmd, ex.intact(volume.Scan(ex.cmd.Context())), func(item untorn.Item) error {
 			ex.bar.update(ex.savedBytes, stats.ValueBytes)
-			return ex.save(item.Key, item.Value)
+			return ex.save(item)
 		})
 	})
 }
@@ -97,7 +97,7 @@ func (ex *exporter) salvageVolume(path string) error {
 	if err := refuseSocket("--salvage", path); err != nil {
 		return err
 	}
-	report, err := untorn.Salvage(ex.cmd.Context(), path, untorn.SalvageOptions{Progress: ex.bar.update, IndexBytes: indexBytes(ex.cmd)}, ex.save)
+	report, err := untorn.SalvageItems(ex.cmd.Context(), path, untorn.SalvageOptions{Progress: ex.bar.update, IndexBytes: indexBytes(ex.cmd)}, ex.save)
 	for _, damage := range report.Damage {
 		ex.bar.say("%s", describeDamage(damage))
 		ex.damaged++
@@ -105,16 +105,19 @@ func (ex *exporter) salvageVolume(path string) error {
 	return err
 }
 
-func (ex *exporter) save(key, value []byte) error {
+func (ex *exporter) save(item untorn.Item) error {
+	if !item.Expires.IsZero() {
+		ex.expiring++
+	}
 	if err := ex.folder.open(); err != nil {
 		return err
 	}
-	for ex.queue.blocks(key) {
+	for ex.queue.blocks(item.Key) {
 		if err := ex.finishOldest(); err != nil {
 			return err
 		}
 	}
-	ex.queue.start(&ex.folder, key, value)
+	ex.queue.start(&ex.folder, item.Key, item.Value)
 	return nil
 }
 
@@ -146,6 +149,9 @@ func (ex *exporter) finish(err error) error {
 	err = cmp.Or(err, ex.folder.sync())
 	if err == nil || ex.saved > 0 {
 		ex.bar.say("exported %s, %s", counted(ex.saved, "key"), formatSize(ex.savedBytes))
+	}
+	if err == nil && ex.expiring > 0 {
+		ex.bar.say("files cannot keep the expiry of %s; 'untorn backup' keeps it", counted(ex.expiring, "key"))
 	}
 	switch {
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +23,7 @@ func newImportCommand() *cobra.Command {
 	var opts untorn.Options
 	var size int64
 	var from string
+	var life ttl
 	cmd := &cobra.Command{
 		Use:   "import PATH DIR|FILE",
 		Short: "Import a directory of files, or a bbolt database",
@@ -46,8 +48,11 @@ you run the import again.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch strings.ToLower(from) {
 			case "folder":
-				return importFolder(cmd, args[0], args[1], size, opts)
+				return importFolder(cmd, args[0], args[1], size, life.expiry(), opts)
 			case "bbolt", "bolt", "boltdb":
+				if life != 0 {
+					return errors.New("--ttl works only when importing a folder")
+				}
 				return importBolt(cmd, args[0], args[1], size, opts)
 			}
 			return fmt.Errorf("--from is %q: use folder or bbolt, as in 'untorn import PATH --from bbolt FILE'", from)
@@ -56,13 +61,14 @@ you run the import again.`,
 	cmd.Flags().StringVar(&from, "from", "folder", "what to import: folder or bbolt")
 	completeFlag(cmd, "from", "folder", "bbolt")
 	sizeFlag(cmd, &size, "size", "the size of the volume, if it has to be created (default: large enough for the data)")
+	life.register(cmd, "make the keys of a folder expire this long after the start of the import")
 	maxSizeFlag(cmd, &opts)
 	discardFlag(cmd, &opts)
 	writeFlags(cmd, &opts.Mode, &opts.Assume)
 	return cmd
 }
 
-func importFolder(cmd *cobra.Command, path, dir string, size int64, opts untorn.Options) error {
+func importFolder(cmd *cobra.Command, path, dir string, size int64, expires time.Time, opts untorn.Options) error {
 	ctx := cmd.Context()
 	if err := checkFolder(dir); err != nil {
 		return err
@@ -76,7 +82,7 @@ func importFolder(cmd *cobra.Command, path, dir string, size int64, opts untorn.
 			return err
 		}
 	}
-	im := importer{bar: newProgress(cmd, "importing")}
+	im := importer{bar: newProgress(cmd, "importing"), expires: expires}
 	err := withVolume(cmd, path, opts, func(volume remote.Volume) (err error) {
 		im.volume = volume
 		if tree == nil {
@@ -209,6 +215,7 @@ type pendingFile struct {
 type importer struct {
 	volume  remote.Volume
 	bar     *progress
+	expires time.Time
 	value   bytes.Buffer
 	pending []pendingFile
 
@@ -238,7 +245,7 @@ func (im *importer) store(ctx context.Context, file treeFile) error {
 		return nil
 	}
 	size := int64(im.value.Len())
-	im.pending = append(im.pending, pendingFile{im.volume.Put(ctx, []byte(file.key), im.value.Bytes()), file.key, size})
+	im.pending = append(im.pending, pendingFile{im.volume.PutUntil(ctx, []byte(file.key), im.value.Bytes(), im.expires), file.key, size})
 	im.sentBytes += size
 	im.bar.update(im.sentBytes, im.totalBytes)
 	if len(im.pending) < importWindow {

@@ -97,6 +97,8 @@ type volumeInfo struct {
 	KeyBytes         int64         `json:"key_bytes"`
 	ValueBytes       int64         `json:"value_bytes"`
 	Unsettled        int64         `json:"unsettled"`
+	NextExpiry       time.Time     `json:"next_expiry,omitzero"`
+	ClockJump        time.Duration `json:"clock_jump_ns,omitzero"`
 	JournalUsedBytes int64         `json:"journal_used_bytes"`
 	MaxBatchBytes    int64         `json:"max_batch_bytes"`
 	Space            spaceInfo     `json:"space"`
@@ -119,6 +121,7 @@ func newVolumeInfo(stats untorn.Stats, occupancy []float64) volumeInfo {
 		VolumeID: stats.VolumeID, FormatVersion: stats.FormatVersion, ioPath: newIOPath(stats),
 		Failed: stats.Failed, OldestRequest: stats.OldestRequestAge,
 		Keys: stats.Keys, KeyBytes: stats.KeyBytes, ValueBytes: stats.ValueBytes, Unsettled: stats.Unsettled,
+		NextExpiry: stats.NextExpiry.UTC(), ClockJump: stats.ClockJump,
 		JournalUsedBytes: stats.JournalUsedBytes, MaxBatchBytes: stats.MaxBatchBytes,
 		Space: spaceInfo{
 			Total: s.Total, Live: s.Live, Index: s.Index, Journal: s.Journal,
@@ -140,6 +143,12 @@ func (v volumeInfo) print(w io.Writer) {
 	printRow(w, "keys", "%s (%s of keys, %s of values)", grouped(v.Keys), formatSize(v.KeyBytes), formatSize(v.ValueBytes))
 	if v.Unsettled > 0 {
 		printRow(w, "unsettled", "%s writes, whose old values may still be counted", grouped(v.Unsettled))
+	}
+	if !v.NextExpiry.IsZero() {
+		printRow(w, "expiry", "no stored key expires before %s", formatExpiry(v.NextExpiry))
+	}
+	if v.ClockJump > 0 {
+		printRow(w, "clock", "%v ahead of the trusted time, so expired keys may keep their space for a while", v.ClockJump.Round(time.Second))
 	}
 	fmt.Fprintln(w)
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +37,7 @@ imported from bbolt. Use --namespaces to list the top-level namespaces instead
 of keys. Use both flags to list the children of a namespace.
 
 With --json, each line is an object with "key" (or "key_base64" if the key is
-not UTF-8), "size" and "is_prefix".`,
+not UTF-8), "size", "is_prefix" and, if the key expires, "expires".`,
 		Example: `  untorn list data.untorn --prefix photos/ --delimiter /
   untorn list data.untorn --after photos/cat.jpg --limit 100 --json
   untorn list data.untorn --namespaces
@@ -59,7 +60,7 @@ not UTF-8), "size" and "is_prefix".`,
 	cmd.Flags().StringVar(&flags.delimiter, "delimiter", "", "group keys like directories, at the first occurrence of this string after the prefix")
 	cmd.Flags().IntVar(&flags.limit, "limit", 0, "print at most this many lines (default no limit)")
 	cmd.Flags().BoolVar(&flags.reverse, "reverse", false, "list in descending order")
-	cmd.Flags().BoolVarP(&flags.long, "long", "l", false, "print each value's size in bytes before its key")
+	cmd.Flags().BoolVarP(&flags.long, "long", "l", false, "print each value's size in bytes before its key, and any expiry after it")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print one JSON object per line")
 	cmd.Flags().BoolVar(&flags.namespaces, "namespaces", false, "list the names of namespaces instead of keys")
 	for _, name := range []string{"prefix", "after", "delimiter", "long"} {
@@ -106,8 +107,9 @@ func (f *listFlags) shown(stored []byte) (text []byte, ok bool) {
 
 type entryJSON struct {
 	jsonKey
-	Size     int64 `json:"size"`
-	IsPrefix bool  `json:"is_prefix"`
+	Size     int64     `json:"size"`
+	IsPrefix bool      `json:"is_prefix"`
+	Expires  time.Time `json:"expires,omitzero"`
 }
 
 func (f *listFlags) printer(w io.Writer) func(untorn.Entry) error {
@@ -118,9 +120,11 @@ func (f *listFlags) printer(w io.Writer) func(untorn.Entry) error {
 		switch {
 		case !ok: // It is a plain key among the namespaces.
 		case f.json:
-			err = encoder.Encode(entryJSON{newJSONKey(entry.Key), entry.Size, entry.IsPrefix})
+			err = encoder.Encode(entryJSON{newJSONKey(entry.Key), entry.Size, entry.IsPrefix, entry.Expires.UTC()})
 		case f.long && entry.IsPrefix:
 			_, err = fmt.Fprintf(w, "%8s  %s\n", "-", displayKey(entry.Key))
+		case f.long && !entry.Expires.IsZero(): // A key that holds a tab is shown with an escape.
+			_, err = fmt.Fprintf(w, "%8d  %s\texpires %s\n", entry.Size, displayKey(entry.Key), formatExpiry(entry.Expires))
 		case f.long:
 			_, err = fmt.Fprintf(w, "%8d  %s\n", entry.Size, displayKey(entry.Key))
 		default:

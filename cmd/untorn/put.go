@@ -17,6 +17,7 @@ var errValueTooLarge = fmt.Errorf("%w: the limit for a value is %s", untorn.ErrT
 func newPutCommand() *cobra.Command {
 	var opts untorn.Options
 	var keys keyFlags
+	var life ttl
 	cmd := &cobra.Command{
 		Use:   "put PATH KEY [FILE]",
 		Short: "Store a value under a key",
@@ -24,9 +25,13 @@ func newPutCommand() *cobra.Command {
 read from standard input. Exit status 0 means that the value is durable.
 
 A key has 1 to 4096 bytes, and a value has up to 16 MiB. The volume must already
-exist, unless you pass --max-size.`,
+exist, unless you pass --max-size.
+
+With --ttl, the key expires after that time. Without it, the key never expires,
+even if it had an expiry before.`,
 		Example: `  untorn put data.untorn photos/cat.jpg cat.jpg
   echo hello | untorn put data.untorn greeting --max-size 10GiB
+  untorn put data.untorn sessions/4f2a session.json --ttl 30m
   untorn put data.untorn --key-format quoted '"id\x00\xff"' record.bin`,
 		Args: argCount(2, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -49,11 +54,12 @@ exist, unless you pass --max-size.`,
 			}
 			return withVolume(cmd, args[0], opts, func(volume remote.Volume) error {
 				// The end of a pipe that Ctrl-C cut can get here before the signal does. Put looks for that.
-				wait := volume.Put(cmd.Context(), key, value)
+				wait := volume.PutUntil(cmd.Context(), key, value, life.expiry())
 				return wait()
 			})
 		},
 	}
+	life.register(cmd, "make the key expire after this time")
 	maxSizeFlag(cmd, &opts)
 	writeFlags(cmd, &opts.Mode, &opts.Assume)
 	keys.register(cmd)

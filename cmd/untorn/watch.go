@@ -146,7 +146,7 @@ func (f *watchFlags) printer(w io.Writer) func(*untorn.Change) error {
 			fields = append(fields, displayKey(c.Value))
 		}
 		if !c.Expires.IsZero() {
-			fields = append(fields, c.Expires.UTC().Format(time.RFC3339Nano))
+			fields = append(fields, formatExpiry(c.Expires))
 		}
 		_, err := fmt.Fprintln(w, strings.Join(fields, "\t"))
 		return err

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/untorn-kv/untorn"
 )
@@ -35,7 +36,7 @@ func (s *session) answer(ctx context.Context, cancel func(), req request) error 
 	// These two have more to read, and cannot be cancelled once they have.
 	switch req.Op {
 	case "put":
-		return s.put(ctx, req.Count)
+		return s.put(ctx, req.Count, req.Expires)
 	case "delete":
 		return s.delete(ctx, req.Count)
 	}
@@ -55,7 +56,7 @@ func (s *session) answer(ctx context.Context, cancel func(), req request) error 
 		return sendAll(s, s.volume.List(ctx, opts), func(entry untorn.Entry) reply { return reply{Entry: entry} })
 	case "scan":
 		return sendAll(s, s.volume.Scan(ctx), func(item untorn.Item) reply {
-			return reply{Entry: untorn.Entry{Key: item.Key}, Value: item.Value}
+			return reply{Entry: untorn.Entry{Key: item.Key, Expires: item.Expires}, Value: item.Value}
 		})
 	case "usage":
 		opts := UsageOptions{Prefix: req.Prefix, Delimiter: req.Delimiter, Depth: req.Depth}
@@ -98,7 +99,7 @@ func sendAll[T any](s *session, all iter.Seq2[T, error], pack func(T) reply) err
 }
 
 // put holds one value at a time, and stores only those that have arrived whole.
-func (s *session) put(ctx context.Context, count int) error {
+func (s *session) put(ctx context.Context, count int, expires time.Time) error {
 	var keyBuf, valueBuf bytes.Buffer
 	var waits []func() error
 	for range count {
@@ -110,7 +111,7 @@ func (s *session) put(ctx context.Context, count int) error {
 		if err != nil {
 			return err
 		}
-		waits = append(waits, s.volume.Put(ctx, key, value))
+		waits = append(waits, s.volume.PutUntil(ctx, key, value, expires))
 	}
 	for _, wait := range waits {
 		if err := s.send(reply{Err: failureOf(wait())}); err != nil {

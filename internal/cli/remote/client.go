@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/untorn-kv/untorn"
 )
@@ -69,17 +70,21 @@ const gatherBytes = 4 << 20
 
 // puts go in one request.
 type puts struct {
-	count int
-	parts []byte
+	count   int
+	expires time.Time
+	parts   []byte
 	// results has one for each put that was answered, and err is that of the others.
 	results []error
 	err     error
 }
 
-// Put implements [Volume]. It gathers puts until there are enough, or one is waited for.
-func (c *Client) Put(ctx context.Context, key, value []byte) (wait func() error) {
+// PutUntil implements [Volume]. It gathers puts with the same expiry until there are enough, or one is waited for.
+func (c *Client) PutUntil(ctx context.Context, key, value []byte, expires time.Time) (wait func() error) {
+	if c.gathered != nil && !c.gathered.expires.Equal(expires) {
+		c.sendPuts(ctx)
+	}
 	if c.gathered == nil {
-		c.gathered = &puts{err: errors.New("the service did not answer the put")}
+		c.gathered = &puts{expires: expires.UTC(), err: errors.New("the service did not answer the put")}
 	}
 	p, place := c.gathered, c.gathered.count
 	p.count++
@@ -101,7 +106,7 @@ func (c *Client) Put(ctx context.Context, key, value []byte) (wait func() error)
 func (c *Client) sendPuts(ctx context.Context) {
 	p := c.gathered
 	if c.lost == nil {
-		c.lost = c.ask(ctx, request{Op: "put", Count: p.count}, p.parts, func(r *reply) error {
+		c.lost = c.ask(ctx, request{Op: "put", Count: p.count, Expires: p.expires}, p.parts, func(r *reply) error {
 			p.results = append(p.results, r.err())
 			return nil
 		})
@@ -186,7 +191,9 @@ func receiveAll[T any](ctx context.Context, c *Client, req request, unpack func(
 
 // Scan implements [Volume].
 func (c *Client) Scan(ctx context.Context) iter.Seq2[untorn.Item, error] {
-	return receiveAll(ctx, c, request{Op: "scan"}, func(r *reply) untorn.Item { return untorn.Item{Key: r.Entry.Key, Value: r.Value} })
+	return receiveAll(ctx, c, request{Op: "scan"}, func(r *reply) untorn.Item {
+		return untorn.Item{Key: r.Entry.Key, Value: r.Value, Expires: r.Entry.Expires}
+	})
 }
 
 // Usage implements [Volume].

@@ -67,6 +67,8 @@ type request struct {
 	Reverse   bool   `json:"reverse,omitempty"`
 	Depth     int    `json:"depth,omitempty"`
 	Size      int64  `json:"size,omitempty"`
+	// Expires is that of all the puts that follow.
+	Expires time.Time `json:"expires,omitzero"`
 	// Since and Format are a backup's options.
 	Since  untorn.Position `json:"since,omitzero"`
 	Format int             `json:"format,omitempty"`

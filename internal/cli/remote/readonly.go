@@ -1,6 +1,9 @@
 package remote
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // errReadOnlySocket matches [untorn.ErrReadOnly], but does not claim that the engine is.
 var errReadOnlySocket = &failure{
@@ -10,8 +13,8 @@ var errReadOnlySocket = &failure{
 // ReadOnly is a [Volume] whose keys cannot be changed. It can still be grown and shrunk.
 type ReadOnly struct{ Volume }
 
-// Put refuses.
-func (ReadOnly) Put(context.Context, []byte, []byte) (wait func() error) {
+// PutUntil refuses.
+func (ReadOnly) PutUntil(context.Context, []byte, []byte, time.Time) (wait func() error) {
 	return func() error { return errReadOnlySocket }
 }
 

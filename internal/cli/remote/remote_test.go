@@ -74,7 +74,7 @@ func putAll(t *testing.T, v Volume, keys [][]byte, value func(key []byte) []byte
 	t.Helper()
 	var waits []func() error
 	for _, key := range keys {
-		waits = append(waits, v.Put(t.Context(), key, value(key)))
+		waits = append(waits, v.PutUntil(t.Context(), key, value(key), time.Time{}))
 	}
 	for _, wait := range waits {
 		must(t, wait())
@@ -115,7 +115,7 @@ func TestErrorsKeepTheirTextAndTheirKind(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
-	put := func(v Volume) error { return v.Put(ctx, key, key)() }
+	put := func(v Volume) error { return v.PutUntil(ctx, key, key, time.Time{})() }
 	check(untorn.ErrNotFound, func(v Volume) error { _, err := v.Get(ctx, key); return err })
 	check(untorn.ErrEmptyKey, func(v Volume) error { return v.Delete(ctx, [][]byte{nil}) })
 	check(untorn.ErrEmptyKey, func(v Volume) error { return v.DeletePrefix(ctx, nil) })

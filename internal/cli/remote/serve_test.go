@@ -95,7 +95,7 @@ func TestARequestThatIsRubbishOrPastALimitIsRefusedAtOnce(t *testing.T) {
 	if stats := e.Stats(); stats.Puts+stats.Deletes > 0 {
 		t.Errorf("they made %d puts and %d deletes", stats.Puts, stats.Deletes)
 	}
-	must(t, client.Put(t.Context(), []byte("k"), make([]byte, untorn.MaxValueSize))())
+	must(t, client.PutUntil(t.Context(), []byte("k"), make([]byte, untorn.MaxValueSize), time.Time{})())
 }
 
 func TestAWriteThatArrivesInPartIsNotMade(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"time"
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
@@ -27,8 +28,8 @@ type Volume interface {
 	Info(ctx context.Context, slices int) (Info, error)
 
 	Get(ctx context.Context, key []byte) ([]byte, error)
-	// Put copies the value and returns. It may not take effect until wait is called.
-	Put(ctx context.Context, key, value []byte) (wait func() error)
+	// PutUntil copies the value and returns. It may not take effect until wait is called.
+	PutUntil(ctx context.Context, key, value []byte, expires time.Time) (wait func() error)
 	// Delete returns once all keys are durably gone. After an error, some may be.
 	Delete(ctx context.Context, keys [][]byte) error
 	// DeletePrefix deletes all keys that start with prefix, at once. It refuses an empty prefix.
@@ -72,13 +73,13 @@ func (l Local) Info(_ context.Context, slices int) (Info, error) {
 // Get implements [Volume].
 func (l Local) Get(_ context.Context, key []byte) ([]byte, error) { return l.Engine.Get(key) }
 
-// Put implements [Volume].
-func (l Local) Put(ctx context.Context, key, value []byte) (wait func() error) {
+// PutUntil implements [Volume].
+func (l Local) PutUntil(ctx context.Context, key, value []byte, expires time.Time) (wait func() error) {
 	if ctx.Err() != nil {
 		return ctx.Err
 	}
 	// The group keeps a refusal out of the Sync of the service that owns the engine.
-	return l.Engine.NewWriteGroup().PutAsync(key, value).Wait
+	return l.Engine.NewWriteGroup().PutUntilAsync(key, value, expires).Wait
 }
 
 // Delete implements [Volume]. It uses one batch, or halves where the journal cannot hold it.

@@ -77,7 +77,7 @@ func TestWatchesDoNotLockOtherCommandsOut(t *testing.T) {
 			t.Fatalf("watch %d: %v", i, err)
 		}
 	}
-	must(t, c.Put(t.Context(), []byte("k"), nil)())
+	must(t, c.PutUntil(t.Context(), []byte("k"), nil, time.Time{})())
 	for _, stop := range stops {
 		stop()
 	}
