@@ -74,7 +74,7 @@ func (m *carrier) only(p *partition) *layers {
 }
 
 func (m *carrier) take(s *step) error {
-	if s.optional && (m.hurry() || m.preload(s) != nil) {
+	if s.optional && (m.hurry() || m.preload(s) != nil) || !s.optional && m.awaitsSector(s) {
 		s.action = shelve
 	}
 	merged := 0

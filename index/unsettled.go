@@ -130,6 +130,35 @@ func (w *window) reportSuperseded(visit func(key, loc []byte) error) error {
 	return nil
 }
 
+// awaitsSector says that a step had better not push its unsettled entries now, because it would have to give up a
+// blob that cannot be read. No blind write is refused for such a blob, and its sector may recover. The
+// blobs that the push needs are loaded on the way, many at once.
+func (m *carrier) awaitsSector(s *step) bool {
+	if s.action < push || s.weight().unsettled+s.changes.unsettled == 0 || m.layers.loan.erased.overlap(s.span) {
+		return false
+	}
+	unreadable := func(err error) bool { return err != nil && !errors.Is(err, ErrDamaged) }
+	if unreadable(m.preloadLeaves(chunksOf(s.runs))) {
+		return true
+	}
+	var leaves []*leaf
+	var failed bool
+	err := m.only(s.partition).each(view(s.lo), view(s.hi), reading, func(w *window) (more bool) {
+		for i := 0; i < len(w.items) && !failed; i++ {
+			key := w.items[i].Key
+			if len(leaves) > 0 && string(key) < leaves[len(leaves)-1].hi {
+				continue
+			}
+			l, _, err := m.t.find(m.t.top.Load(), key, holding)
+			if failed = unreadable(err); err == nil {
+				leaves = append(leaves, l)
+			}
+		}
+		return !failed
+	})
+	return failed || err != nil || unreadable(m.preloadLeaves(leaves))
+}
+
 // settle reports all that the frozen buffer and the runs supersede in a span. It comes once, before the entries
 // there go into the tree or are discarded.
 func (m *carrier) settle(r span) error {

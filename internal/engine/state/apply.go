@@ -43,7 +43,7 @@ func (s *State) Apply(c *Commit, notes []byte) (_ []byte, lost bool, err error) 
 	s.publishTotals()
 	s.space.Applied(&space.Applied{Books: s.books.forSpace(), Seq: c.Last, Promised: c.Promised, Placed: c.Placed, Freed: s.books.freed})
 	s.merges.noteWrites(len(s.books.records))
-	if s.books.blind && len(s.books.records) > 0 {
+	if len(s.books.records) > 0 {
 		s.signalUnsettled()
 	}
 	// The changes to a flat index lie in few leaves, and one that has met damage may have missed what it replaced.

@@ -241,6 +241,9 @@ func (s *books) lossy() bool { return s.missed || s.tree.Stats().Losses > 0 }
 // applyInsisting applies a record even if the index under it is on a bad sector.
 func (s *books) applyInsisting(i int) (old []byte, err error) {
 	old, err = s.applyRecord(i)
+	if err != nil && s.mayFallBackToBlind(i, err) {
+		return s.applyBlind(i)
+	}
 	if err != nil {
 		err = s.loader.insist(err, func() (err error) {
 			old, err = s.applyRecord(i)

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"errors"
+
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/base/stamp"
@@ -53,6 +55,14 @@ func hasRoomToDefer(p space.Pressure, keys, unsettled int64) bool {
 func (s *books) mayBeBlind(i int) bool {
 	kind := s.records[i].Kind
 	return s.blind && (kind == journal.Delete || kind == journal.Put && s.pointers[i].Size < maxBlindValueBytes)
+}
+
+// mayFallBackToBlind says whether a record that has failed to read the index is to be blind after all, so that no blob has to be
+// given up for it. While the index is over its budget, a write may have been admitted without the read that would have refused it.
+func (s *books) mayFallBackToBlind(i int, failure error) bool {
+	var unreadable *unreadableError
+	kind := s.records[i].Kind
+	return !s.replaying && (kind == journal.Put || kind == journal.Delete) && s.tree.OverBudget() && errors.As(failure, &unreadable)
 }
 
 // applyBlind applies a put or a delete without reading the index, and returns the field for its note.

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"bytes"
 	"errors"
 	"testing"
 
@@ -90,5 +91,35 @@ func TestADurableRecordGivesUpALeafOnlyIfItsSectorStaysBad(t *testing.T) {
 		if got, err := r.Store.Get(key(victim), nil); err != nil || string(got) != "new" {
 			t.Errorf("after %d failed reads, the record's key has %q, %v", failures, got, err)
 		}
+	}
+}
+
+// Writers do not load the index while writes are blind, so a write to a key on a bad sector is not refused.
+func TestWritesThatWereNotLookedUpGiveUpNoLeafOnABadSector(t *testing.T) {
+	for name, value := range map[string][]byte{"a blind write": []byte("new"), "a large value": blocks(16, 'n')} {
+		t.Run(name, func(t *testing.T) {
+			r := withSavedKeys(t, modelKeys, []byte("old"))
+			bad := leafOf(t, r, key(victim))
+			r = storetest.Open(t, r.Disk.Clone(), blindOptions)
+			failReads(r.Disk, bad)
+			if !r.Store.AtHand(key(victim)) {
+				t.Fatal("writes are not blind")
+			}
+			r.Commit(commit.Put(key(victim), value))
+			r.Checkpoint()
+			disk := r.Disk.Clone()
+			failReads(disk, bad)
+			r = storetest.Open(t, disk, blindOptions)
+			if lost := lostKeys(t, r); lost > 0 {
+				t.Errorf("%d keys are lost", lost)
+			}
+			r.Checkpoint()
+			if got, err := r.Store.Get(key(victim), nil); err != nil || !bytes.Equal(got, value) {
+				t.Errorf("the key has %.8q, %v", got, err)
+			}
+			if s := r.Store.Stats(); s.Unsettled != 0 || s.Totals.Keys != modelKeys {
+				t.Errorf("once the sector reads again, %d keys are counted and %d writes are unsettled", s.Totals.Keys, s.Unsettled)
+			}
+		})
 	}
 }
