@@ -130,6 +130,13 @@ func (s *Store) BeginCheckpoint() (*state.Checkpoint, error) {
 	}
 }
 
+// EndCheckpoint is [state.State.EndCheckpoint]. Commits that are published from now on report its result too.
+func (s *Store) EndCheckpoint(c *state.Checkpoint) (dirty int64, err error) {
+	dirty, err = s.State.EndCheckpoint(c)
+	s.dirty.Store(dirty)
+	return dirty, err
+}
+
 // Dirty is [state.State.Dirty]. Commits that are published from now on report it too, until the next is applied.
 func (s *Store) Dirty() int64 {
 	dirty := s.State.Dirty()
