@@ -18,6 +18,7 @@ const (
 
 // Start runs the applier, until Close. Without it, commits are applied only by the calls that need them to be.
 func (s *Store) Start() {
+	s.running.Go(s.logLosses)
 	s.running.Go(func() {
 		for {
 			select {
@@ -30,6 +31,18 @@ func (s *Store) Start() {
 	})
 }
 
+// logLosses has a goroutine of its own, because the host's logger may block, or make a call that waits for the applier.
+func (s *Store) logLosses() {
+	for {
+		select {
+		case <-s.lost:
+			s.LogLoss()
+		case <-s.stop:
+			return
+		}
+	}
+}
+
 func (s *Store) stopApplier() {
 	select {
 	case <-s.stop:
@@ -37,6 +50,11 @@ func (s *Store) stopApplier() {
 		close(s.stop)
 	}
 	s.running.Wait()
+	select {
+	case <-s.lost:
+		s.LogLoss()
+	default:
+	}
 }
 
 func (s *Store) wakeApplier() {
@@ -122,13 +140,16 @@ func (s *Store) applyNextAndUnlock(urgent uint64) (applied bool) {
 	return applied
 }
 
-// unlockAndReport lets go of s.applying before it reports damage or a failure, because the host's logger may call the engine.
+// unlockAndReport lets go of s.applying, and then reports damage or a failure. A failure is logged at once, and the host's logger may call the engine.
 func (s *Store) unlockAndReport(lost bool, failure error) {
 	<-s.applying
 	if failure != nil {
 		s.health.Stop(failure)
 	} else if lost {
-		s.LogLoss()
+		select {
+		case s.lost <- struct{}{}:
+		default:
+		}
 	}
 }
 

@@ -1,9 +1,14 @@
 package store_test
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
+	"io"
+	"log/slog"
+	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
@@ -122,4 +127,21 @@ func TestWritesThatWereNotLookedUpGiveUpNoLeafOnABadSector(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALoggerThatBlocksHoldsUpNoCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withSavedKeys(t, modelKeys, nil)
+		disk := r.Disk.Clone()
+		disk.Flip(leafOf(t, r, key(victim)) * block)
+		lines, log := io.Pipe()
+		defer lines.Close()
+		r = storetest.Open(t, disk, store.Options{Log: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelError}))})
+
+		r.Commit(commit.Put(key(victim), nil))
+		r.Commit(commit.Put(key(0), nil))
+		if line, err := bufio.NewReader(lines).ReadString('\n'); err != nil || !strings.Contains(line, "damaged") {
+			t.Errorf("the log has %q, %v", line, err)
+		}
+	})
 }

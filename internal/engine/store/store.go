@@ -52,6 +52,8 @@ type Store struct {
 	// wake tells the applier that there may be a commit to apply, and stop ends it.
 	wake, stop chan struct{}
 	running    sync.WaitGroup
+	// lost is full from when a commit has met damaged index until that is logged.
+	lost chan struct{}
 	// dirty is [state.State.Dirty] as of the last commit that was applied, or the last step of a checkpoint.
 	dirty atomic.Int64
 
@@ -86,7 +88,7 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*Store, 
 		return nil, err
 	}
 	s := &Store{State: st, health: opts.Health, applying: make(chan struct{}, 1), wake: make(chan struct{}, 1), stop: make(chan struct{})}
-	s.progress.L = &s.mu
+	s.lost, s.progress.L = make(chan struct{}, 1), &s.mu
 	if opts.Cache.MaxBytes > 0 {
 		s.cache = cache.New(opts.Cache)
 		s.cache.SetVolumeBytes(sb.Blocks * blockdev.BlockSize)

@@ -5,6 +5,7 @@ package storetest
 
 import (
 	"bytes"
+	"cmp"
 	"log/slog"
 	"testing"
 
@@ -67,7 +68,7 @@ func Open(tb testing.TB, disk *memdisk.Disk, opts store.Options) *Rig {
 	sb, err := header.Newest()
 	Must(tb, err)
 	r := &Rig{tb: tb, Disk: disk, Health: health.New(health.Serving, Quiet), ring: sb.Ring()}
-	opts.Health, opts.Log = r.Health, Quiet
+	opts.Health, opts.Log = r.Health, cmp.Or(opts.Log, Quiet)
 	r.Store, err = store.Open(disk, sb, opts)
 	Must(tb, err)
 	tb.Cleanup(r.Store.Close)
