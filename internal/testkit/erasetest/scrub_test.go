@@ -514,3 +514,28 @@ func TestScrubbedStandbyGoesOnFollowing(t *testing.T) {
 	catchUp()
 	enginetest.WantCopy(t, path, enginetest.AllStored(t, m.e))
 }
+
+// A shrink moves values and the journal, and leaves old copies of both behind. On a device they stay beyond the volume.
+func TestScrubBesideAndAfterAShrink(t *testing.T) {
+	for _, file := range []bool{false, true} {
+		m := newMarked(t, testenv.Seed(t), simdisk.Config{File: file, Character: simdisk.Volatile}, untorn.Options{})
+		for round := range testenv.Scale(2) {
+			if !file {
+				m.disk.SetSize(40 << 20)
+			}
+			must(t, m.e.Grow(t.Context(), untorn.GrowOptions{Size: 40 << 20}))
+			m.load(1500 - len(m.live))
+			m.churn(20)
+			m.delete(times(2*len(m.live), m.liveKey)...)
+			done := m.start(t.Context())
+			time.Sleep(time.Duration(m.rng.IntN(20_000)) * time.Microsecond)
+			must(t, errors.Join(m.e.Shrink(t.Context(), untorn.ShrinkOptions{Size: 20 << 20}), <-done))
+			m.wantErased(m.gone)
+			if round%2 == 1 {
+				m.crash()
+			}
+			m.churn(20)
+			m.scrub()
+		}
+	}
+}

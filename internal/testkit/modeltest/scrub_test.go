@@ -15,6 +15,11 @@ type scrubbing struct {
 
 func init() {
 	addOperation(1, (*model).startScrub)
+	addCheck(func(m *model) {
+		if len(stateOf[scrubbing](m).done) > 0 {
+			m.endScrub()
+		}
+	})
 	addReopenHooks((*model).endScrub, nil)
 }
 
