@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -116,3 +117,6 @@ func withFile(path string, flag int, use func(*os.File) error) error {
 	}
 	return errors.Join(use(f), f.Close())
 }
+
+// Allocated returns the disk space that a file takes, which leaves out its holes.
+func Allocated(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }

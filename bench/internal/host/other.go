@@ -2,7 +2,10 @@
 
 package host
 
-import "errors"
+import (
+	"errors"
+	"io/fs"
+)
 
 var errNotLinux = errors.New("the benchmark runs only on Linux")
 
@@ -50,3 +53,6 @@ func Join(string) error { return errNotLinux }
 
 // RefuseIOUring refuses.
 func RefuseIOUring() error { return errNotLinux }
+
+// Allocated returns a file's length, since only Linux is asked about holes.
+func Allocated(info fs.FileInfo) int64 { return info.Size() }
