@@ -20,7 +20,7 @@ var knowsOf = map[string]string{
 	"internal/engine/changes":    "store view state",
 	"internal/engine/expire":     "txn store state health",
 	"internal/engine/txn":        "commit store view state space health",
-	"internal/engine/resize":     "checkpoint commit store view state space volume health",
+	"internal/engine/resize":     "mover checkpoint commit store state space volume health",
 	"internal/engine/scrub":      "expire mover checkpoint commit store volume health",
 	"internal/engine/discard":    "space volume health",
 	"internal/engine/check":      "changes store view state volume health",

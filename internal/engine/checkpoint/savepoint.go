@@ -59,7 +59,8 @@ func (c *Checkpointer) stored(sb *superblock.Superblock) *superblock.Superblock 
 		return sb
 	}
 	kept := *c.savepoint
-	// The volume may have grown since. The savepoint's map takes the added blocks as free.
+	// The volume may have grown since, or shrunk by blocks that the savepoint does not hold. Its map takes the added blocks as free.
+	kept.Truncate = sb.Truncate
 	kept.Features, kept.Blocks, kept.JournalBlocks, kept.Moved = sb.Features, sb.Blocks, sb.JournalBlocks, sb.Moved
 	// Journal blocks name an epoch, and one that is later than the superblock's would look like a lost write.
 	kept.Epoch, kept.Clean = sb.Epoch, true
