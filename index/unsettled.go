@@ -47,6 +47,16 @@ func (x *Tiered) PutBlind(key, loc, buf []byte) (old []byte, settled bool, err e
 	return old, buffered, nil
 }
 
+// CheapToSettle says whether to look up what a write to key replaces, though the write could be blind. It is the writer's.
+// While only a small part of the leaves can be in memory, finding out whether key's leaf is there would cost more than it gains.
+func (x *Tiered) CheapToSettle(key []byte) bool {
+	s := x.now.Load()
+	if p := s.shelf.find(key); p != nil && x.Bytes() > 2*x.base.cache.budgetBytes.Load() {
+		return p.sieve().sift(hashKey(key)) == 0
+	}
+	return x.atHand(s, key)
+}
+
 // Unsettled counts the entries that may supersede another.
 func (x *Tiered) Unsettled() int64 { return x.now.Load().weight().unsettled }
 

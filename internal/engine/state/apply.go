@@ -64,10 +64,8 @@ func (s *State) applyPinned(c *Commit) error {
 	if err := s.books.parse(s.books.zone, c.Records); err != nil {
 		return err
 	}
-	wasBlind := s.books.blind
-	if s.chooseBlind(); wasBlind {
-		s.books.prefetch()
-	}
+	s.books.prefetches = s.books.blind
+	s.chooseBlind()
 	return s.books.apply(c, nil, nil)
 }
 

@@ -47,6 +47,8 @@ type books struct {
 	unstamped bool
 	// blind says that the commit being applied need not read the index to learn what it replaces.
 	blind bool
+	// prefetches says that nobody has loaded the index for the commit being applied.
+	prefetches bool
 	// version is that of the commit being applied.
 	version uint64
 	// begun has the sweeps that the commit's large range deletes have left unfinished. Replay finishes each at once.
@@ -152,6 +154,9 @@ func (s *books) apply(c *Commit, blocks *datazone.Space, noted []byte) error {
 
 // applyEach applies the records from one place up to another. If they are noted, known says what each one replaced.
 func (s *books) applyEach(from, to int, noted bool, known *wire.Reader) (err error) {
+	if s.prefetches {
+		s.prefetch(from, to)
+	}
 	s.warm(s.records[from:to])
 	s.entries = s.entries[:0]
 	for i := from; i < to && err == nil; i++ {
@@ -161,7 +166,7 @@ func (s *books) applyEach(from, to int, noted bool, known *wire.Reader) (err err
 			_, err = s.applyBlind(i)
 		case noted && s.records[i].Kind != journal.DeleteRange:
 			err = s.applyNoted(i, note)
-		case s.mayBeBlind(i) && !s.tree.AtHand(s.records[i].Key):
+		case s.mayBeBlind(i) && !s.tree.CheapToSettle(s.records[i].Key):
 			old, err = s.applyBlind(i)
 		default:
 			old, err = s.applyInsisting(i)

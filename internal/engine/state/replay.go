@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/fault"
@@ -104,15 +105,13 @@ func (s *State) replay(blocks *datazone.Space, salvage *Salvage, useNotes bool) 
 		r.Damage = salvage.BadCommit
 	}
 	end, err := r.Run(s.Reader().Dev)
-	for len(queue.commits) > 0 {
-		for queue.due < len(queue.commits) && queue.dueBytes < replayWindowBytes {
-			queue.markDue()
-		}
-		handOver(queue.takeDue())
-	}
+	handOver(queue.takeDue())
 	close(loaded)
 	if applyErr := <-applied; applyErr != nil {
 		return applyErr
+	}
+	if err == nil {
+		err = s.replayTail(queue.commits, blocks, useNotes)
 	}
 	if err != nil {
 		return err
@@ -127,6 +126,37 @@ func (s *State) replay(blocks *datazone.Space, salvage *Salvage, useNotes bool) 
 		s.log.Info("replayed the journal", "commits", commits)
 	}
 	return nil
+}
+
+// replayTail applies the last commits, whose notes the crash has cut off. They may be blind if none of
+// them has reused a block that another one freed, and if the next checkpoint can do without those blocks.
+func (s *State) replayTail(commits []replayed, blocks *datazone.Space, useNotes bool) error {
+	b := &s.books
+	b.blind = useNotes && !b.unstamped && !b.lossy() && s.tree.OverBudget() && s.takesOnlyFreeBlocks(commits, blocks)
+	defer func() { b.blind = false }()
+	(&windowLoader{tree: s.tree}).load(commits)
+	return s.replayWindow(commits, blocks)
+}
+
+// takesOnlyFreeBlocks says whether some commits take no block that is in use before them, and leave ample room.
+func (s *State) takesOnlyFreeBlocks(commits []replayed, blocks *datazone.Space) bool {
+	b := &s.books
+	spare := blocks.Free() - s.Zone().Blocks/16 - 2*s.tree.Bound().MaxBlocks(0, 0)
+	for _, c := range commits {
+		if b.parse(b.zone, c.Records) != nil {
+			return false
+		}
+		for i := range b.pointers {
+			for run := range b.pointers[i].Runs() {
+				for range b.ledger.InUse(run) {
+					return false
+				}
+				spare -= run.Blocks
+			}
+		}
+		spare -= int64(len(c.Records)) / blockdev.BlockSize * 4 // The index grows too.
+	}
+	return spare > 0
 }
 
 // valuesIntact tells whether an unconfirmed commit's values arrived with it.
@@ -150,6 +180,7 @@ func (s *State) valuesIntact(c *journal.Commit) (bool, error) {
 func (s *State) replayWindow(commits []replayed, blocks *datazone.Space) error {
 	defer s.books.shrink()
 	for _, c := range commits {
+		s.books.prefetches = c.noted == nil && s.tree.OverBudget()
 		err := s.books.parse(s.Reader().Zone, c.Records)
 		if err == nil {
 			err = s.books.apply(&Commit{First: c.Seq, Last: c.Last(), Confirmed: c.Confirmed}, blocks, c.noted)
@@ -173,6 +204,9 @@ type windowLoader struct {
 
 // load only saves time, so it leaves errors for apply to meet.
 func (l *windowLoader) load(commits []replayed) {
+	if l.tree.OverBudget() {
+		return // Most of the leaves would be evicted before their use. Apply loads a few at a time.
+	}
 	var absent [][]byte
 	for _, c := range commits {
 		l.records, _ = journal.ParseRecords(l.records[:0], c.Records, MaxKeyBytes)

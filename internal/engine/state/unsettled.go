@@ -19,7 +19,8 @@ import (
 //   - A checkpoint takes the entries that it reports out of the space map that it saves. The live ledger
 //     lets go of them only when both superblock copies name that checkpoint.
 //   - Replay makes a write blind only if a note says that it was. Otherwise replay looks up what the write replaced.
-//     So replay frees at least what the engine had freed, and each value once.
+//     So replay frees at least what the engine had freed, and each value once. The last commits are an exception
+//     if they show that nothing which they freed was reused: see [State.replayTail].
 
 const (
 	// A write of a value this large looks up what it replaces, which is probably as large.
@@ -82,11 +83,11 @@ func (s *books) applyBlind(i int) (noted []byte, err error) {
 	return noted, s.account(i, old)
 }
 
-// prefetch loads together the blobs that a commit's records will read. While writes are blind, their callers do not.
-func (s *books) prefetch() {
+// prefetch loads together the blobs that the records from one place up to another will read.
+func (s *books) prefetch(from, to int) {
 	s.keys = s.keys[:0]
-	for i := range s.records {
-		if r := &s.records[i]; r.Kind.HasValue() && !s.mayBeBlind(i) && !s.tree.AtHand(r.Key) {
+	for i := from; i < to; i++ {
+		if r := &s.records[i]; r.Kind != journal.DeleteRange && !s.mayBeBlind(i) && !s.tree.AtHand(r.Key) {
 			s.keys = append(s.keys, r.Key)
 		}
 	}
