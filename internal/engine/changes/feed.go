@@ -167,7 +167,8 @@ func (f *Feed) deliver(c *store.Commit) {
 	f.seq = b.seq
 	f.enqueue(b, c)
 	f.bytes += b.bytes
-	for f.bytes > f.maxBytes && f.dropOldest(b) {
+	for dropped := true; dropped && f.bytes > f.maxBytes; {
+		dropped = f.dropOldest(b)
 	}
 	if f.quiet == nil && !f.closed {
 		f.quiet = time.AfterFunc(quietMarkDelay, f.markQuiet)

@@ -65,7 +65,7 @@ func (e *encoder) fits(r *Record) bool {
 func (e *encoder) add(r *Record) {
 	b := e.data
 	if len(b) == 0 || r.Version != e.last {
-		b = binary.AppendUvarint(b, r.Version<<kindBits|kindVersion)
+		b = binary.AppendUvarint(b, r.Version<<kindBits+kindVersion)
 	}
 	switch r.kind {
 	case kindDelete:

@@ -2,7 +2,6 @@ package watchtest
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -56,9 +55,7 @@ func TestPositionOlderThanTheLogExpires(t *testing.T) {
 	put(t, e, "a", "1")
 	old := positionOf(t, e)
 	churnDeletes(t, e)
-	if err := watch(t, e, "", old).wantError(untorn.ErrExpired, "too old", "start again"); errors.Is(err, untorn.ErrDiverged) {
-		t.Error(err)
-	}
+	watch(t, e, "", old).wantError(untorn.ErrExpired, "too old", "start again")
 	if size := e.Stats().DeleteLogBytes; size < 64<<10 || size > 128<<10 {
 		t.Errorf("the log takes %d bytes", size)
 	}

@@ -2,7 +2,6 @@ package watchtest
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -71,9 +70,7 @@ func TestDamagedLogCostsOnlyOlderPositions(t *testing.T) {
 			must(t, e.Close())
 
 			e = enginetest.Open(t, path, fast)
-			if err := watch(t, e, "", before).wantError(untorn.ErrExpired, "start again"); errors.Is(err, untorn.ErrCorrupt) {
-				t.Error(err)
-			}
+			watch(t, e, "", before).wantError(untorn.ErrExpired, "start again")
 			since := watch(t, e, "", untorn.Position{}).want("kept=1")
 			must(t, e.Delete([]byte("kept")))
 			must(t, enginetest.Checkpoint(e))

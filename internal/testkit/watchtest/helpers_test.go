@@ -1,6 +1,7 @@
 package watchtest
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -80,25 +81,23 @@ func (w watcher) want(want string) untorn.Position {
 	return mark
 }
 
-// wantError skips marks up to an error, which must end the watch.
-func (w watcher) wantError(kind error, words ...string) error {
+// wantError skips marks up to an error, which must end the watch. No error is of two kinds, but that
+// ErrDiverged is also ErrExpired.
+func (w watcher) wantError(kind error, words ...string) {
 	w.Helper()
 	change, err, _ := w.next()
 	for err == nil && change.Kind == untorn.ChangeMark {
 		change, err, _ = w.next()
 	}
 	enginetest.WantError(w.T, err, kind, words...)
+	if errors.Is(err, untorn.ErrDiverged) != errors.Is(kind, untorn.ErrDiverged) || errors.Is(err, untorn.ErrCorrupt) != errors.Is(kind, untorn.ErrCorrupt) {
+		w.Errorf("%v is of another kind too", err)
+	}
+	if errors.Is(kind, untorn.ErrDiverged) {
+		enginetest.WantError(w.T, err, untorn.ErrExpired)
+	}
 	if _, _, more := w.next(); more {
 		w.Error("the watch went on after an error")
-	}
-	return err
-}
-
-// mirrorTo applies the changes up to a mark at or past a position.
-func (w watcher) mirrorTo(m *enginetest.Mirror, to untorn.Position) {
-	w.Helper()
-	for m.At.Compare(to) < 0 {
-		must(w.T, m.Apply(w.change()))
 	}
 }
 

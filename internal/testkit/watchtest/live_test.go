@@ -81,7 +81,8 @@ func TestWatchEnds(t *testing.T) {
 	e := enginetest.Open(t, enginetest.Path(t), fast)
 	put(t, e, "a", "1")
 	put(t, e, "b", "2")
-	for range e.Watch(t.Context(), untorn.WatchOptions{}) {
+	for _, err := range e.Watch(t.Context(), untorn.WatchOptions{}) {
+		must(t, err)
 		break
 	}
 	ctx, cancel := context.WithCancel(t.Context())

@@ -46,7 +46,7 @@ func TestCopiesThatHaveDivergedRefuseEachOthersPositions(t *testing.T) {
 		put(t, original, "later", "")
 		put(t, copied, "later", "")
 		watch(t, original, "k", ofCopy).wantError(untorn.ErrDiverged, "not in this volume's history", "start again")
-		watch(t, copied, "k", ofOriginal).wantError(untorn.ErrExpired, "not in this volume's history")
+		watch(t, copied, "k", ofOriginal).wantError(untorn.ErrDiverged, "not in this volume's history")
 		watch(t, original, "k", shared).want("k=original")
 		watch(t, copied, "k", shared).want("k=copy")
 		watch(t, copied, "k", ofCopy).want("")
@@ -86,7 +86,7 @@ func TestVolumeOfAnEarlierFormatCanBeWatchedThroughItsUpgrade(t *testing.T) {
 			// Nothing in the old formats tells one replayed journal from another.
 			e = enginetest.Open(t, path, fast)
 			if replayed {
-				watch(t, e, "", m.At).wantError(untorn.ErrExpired, "start again")
+				watch(t, e, "", m.At).wantError(untorn.ErrDiverged, "start again")
 				m.At = positionOf(t, e)
 			}
 			keys := enginetest.List(t, e, untorn.ListOptions{Limit: 2})

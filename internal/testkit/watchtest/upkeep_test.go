@@ -1,6 +1,7 @@
 package watchtest
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -20,19 +21,48 @@ func TestPutsCarryTheirExpiry(t *testing.T) {
 	}
 }
 
-// A read-only engine deletes nothing, so the expired entry is still in its index.
 func TestExpiredValueReplacesTheOneThatAMirrorHas(t *testing.T) {
 	path := enginetest.Path(t)
+	clock := enginetest.SimulateClock(t, path)
 	e := enginetest.Open(t, path, fast)
 	put(t, e, "a", "for ever")
-	before, expires := positionOf(t, e), time.Now().Add(100*time.Millisecond)
-	must(t, e.PutUntil([]byte("a"), []byte("secret"), expires))
+	before := positionOf(t, e)
+	must(t, e.PutUntil([]byte("a"), []byte("secret"), clock.In(time.Hour)))
 	put(t, e, "b", "1")
-	must(t, e.Close())
-	time.Sleep(time.Until(expires))
-	e = enginetest.Open(t, path, untorn.Options{ReadOnly: true})
+	live := watch(t, e, "", positionOf(t, e))
+	live.want("")
+
+	clock.Pass(2 * time.Hour)
 	watch(t, e, "", before).want("-a, b=1")
 	watch(t, e, "", untorn.Position{}).want("b=1")
+	if keys := e.Stats().Keys; keys != 2 {
+		t.Errorf("%d keys are in the index, so the expired one was not met there", keys)
+	}
+	enginetest.Reap(e)
+	live.want("-a")
+	watch(t, e, "", before).want("-a, b=1")
+}
+
+func TestShrinkKeepsPositionsAndMovesNoKeyForAWatcher(t *testing.T) {
+	path := enginetest.Path(t)
+	e := enginetest.Open(t, path, untorn.Options{Assume: enginetest.AssumeAll, Size: 64 << 20})
+	const keys, kept = 400, 10
+	enginetest.PutNumbered(t, e, keys, 100<<10, 0)
+	before := positionOf(t, e)
+	live := watch(t, e, "", before)
+	live.want("")
+	must(t, e.DeleteRange(nil, enginetest.Numbered(keys-kept)))
+	must(t, enginetest.Checkpoint(e))
+	must(t, e.Shrink(t.Context(), untorn.ShrinkOptions{}))
+	put(t, e, "after", "1")
+	if s := e.Stats(); s.Space.Total > 32<<20 || s.Moves == 0 {
+		t.Fatalf("%d moves left %d bytes", s.Moves, s.Space.Total)
+	}
+	deleted := fmt.Sprintf("-[,%s)", enginetest.Numbered(keys-kept))
+	live.want(deleted)
+	live.want("after=1")
+	enginetest.Close(t, e)
+	watch(t, enginetest.Open(t, path, fast), "", before).want(deleted + ", after=1")
 }
 
 func TestScrubExpiresOnlyPositionsBeforeADelete(t *testing.T) {
