@@ -10,12 +10,13 @@ import (
 // sees that entry any more, but the caller still counts its value.
 //
 // The invariant is that an entry is superseded exactly if the next newer entry for its key is unsettled.
-// Range deletes that no checkpoint has carried out yet play no part in that. So:
+// That also holds within a range that has been deleted, until a checkpoint discards the range's entries. So:
 //
 //   - When two entries of a key meet, in the buffer or in a merge, the older one is reported if the newer one is
 //     unsettled. The result is unsettled if the older one was, since what lies below has not changed.
 //   - Before entries go into the tree or are discarded, all that they supersede is reported.
 //   - A range delete leaves an unsettled tombstone for each unsettled entry that it takes out of the buffer.
+//   - No write to such a range is blind until the range has been discarded, since the delete has freed the value below.
 //
 // The mark is stored with the entry, and a checkpoint reports each superseded entry in the same step that
 // removes the mark. So no value is freed twice or never, whichever checkpoint survives a crash.

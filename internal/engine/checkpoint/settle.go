@@ -8,7 +8,7 @@ var SettleAfter = 2 * time.Second
 // An idleWatch finds out when no commit has come for a while. The zero value does not watch.
 type idleWatch struct {
 	due <-chan time.Time
-	// seq is the last journal block that had been applied when due was set.
+	// seq is the last journal block that was visible when due was set.
 	seq uint64
 }
 

@@ -94,8 +94,8 @@ func (b *Builder) newRun(c *journal.Commit, keys [][]byte, ranges bool) (run *Ru
 	return run
 }
 
-// mergeNewest keeps a list short while a view holds the index back. A run joins the merge only if it is no
-// longer than the newer ones together, so each change is merged a logarithmic number of times. A run
+// mergeNewest keeps a list short while a view holds the index back. A run joins the merge only if it is at most
+// twice as long as the newer ones together, so each change is merged a logarithmic number of times. A run
 // that the index has begun to apply stays as it is, or else it would never leave the list.
 func mergeNewest(runs []*Run, applied uint64) []*Run {
 	first, count := len(runs)-1, runs[len(runs)-1].count

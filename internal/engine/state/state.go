@@ -12,8 +12,9 @@
 //   - Any record that reached the journal can be applied: a bad sector costs the keys
 //     under it, and no others.
 //
-// The package has one lock, which whoever changes the index or the ledger holds. It may be held while
-// the index reads the device. No reader and no commit's acknowledgement needs it.
+// Whoever changes the index or the ledger holds the state's lock, which may be held while the index reads the
+// device. No get or scan needs that lock. A commit waits for it only while a range delete is being swept and the
+// journal is over half full, or while too many commits have yet to be applied.
 package state
 
 import (

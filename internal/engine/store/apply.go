@@ -72,8 +72,8 @@ func (s *Store) ApplyDue() {
 	}
 }
 
-// applyIfQuick applies the first commits in the queue, while they are short and nobody else is applying. It
-// says whether nothing is left for the applier.
+// applyIfQuick applies the first commits in the queue, while they are short and nobody else is applying. It says
+// whether the applier can be left asleep. That is also so if a view holds a commit back, since the view's end wakes the applier.
 func (s *Store) applyIfQuick() (done bool) {
 	for left := int64(quickWork); !done; {
 		s.mu.Lock()

@@ -16,7 +16,7 @@ type base struct {
 }
 
 // HoldsBack says whether a view that is not frozen has a moment before a journal block. If so, the commit
-// which ends with that block must not be applied yet, and the end of any view is signalled from now on.
+// which ends with that block must not be applied yet, and the next end of a view that is not frozen is signalled.
 func (s *Source) HoldsBack(seq uint64) bool {
 	older := func() bool {
 		v := s.views.oldest(live)
