@@ -84,10 +84,10 @@
 // # Operating a volume
 //
 // The engine reclaims the space of deleted and overwritten values in the background, so there is no
-// compaction to call. Use [Engine.Backup] and [Restore] to copy a volume, [Engine.Grow] to enlarge
-// it, [Engine.Verify] to check it, [Salvage] to rescue data from a damaged one, and [Engine.Stats]
-// to monitor it. For tests, package [github.com/untorn-kv/untorn/untorntest] provides an engine in
-// memory.
+// compaction to call. Use [Engine.Backup] and [Restore] to copy a volume, [Engine.Grow] and
+// [Engine.Shrink] to resize it, [Engine.Verify] to check it, [Salvage] to rescue data from a damaged
+// one, and [Engine.Stats] to monitor it. For tests, package
+// [github.com/untorn-kv/untorn/untorntest] provides an engine in memory.
 //
 // The manual is in the repository's docs folder. docs/from-bbolt.md shows bbolt's calls beside
 // untorn's, and how to import a bbolt database. To migrate from any other store, use [Load].

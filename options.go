@@ -53,8 +53,9 @@ func (m Mode) String() string {
 // writing, in the fastest mode that is known to be safe.
 type Options struct {
 	// Size is the initial size in bytes of the file that Open creates if the path does not exist or
-	// is an empty file. It has no effect on an existing volume. If Size is zero and MaxSize is set,
-	// the file starts at [MinVolumeSize]. If both are zero, Open does not create a volume.
+	// is an empty file. If Size is zero and MaxSize is set, the file starts at [MinVolumeSize]. If
+	// both are zero, Open does not create a volume. Size does not resize an existing volume, but no
+	// volume shrinks below it automatically.
 	Size int64
 	// MaxSize is the size in bytes up to which a file volume grows automatically. It grows in the
 	// background, before the space is needed. Zero means that the volume keeps its size. The limit
@@ -63,6 +64,9 @@ type Options struct {
 	//
 	// Growth stops early rather than fill the file system: it leaves 5% of the file system free, or
 	// 1 GiB if that is less.
+	//
+	// With MaxSize, the file also shrinks in the background once it is larger than twice its keys
+	// and values plus 32 MiB. Set Size to keep space that you have allocated in advance.
 	MaxSize int64
 	// Mode selects how writes are made durable. The default is [ModeAuto].
 	Mode Mode
