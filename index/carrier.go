@@ -28,6 +28,9 @@ type carrier struct {
 	// unspilledBytes is what stayed dirty at the last spill.
 	unspilledBytes int64
 	hashes         []uint64
+	// packFrom is the key before which the step under way has packed its leaves.
+	packFrom string
+	limit
 }
 
 func (m *carrier) hurry() bool { return m.Hurry != nil && m.Hurry() }
@@ -45,13 +48,8 @@ func (m *carrier) moveAll() error {
 	m.spentBytes = rootRoomBlocks * blockBytes
 	steps := m.plan()
 	reach := m.planRewrite(steps)
-	for _, r := range m.layers.loan.erased {
-		if err := m.settle(r); err != nil {
-			return err
-		}
-		if err := m.must(func() error { return m.t.discard(r) }); err != nil {
-			return err
-		}
+	if err := m.discard(m.layers.loan.erased); err != nil {
+		return err
 	}
 	for _, s := range steps {
 		if err := m.take(s); err != nil {
@@ -59,6 +57,19 @@ func (m *carrier) moveAll() error {
 		}
 	}
 	m.rewriteTree(reach)
+	return nil
+}
+
+// discard removes deleted ranges from the tree.
+func (m *carrier) discard(erased spans) error {
+	for _, r := range erased {
+		if err := m.settle(r); err != nil {
+			return err
+		}
+		if err := m.must(func() error { return m.t.discard(r) }); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -74,20 +85,24 @@ func (m *carrier) only(p *partition) *layers {
 }
 
 func (m *carrier) take(s *step) error {
+	if merged := m.decide(s); s.action <= refilter {
+		return m.shelve(s, merged)
+	}
+	return m.push(s)
+}
+
+// decide changes the step's action if that cannot be afforded now, and returns how many runs to merge if it shelves.
+func (m *carrier) decide(s *step) (merged int) {
 	if s.optional && (m.hurry() || m.preload(s) != nil) || !s.optional && m.awaitsSector(s) {
 		s.action = shelve
 	}
-	merged := 0
 	if s.action <= refilter {
 		merged = m.chooseMerge(s)
 	}
 	if s.action <= refilter && (merged < 0 || !m.fits(m.cost(s.partition)+worstRunBytes(s.changes, s.runs[:merged]))) {
 		s.action = dissolve
 	}
-	if s.action <= refilter {
-		return m.shelve(s, merged)
-	}
-	return m.push(s)
+	return merged
 }
 
 // chooseMerge returns how many of the step's runs to merge with its changes. It
@@ -158,7 +173,7 @@ func (m *carrier) preloadLeaves(leaves []*leaf) error {
 }
 
 func (m *carrier) fits(bytes int64) bool {
-	return m.spentBytes+bytes <= m.RoomBlocks*blockBytes && len(m.directory) < maxDirectoryBytes
+	return m.spentBytes+bytes <= m.RoomBlocks*blockBytes && len(m.directory) < maxDirectoryBytes && m.affords(bytes)
 }
 
 // directoryCopies is what a byte of the directory takes: its two copies, and its share of their references.
@@ -242,12 +257,14 @@ func (m *carrier) push(s *step) error {
 	if !s.optional && (len(s.runs) > 0 || s.filter != nil) && !m.layers.loan.erased.overlap(s.span) {
 		_ = m.preload(s) // It only saves time.
 	}
+	m.packFrom = s.lo
 	if err := m.settleUnerased(s.span); err != nil {
 		return err
 	}
 	if err := m.eachWindow(s.partition, reading, m.moveDown); err != nil {
 		return err
 	}
+	m.pack(s.hi)
 	m.drop(s.partition)
 	if s.action == push {
 		for _, p := range m.cut(s.span) {

@@ -23,14 +23,25 @@ type Checkpoint struct {
 
 	next *shelf
 	// kept are the new chunks that are in memory.
-	kept []*leaf
+	kept     []*leaf
+	leftover leftover
+	// limited says that Save had a limit. It then began with the key startedAt, and the next will begin with resumeAt.
+	limited             bool
+	startedAt, resumeAt string
 }
 
 // SaveOptions is what [Checkpoint.Save] needs of its caller.
 type SaveOptions struct {
 	// RoomBlocks is how far the index may go beyond its [Bound], both in what Save
 	// writes and in what the new root reaches. With none, the index becomes flat.
+	// Under a limit, it is how much more the tiers may take than they do.
 	RoomBlocks int64
+	// LimitBlocks, if set, is the most that Save may write. It is at least [Bound.LeastBlocks]: see
+	// also [Tiered.SetWriteThrough]. The index then becomes flat only over a series of checkpoints.
+	LimitBlocks int64
+	// Pack has a checkpoint with a limit fill the blocks of the leaves that it changes. Tidy
+	// has it do so for the other leaves too, and needs Pack and [Tiered.BorrowNext].
+	Pack, Tidy bool
 	// Drain makes the blobs that were saved so far loadable.
 	Drain func() error
 	// Hurry, if set, says that Save should now leave out all work that can wait.
@@ -53,7 +64,7 @@ func (t *Tree) snapshotToSave() *Snapshot {
 func (x *Tiered) Checkpoint() *Checkpoint {
 	c, s := &Checkpoint{x: x, flattening: x.flatten.Swap(false), settling: x.settle.Swap(false), rewrite: x.rewrite.Swap(nil)}, x.now.Load()
 	x.urged.Store(false)
-	if s.plain() && c.rewrite == nil {
+	if borrow := x.borrow.Swap(false); s.plain() && c.rewrite == nil && !borrow {
 		c.tree = x.base.snapshotToSave()
 		return c
 	}
@@ -67,6 +78,10 @@ func (x *Tiered) Checkpoint() *Checkpoint {
 // Save writes what has changed, drops the blobs that only the last root reached, and
 // returns the new root, as [Snapshot.Save] does. It runs beside the writer.
 func (c *Checkpoint) Save(w Saver, opts SaveOptions) (root []byte, err error) {
+	if !opts.Pack && c.changesTree() {
+		c.x.progress.packedUpTo = ""
+	}
+	c.limited = opts.LimitBlocks > 0
 	if c.layers.stack == nil {
 		return c.tree.Save(w)
 	}
@@ -76,15 +91,42 @@ func (c *Checkpoint) Save(w Saver, opts SaveOptions) (root []byte, err error) {
 	t := c.x.base
 	m := carrier{Checkpoint: c, SaveOptions: opts, w: w, t: t, scratch: scratchPool.Get().(*scratch)}
 	defer scratchPool.Put(m.scratch)
-	if err := m.moveAll(); err != nil {
+	move := m.moveAll
+	if opts.LimitBlocks > 0 {
+		move = m.moveSome
+	}
+	if err := move(); err != nil {
 		return nil, err
 	}
 	c.next, c.tree = newShelf(m.partitions), t.snapshotToSave()
+	if c.next.leftover, err = m.saveLeftover(); err != nil {
+		return nil, err
+	}
+	directory := directoryBlob(m.directory, c.next.leftover)
+	c.next.directoryBytes, c.next.leftoverBlocks = int64(len(directory)), blocksFor(int64(len(c.leftover.encoded)))
 	if !m.changed && c.tree.top == t.saved.top {
 		return t.saved.root(), nil
 	}
-	return c.tree.save(w, m.directory)
+	return c.tree.save(w, directory)
 }
+
+// changesTree says that Save may write leaves.
+func (c *Checkpoint) changesTree() bool {
+	return c.layers.stack != nil || c.tree.top != c.x.base.saved.top
+}
+
+// Limited says that Save had a limit.
+func (c *Checkpoint) Limited() bool { return c.limited }
+
+// Reach says whether Save began with the first key, and whether it came to the last. One with a limit
+// may stop before that, and the next then goes on from there.
+func (c *Checkpoint) Reach() (first, last bool) { return c.startedAt == "", c.resumeAt == "" }
+
+// Packed says that checkpoints that tidy have been through all the leaves, and that none has been saved unpacked since. It comes after Save.
+func (c *Checkpoint) Packed() bool { return c.x.progress.packedUpTo == beyond }
+
+// BorrowNext has the next checkpoint borrow the tree even if the index is flat.
+func (x *Tiered) BorrowNext() { x.borrow.Store(true) }
 
 // Saved says that what Save wrote is durable, so it can be evicted and loaded.
 func (c *Checkpoint) Saved() {
@@ -96,18 +138,23 @@ func (c *Checkpoint) Saved() {
 }
 
 // Finish has readers use what was saved, and gives the tree back to the writer. It
-// comes after Saved.
-func (c *Checkpoint) Finish() {
+// comes after Saved. It returns the entries that it has found to be superseded. What was saved still has those.
+func (c *Checkpoint) Finish() (superseded []Item) {
 	if c.layers.stack == nil {
-		return
+		return nil
 	}
 	x := c.x
+	erased := x.now.Load().erased
+	if c.leftover.encoded != nil {
+		erased, superseded = c.restore()
+	}
 	s := x.now.Load().clone()
-	s.loan, s.shelf = nil, c.next
+	s.loan, s.shelf, s.erased = nil, c.next, erased
 	x.publish(s)
-	if len(s.shelf.partitions) == 0 && len(s.erased) == 0 && s.fresh != nil {
+	if !x.buffersAll && len(s.shelf.partitions) == 0 && len(s.erased) == 0 && s.fresh != nil {
 		x.drain(s)
 	}
+	return superseded
 }
 
 // drain moves a small buffer into the tree. Otherwise each checkpoint would have to

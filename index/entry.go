@@ -21,6 +21,7 @@ const (
 
 	tagTiers     = 'T'
 	tagDirectory = 'D'
+	tagLeftover  = 'B'
 	tagFilter    = 'F'
 )
 

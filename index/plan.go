@@ -62,7 +62,7 @@ func (m *carrier) plan() (steps []*step) {
 	steps = m.planGap(steps, span{end, beyond})
 
 	// An index that writes may rewrite whole has no use for runs.
-	small := m.layers.loan.bound.totals.bytes <= m.x.mayRewrite()
+	small := m.LimitBlocks == 0 && m.layers.loan.bound.totals.bytes <= m.x.mayRewrite()
 	for _, s := range steps {
 		if small || m.layers.loan.erased.overlap(s.span) {
 			s.action = dissolve
@@ -224,6 +224,9 @@ func (m *carrier) cut(whole span) (pieces []*partition) {
 	target := m.t.bytes.Load()
 	if budget := m.t.cache.budgetBytes.Load(); budget > 0 {
 		target = min(target, budget)
+	}
+	if m.LimitBlocks > 0 {
+		target = min(target, 2*m.LimitBlocks*blockBytes) // The reserve must cover the push of the largest partition.
 	}
 	target = min(max(target/partitionsInATree, minPartitionBytes), maxPartitionBytes)
 

@@ -187,6 +187,7 @@ func (m *carrier) spillIfLarge(key []byte, times int64) error {
 		return nil
 	}
 	r, _ := t.extent(key)
+	m.pack(r.lo)
 	s := t.Snapshot()
 	defer s.Release()
 	v := saving{Snapshot: s, scratch: m.scratch, w: m.w}

@@ -79,7 +79,7 @@ func readTop(l Loader, root []byte, s *scratch, found func(ref string) error) (e
 	return entries, directory, err
 }
 
-// saveTop saves the top page and the directory, which may be empty. It returns
+// saveTop saves the top page and the directory, which has its tag or is empty. It returns
 // their blobs with the root last.
 func (v *saving) saveTop(directory []byte) (refs []string, err error) {
 	if e := v.entries[0]; len(directory) == 0 && len(v.entries) == 1 && e.kind == kindLeaf && e.size == 0 {
@@ -87,6 +87,7 @@ func (v *saving) saveTop(directory []byte) (refs []string, err error) {
 	}
 	var top, tiers twins
 	top[0], err = v.page(v.entries)
+	v.tree.topBytes.Store(int64(len(v.blob)))
 	if err != nil || len(directory) == 0 && len(v.blob) <= maxTopBytes {
 		return top[:1], err
 	}
@@ -97,7 +98,7 @@ func (v *saving) saveTop(directory []byte) (refs []string, err error) {
 	tag := byte(tagCopies)
 	refs = top[:]
 	if len(directory) > 0 {
-		tiers[0], err = v.store(tagDirectory, directory)
+		tiers[0], err = v.store(directory[0], directory[1:])
 		if err == nil {
 			tiers[1], err = v.storeAgain()
 		}

@@ -27,6 +27,16 @@ type shelf struct {
 	chunks       int64
 	mostRuns     int // in one partition
 	users        int // the stacks that have it; guarded by Tiered.owners
+	// leftover has the references of the buffer's changes that were saved as they are.
+	leftover []string
+	shelfSizes
+}
+
+// shelfSizes are the figures of a shelf that a [Bound] needs.
+type shelfSizes struct {
+	directoryBytes, leftoverBlocks int64
+	// largestPushBytes is about the most that a limit must cover for the runs of one partition to be pushed.
+	largestPushBytes int64
 }
 
 // A partition is a span of keys whose latest changes lie in runs above the tree.
@@ -81,6 +91,7 @@ func newShelf(partitions []*partition) *shelf {
 	for _, p := range partitions {
 		s.starts, s.ends = append(s.starts, longHead(view(p.lo))), append(s.ends, longHead(view(p.hi)))
 		s.weight = s.weight.plus(p.weight())
+		s.largestPushBytes = max(s.largestPushBytes, p.leafBytes*5/2+pushFactor*p.weight().putBytes)
 		s.mostRuns = max(s.mostRuns, len(p.runs))
 		for _, r := range p.runs {
 			s.chunks += int64(len(r.chunks))
@@ -175,11 +186,7 @@ func (p *partition) eachBlob(fn func(ref string, size int)) {
 // for its value the bytes of the chunk's entries and then its ref. Unless the chunk's
 // summary is zero, a zero byte and the summary come before those.
 func appendPartition(b []byte, p *partition, w *encoder) []byte {
-	hi := p.hi
-	if hi == beyond {
-		hi = ""
-	}
-	b = wire.AppendField(wire.AppendField(b, view(p.lo)), view(hi))
+	b = wire.AppendField(wire.AppendField(b, view(p.lo)), view(storedEnd(p.hi)))
 	b = appendFilter(binary.AppendUvarint(b, uint64(p.leafBytes)), p.filter)
 	b = binary.AppendUvarint(b, uint64(len(p.runs)))
 	var value []byte
@@ -234,7 +241,12 @@ type directoryDecoder struct {
 
 func decodeDirectory(blob []byte, k *keyBuffer) (*shelf, error) {
 	d := directoryDecoder{Reader: wire.NewReader(blob), key: k}
-	d.require(d.Byte() == tagDirectory && len(d.Rest()) > 0)
+	var leftover []string
+	if tag := d.Byte(); tag == tagLeftover {
+		leftover = d.leftover()
+	} else {
+		d.require(tag == tagDirectory && len(d.Rest()) > 0)
+	}
 	var partitions []*partition
 	var sum weight
 	for end := ""; !d.bad && len(d.Rest()) > 0; {
@@ -246,7 +258,9 @@ func decodeDirectory(blob []byte, k *keyBuffer) (*shelf, error) {
 	if d.bad {
 		return nil, malformed("the directory of the runs is wrong")
 	}
-	return newShelf(partitions), nil
+	s := newShelf(partitions)
+	s.leftover, s.directoryBytes = leftover, int64(len(blob))
+	return s, nil
 }
 
 func (d *directoryDecoder) require(ok bool) { d.bad = d.bad || !ok }

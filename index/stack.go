@@ -29,6 +29,10 @@ type buffer struct {
 	keys *filterBits
 	// marked is the writer's scratch space.
 	marked []byte
+	// changeBytes sums the [ChangeBytes] of all the changes that it has taken, and so bounds its leftover.
+	changeBytes atomic.Int64
+	// cleared lists the ranges whose keys were deleted one by one. A leftover has each range in place of those entries.
+	cleared []span
 }
 
 // A loan is what readers need while a checkpoint moves changes down into the tree.
@@ -100,6 +104,7 @@ func (b *buffer) put(key, loc, buf []byte, hash uint64, unsettled bool) (old []b
 	if b.keys != nil {
 		b.keys.add(hash)
 	}
+	b.changeBytes.Add(ChangeBytes(int64(len(key) + len(loc))))
 	entry := b.mark(loc, unsettled)
 	if old, buffered, _ = b.Put(key, entry, buf); buffered { // A buffer reads nothing.
 		b.count(key, old, -1)

@@ -37,8 +37,8 @@ type TieredOptions struct {
 	// RewriteBytes is how much of the saved tree writes may change between two
 	// checkpoints. Further ones are buffered. Zero means 32 MiB.
 	RewriteBytes int64
-	// LostRuns, if set, is told that both copies of the runs' directory are damaged, and
-	// the tree then opens without them. It may lack keys, and have locations that were
+	// LostRuns, if set, is told that both copies of the runs' directory are damaged, or the saved
+	// buffer is, and the index then opens without that part. It may lack keys, and have locations that were
 	// replaced or deleted, so it is only for saving what is left.
 	LostRuns func(error)
 }
@@ -58,7 +58,8 @@ type Tiered struct {
 	filters arena
 	// urged says that scans are waiting for a checkpoint to clear deleted keys away.
 	// flatten says that they want it to push all of the tiers.
-	urged, flatten atomic.Bool
+	// borrow is set by [Tiered.BorrowNext].
+	urged, flatten, borrow atomic.Bool
 	// settle says that the next checkpoint is to push the unsettled entries.
 	settle       atomic.Bool
 	rewriteBytes atomic.Int64
@@ -71,11 +72,13 @@ type Tiered struct {
 	closed  bool
 
 	// The writer's own.
+	buffersAll       bool
 	doomed, replaced Page
 	spare            []byte
 
 	// credit is the bytes of leaves that checkpoints may still rewrite by choice. Only Save touches it.
-	credit int64
+	credit   int64
+	progress progress
 }
 
 // OpenTiered returns the index that was saved as root, by a Tiered or by a [Tree].
@@ -86,9 +89,14 @@ func OpenTiered(l Loader, root []byte, opts TieredOptions) (*Tiered, error) {
 		return nil, err
 	}
 	shelf, err := readShelf(l, directory, &base.scratch)
+	var leftover []byte
+	if err == nil {
+		leftover, err = readLeftover(l, shelf.leftover, &base.scratch)
+		shelf.leftoverBlocks = blocksFor(int64(len(leftover)))
+	}
 	if errors.Is(err, ErrDamaged) && opts.LostRuns != nil {
 		opts.LostRuns(err)
-		shelf, err = newShelf(nil), nil
+		shelf, leftover, err = cmp.Or(shelf, newShelf(nil)), nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the directory of the index: %w", err)
@@ -98,6 +106,9 @@ func OpenTiered(l Loader, root []byte, opts TieredOptions) (*Tiered, error) {
 	base.cache.tierBytes = x.tierBytes
 	base.absentLeaves.Add(shelf.chunks)
 	x.publish(&stack{shelf: shelf})
+	if leftover != nil {
+		x.reload(leftover)
+	}
 	return x, nil
 }
 
@@ -111,6 +122,10 @@ func (x *Tiered) SetBudget(n int64) {
 func (x *Tiered) SetRewriteBytes(n int64) {
 	x.rewriteBytes.Store(cmp.Or(n, defaultRewriteBytes))
 }
+
+// SetWriteThrough says whether changes may go straight into the tree, as they do at first. A checkpoint can have a limit only if
+// none has since the last checkpoint began, and it must stay so until that checkpoint has finished. It is the writer's.
+func (x *Tiered) SetWriteThrough(may bool) { x.buffersAll = !may }
 
 // mayRewrite returns how much of the saved tree writes may change between two checkpoints.
 func (x *Tiered) mayRewrite() int64 {
@@ -185,15 +200,13 @@ func (x *Tiered) Dirty() (percent int64) {
 // DirtyDue is the [Tiered.Dirty] at which a checkpoint is due.
 const DirtyDue = 60
 
-// Bound returns what the index would take with all of its changes in the tree. A
-// checkpoint that is given no room takes no more, and deletes never raise it.
+// Bound returns what checkpoints of the index may take. Deletes never raise its [Bound.MaxBlocks].
 func (x *Tiered) Bound() Bound {
 	s := x.now.Load()
-	above := s.weight()
 	if s.loan != nil {
-		return Bound{s.loan.bound.totals, above}
+		return s.loan.bound.with(s.shelf, s.fresh, s.loan.frozen)
 	}
-	return Bound{x.base.Bound().totals, above}
+	return x.base.Bound().with(s.shelf, s.fresh, nil)
 }
 
 // Bytes returns about what the index takes when it is saved.

@@ -204,7 +204,7 @@ func (r *tieredRace) save(d *disk) {
 		asWriter(func() { s = r.x.Snapshot() })
 		d.sync()
 		c.Saved()
-		asWriter(c.Finish)
+		asWriter(func() { c.Finish() })
 		c.Release()
 		versions := map[string]int{}
 		for i := range watchedKeys {

@@ -22,7 +22,7 @@ func (x *Tiered) Warm(keys [][]byte) {
 // no partition, goes straight into the tree. No tier may hide it there, and its leaf
 // must either be changed already or fit in what a checkpoint may rewrite.
 func (x *Tiered) writesThrough(s *stack, key []byte) bool {
-	if s.loan != nil || s.erased.has(key) {
+	if s.loan != nil || x.buffersAll || s.erased.has(key) {
 		return false
 	}
 	t := x.base
@@ -177,11 +177,12 @@ func (x *Tiered) DeleteRange(start, end []byte, removed func(key, loc []byte)) (
 	switch {
 	case keys > maxPointDeletions:
 		return x.erase(start, end), nil
-	case x.Flat() && (damaged || keys > fewKeys && x.base.rewriteBytes <= x.mayRewrite()):
+	case x.Flat() && !x.buffersAll && (damaged || keys > fewKeys && x.base.rewriteBytes <= x.mayRewrite()):
 		return nil, x.base.DeleteRange(start, end, removed)
 	case damaged:
 		return x.erase(start, end), nil
 	}
+	counted := x.now.Load().fresh.countedBytes()
 	for _, item := range x.doomed.Items {
 		var buf [64]byte
 		_, found, err := x.change(item.Key, nil, buf[:0])
@@ -192,6 +193,7 @@ func (x *Tiered) DeleteRange(start, end []byte, removed func(key, loc []byte)) (
 			removed(item.Key, item.Loc)
 		}
 	}
+	x.now.Load().fresh.noteCleared(start, end, counted)
 	return nil, nil
 }
 
@@ -221,6 +223,8 @@ func (x *Tiered) erase(start, end []byte) (before *TieredSnapshot) {
 	s := x.now.Load().clone()
 	s.erased = s.erased.with(span{string(start), string(end)})
 	x.publish(s)
+	counted := b.countedBytes() // The tombstones that stay take the place of longer entries.
 	b.deleteRange(start, end)
+	b.changeBytes.Store(counted + rangeBytes(span{string(start), string(end)}))
 	return before
 }

@@ -26,6 +26,8 @@ type Tree struct {
 
 	absentLeaves, pagedOutLeaves         atomic.Int64
 	dirtyBytes, loads, evictions, losses atomic.Int64
+	// topBytes is the size of the top page that was last saved.
+	topBytes atomic.Int64
 
 	mem     arena
 	cache   cache
@@ -74,6 +76,7 @@ func open(l Loader, root []byte, budgetBytes int64) (t *Tree, directory twins, e
 			return nil, twins{}, fmt.Errorf("read the root of the index: %w", err)
 		}
 		t.saved.refs = append(t.saved.refs, string(root))
+		t.topBytes.Store(int64(len(t.scratch.blob)))
 	}
 	sum := sumTotals(entries)
 	t.adjust(sum)

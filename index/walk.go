@@ -53,6 +53,14 @@ func (w *walker) tiers(root []byte, top []pageEntry, directory twins) error {
 	if err != nil {
 		return w.unreadable(topEntry.span, err)
 	}
+	for _, ref := range shelf.leftover {
+		if err := w.reached(ref); err != nil {
+			return err
+		}
+	}
+	if _, err := readLeftover(w.loader, shelf.leftover, &w.scratch); err != nil {
+		return w.unreadable(topEntry.span, err)
+	}
 	v := w.Visitor
 	if v.Entry != nil { // The scan reads the leaves and chunks, and meets their damage in its place.
 		w.Entry, w.Damage, w.namesOnly = nil, nil, true

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn/blockdev"
+	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/base/meter"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
@@ -74,11 +75,11 @@ func (c *Checkpointer) Start() {
 				return
 			case <-c.journal.CheckpointWanted():
 				if Due(c.journal.Backlog()) {
-					err = c.save(nil, c.closing)
+					_, err = c.save(request{hurry: c.closing})
 				}
 			case <-flattenWanted:
 				if start := meter.Now(); !c.closing() && c.store.FlattenNext() {
-					err = c.save(nil, func() bool { return c.closing() || c.late() })
+					_, err = c.save(request{hurry: func() bool { return c.closing() || c.late() }})
 					flattenWanted, rested = nil, time.After(restAfterFlattening*(meter.Now()-start))
 				}
 			case <-c.store.WentBlind():
@@ -107,49 +108,60 @@ func (c *Checkpointer) Pause() (resume func()) {
 // Save makes a checkpoint now, under a superblock that amend, if set, may change.
 // Someone waits for it, so it leaves out the work that can wait. A failure stops all writing.
 func (c *Checkpointer) Save(amend func(*superblock.Superblock)) error {
-	return c.save(amend, func() bool { return true })
+	_, err := c.save(request{amend: amend, hurry: always})
+	return err
+}
+
+func always() bool { return true }
+
+// A request says how to make one checkpoint.
+type request struct {
+	amend func(*superblock.Superblock)
+	hurry func() bool
+	aim   state.Aim
 }
 
 func (c *Checkpointer) closing() bool { return c.health.Admit() != nil }
 
-func (c *Checkpointer) save(amend func(*superblock.Superblock), hurry func() bool) error {
+// save returns the checkpoint of the index, which has been released.
+func (c *Checkpointer) save(r request) (*index.Checkpoint, error) {
 	start := meter.Now()
-	err := c.saveInTurn(amend, hurry)
+	saved, err := c.saveInTurn(r)
 	if err == nil {
 		c.latency.Since(start)
-		return nil
+		return saved, nil
 	}
 	c.health.Stop(fmt.Errorf("checkpoint: %w", state.IndexError(err)))
-	return c.health.Commit()
+	return nil, c.health.Commit()
 }
 
-func (c *Checkpointer) saveInTurn(amend func(*superblock.Superblock), hurry func() bool) (err error) {
+func (c *Checkpointer) saveInTurn(r request) (_ *index.Checkpoint, err error) {
 	defer c.Pause()()
 	if c.failed != nil {
-		return c.failed
+		return nil, c.failed
 	}
 	defer func() { c.failed = err }()
-	next, err := c.store.BeginCheckpoint()
+	next, err := c.store.BeginCheckpoint(r.aim)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer next.Tree.Release()
 	c.journal.Relieved(c.store.Dirty())
-	if amend != nil {
-		amend(&next.Superblock)
+	if r.amend != nil {
+		r.amend(&next.Superblock)
 	}
-	if err := c.write(next, hurry); err != nil {
-		return err
+	if err := c.write(next, r.hurry); err != nil {
+		return nil, err
 	}
 	c.noteSavepoint(next)
 	if err := c.writeHeader(&next.Superblock); err != nil {
-		return err
+		return nil, err
 	}
 	dirty, err := c.store.EndCheckpoint(next)
 	if err == nil {
 		c.journal.Checkpointed(next.Superblock.Epoch, next.Superblock.JournalSeq-1, dirty)
 	}
-	return err
+	return next.Tree, err
 }
 
 // header is what the superblock copies hold.

@@ -27,7 +27,7 @@ func (c *Checkpointer) settleIfIdle(w *idleWatch) (err error) {
 	}
 	if idle {
 		c.store.Index().SettleNext()
-		err = c.save(nil, func() bool { return c.closing() || c.late() })
+		_, err = c.save(request{hurry: func() bool { return c.closing() || c.late() }})
 	}
 	if left := c.store.Index().Unsettled(); left > 0 && (!idle || left < before || c.store.LatestSeq() != w.seq) {
 		w.start(c.store.LatestSeq())

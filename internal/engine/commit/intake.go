@@ -66,8 +66,8 @@ func (in Intake) prepare(ctx context.Context, writes []Write) (cost, error) {
 	if err := in.health.Admit(); err != nil {
 		return cost, err
 	}
-	if err := in.prefetch(writes); err != nil || cost.need.Entries == 0 {
-		return cost, err // Deletes need no room.
+	if err := in.prefetch(writes); err != nil || len(writes) == 0 {
+		return cost, err
 	}
 	err := in.reserve(ctx, writes, &cost)
 	return cost, err
@@ -125,6 +125,12 @@ func (in Intake) reserve(ctx context.Context, writes []Write, cost *cost) error 
 			return fault.ErrFull
 		}
 		return nil
+	}
+	if need.Entries == 0 {
+		if in.credit.draw(blocks, cost) || blocks.TryReserve(need, space.Deleting) {
+			return nil
+		}
+		return blocks.Reserve(ctx, need, space.Deleting)
 	}
 	if in.credit.draw(blocks, cost) || blocks.TryReserve(need, space.Ordinary) {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/engine/space"
@@ -128,11 +129,13 @@ func costOf(writes []Write) (c cost) {
 	for i := range writes {
 		w := &writes[i]
 		c.recordBytes += w.RecordBytes()
+		c.need.ChangeBytes += index.ChangeBytes(int64(len(w.Key) + len(w.Arg)))
 		if w.Kind.HasValue() {
 			// An inline value asks for room like any other, so that a full volume refuses it like any other.
 			c.valueBytes += datazone.Footprint(int64(len(w.Value)), w.class)
 			c.need.Entries++
 			c.need.EntryBytes += w.entryBytes()
+			c.need.ChangeBytes += w.entryBytes()
 		}
 	}
 	c.need.Blocks = datazone.BlocksFor(c.valueBytes)

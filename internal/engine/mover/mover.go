@@ -50,7 +50,7 @@ type Mover struct {
 	Log    *slog.Logger
 	Store  *store.Store
 	Intake commit.Intake
-	// Checkpoint makes one now.
+	// Checkpoint makes as many as help a write that lacks room.
 	Checkpoint func() error
 	// Grow makes the volume larger for a write, or says why it cannot. canReclaim offers a pass instead.
 	Grow func(d *space.Demand, canReclaim bool) error

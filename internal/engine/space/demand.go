@@ -22,7 +22,7 @@ type Demand struct {
 func (m *Manager) TryReserve(need Need, rank Rank) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return (len(m.line) == 0 || rank == Moving) && m.promise(need, rank)
+	return (len(m.line) == 0 || rank >= Moving) && m.promise(need, rank)
 }
 
 // Fits says whether there is room for a write now, and promises nothing.
@@ -40,8 +40,11 @@ func (m *Manager) Spare(rank Rank) int64 {
 }
 
 func (m *Manager) promise(need Need, rank Rank) bool {
-	short := m.room().shortfall(need, rank)
-	m.noteSpare(-short)
+	short := int64(0) // Deletes never raise the whole reserve.
+	if rank != Deleting || m.stepwise {
+		short = m.room().shortfall(need, rank)
+		m.noteSpare(-short)
+	}
 	if short > 0 {
 		return false
 	}
@@ -56,7 +59,11 @@ func (m *Manager) promise(need Need, rank Rank) bool {
 func (m *Manager) Reserve(ctx context.Context, need Need, rank Rank) error {
 	d := &Demand{need: need, rank: rank, verdict: make(chan error, 1)}
 	m.mu.Lock()
-	m.line = append(m.line, d)
+	place := len(m.line)
+	if rank == Deleting {
+		place = slices.IndexFunc(append(m.line, &Demand{}), func(d *Demand) bool { return d.rank != Deleting })
+	}
+	m.line = slices.Insert(m.line, place, d)
 	m.reclaim()
 	if len(m.line) > 0 {
 		m.wakeMover()
@@ -78,7 +85,7 @@ func (m *Manager) Reserve(ctx context.Context, need Need, rank Rank) error {
 func (m *Manager) Cancel(need Need) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.promised = m.promised.Plus(Need{-need.Blocks, -need.Entries, -need.EntryBytes})
+	m.promised = m.promised.minus(need)
 	m.serveLine()
 }
 
@@ -130,8 +137,7 @@ type Pressure struct {
 	// Unsettled says that some admitted write has yet to be applied, or that freed
 	// blocks are waiting for a commit, a read, a discard or the journal's move.
 	Unsettled bool
-	// Shrunk says that a checkpoint may make room: deletes have made the index smaller
-	// than its saved copy, or it is Tiered and can give its tiers up.
+	// Shrunk says that checkpoints may make room, and Tiered that the index has changes above its tree.
 	Shrunk, Tiered bool
 	// Kept is what views keep from being free, and Usage what is in use.
 	Kept  int64
@@ -157,7 +163,7 @@ func (m *Manager) Pressure() Pressure {
 	spare := -r.shortfall(Need{}, Ordinary)
 	p := Pressure{
 		Spare: spare, Unsettled: m.promised != Need{} || m.discarding.Blocks+m.nextJournal.Blocks > 0 || m.blocks.Waiting() > 0,
-		Shrunk: m.books.Tiered || max(r.saved, r.setAside) > r.checkpointBound(Need{}), Tiered: m.books.Tiered,
+		Shrunk: m.checkpointHelps(r), Tiered: m.books.Tiered,
 		Kept: m.blocks.Held(), Usage: m.books.Usage, Gainable: m.gainable(),
 		MoveDue: m.moveDue(), Scarce: m.scarce(spare), CanGrow: m.canGrow, Roomy: m.roomy(spare),
 	}

@@ -34,11 +34,17 @@ type Need struct {
 	Blocks int64
 	// Entries and EntryBytes are what they may add to the index.
 	Entries, EntryBytes int64
+	// ChangeBytes sums the [index.ChangeBytes] of all of the writes, deletes included.
+	ChangeBytes int64
 }
 
 // Plus returns the need of both.
 func (n Need) Plus(other Need) Need {
-	return Need{n.Blocks + other.Blocks, n.Entries + other.Entries, n.EntryBytes + other.EntryBytes}
+	return Need{n.Blocks + other.Blocks, n.Entries + other.Entries, n.EntryBytes + other.EntryBytes, n.ChangeBytes + other.ChangeBytes}
+}
+
+func (n Need) minus(other Need) Need {
+	return n.Plus(Need{-other.Blocks, -other.Entries, -other.EntryBytes, -other.ChangeBytes})
 }
 
 // A Rank says how far into the reserve a write may go.
@@ -52,6 +58,8 @@ const (
 	Replacing
 	// Moving is the mover's rank.
 	Moving
+	// Deleting is for writes that only delete. They wait for nothing but checkpoints, and only under the stepwise reserve.
+	Deleting
 )
 
 // room has the figures that decide whether a write fits, in blocks.
@@ -60,11 +68,17 @@ type room struct {
 	// free is what no write has been promised, with what the checkpoint under way has set aside.
 	free, setAside int64
 	// saved is what the last checkpoint takes, but for the log of deletes.
-	saved    int64
-	index    index.Bound
-	promised Need
-	// growsTiered says that the index has tiers, and the volume can grow.
-	growsTiered bool
+	saved        int64
+	index        index.Bound
+	promised     Need
+	journalBytes int64
+	// leftover is the part of saved that holds the index's buffer, and optional is the part of
+	// setAside that a checkpoint with a limit has beyond the least that it needs.
+	leftover, optional int64
+	// stepwise says which kind of reserve is in force: see stepwise.go.
+	stepwise bool
+	// canGrow says that the volume can grow, and growsTiered that its index has tiers too.
+	canGrow, growsTiered bool
 	// lean says that the volume lacks part of its reserve: see [room.lacksReserve].
 	lean bool
 }
@@ -73,14 +87,18 @@ func (m *Manager) room() *room {
 	return &room{
 		zone: m.zone, free: m.blocks.Free() - m.promised.Blocks + m.setAside, setAside: m.setAside,
 		saved: m.savedBlocks(), index: m.books.Index, promised: m.promised,
-		growsTiered: m.canGrow && m.books.Tiered, lean: m.lean,
+		journalBytes: m.journalBytes(), stepwise: m.stepwise, optional: m.optional, leftover: min(m.leftover, m.savedBlocks()),
+		canGrow: m.canGrow, growsTiered: m.canGrow && m.books.Tiered, lean: m.lean,
 	}
 }
 
-// checkpointBound is the most that a checkpoint takes after writes of this need.
+// checkpointBound is the most that a checkpoint without a limit takes after writes of this need.
 func (r *room) checkpointBound(after Need) int64 {
-	return r.index.MaxBlocks(after.Entries, after.EntryBytes) + spareRootBlocks + datazone.MaxMapBlocks(r.zone)
+	return r.index.MaxBlocks(after.Entries, after.EntryBytes) + r.besidesIndex()
 }
+
+// besidesIndex bounds what a checkpoint writes apart from the index.
+func (r *room) besidesIndex() int64 { return spareRootBlocks + datazone.MaxMapBlocks(r.zone) }
 
 // keptForTiers is what writes leave for the index's tiers. With no room for them a
 // checkpoint rewrites most of the index, so a write had better wait for the volume to grow.
@@ -97,8 +115,11 @@ func (r room) keptForTiers() int64 {
 // now and, should that come out larger than the last, again once it has replaced it.
 func (r *room) shortfall(need Need, rank Rank) int64 {
 	need = need.Plus(r.keptFrom(rank))
+	if r.stepwise {
+		return need.Blocks + r.stepwiseReserve(need, rank) - r.free
+	}
 	checkpoint := r.checkpointBound(r.promised.Plus(need))
-	if rank != Moving {
+	if rank < Moving {
 		checkpoint += r.keptForTiers()
 	}
 	if r.lean && rank == Moving {
@@ -126,7 +147,7 @@ func (r room) lacksReserve(deadBlocks int64) bool {
 
 // keptFrom is the part of the reserve, besides the checkpoint's, that a rank may not take.
 func (r *room) keptFrom(rank Rank) (kept Need) {
-	if r.lean && rank == Replacing {
+	if r.lean && !r.stepwise && rank == Replacing {
 		return Need{Blocks: minMoveBlocks}
 	}
 	if rank < Moving {

@@ -14,7 +14,7 @@
 //   - The states add up to the zone.
 //   - What is promised to admitted writes is free, so placing a commit never fails.
 //   - Writes that lack room are served in the order in which they came. Only the
-//     mover passes them, since it works for them.
+//     mover and deletes pass them, since those make room.
 //   - A freed block goes through one queue, whoever reads it. A [Pin] stops that
 //     queue for one read, and a [Hold] picks out the blocks of frozen views.
 //
@@ -71,10 +71,13 @@ type Manager struct {
 	placed   int64
 	// mapBlocks is what the saved space map takes, and setAside what the checkpoint under way has.
 	mapBlocks, setAside int64
+	// leftover and optional are as in [room].
+	leftover, optional int64
 	// checkpointed is the last journal block that a durable checkpoint covers.
 	checkpointed uint64
-	// cramped says that there is too little room for the index's tiers: see [Manager.Cramped].
-	cramped bool
+	// stepwise says which kind of reserve is in force. buffersAll and packed are as the last checkpoint
+	// has left them: see [Allowance] and [Checkpointed].
+	stepwise, buffersAll, packed bool
 	// lean says that the volume has lacked part of its reserve since Open: see [room.lacksReserve].
 	lean bool
 	// savepoint is the hold of the one in force, or nil.
@@ -95,7 +98,9 @@ func New(h *health.Health, blocks *datazone.Space, zone datazone.Zone, journal d
 		blocks: blocks, zone: zone, journal: journal, books: books,
 		mapBlocks: datazone.CountBlocks(saved.Runs(zone)), checkpointed: checkpointed,
 	}
-	m.lean = m.room().lacksReserve(books.Usage.DeadBytes / blockdev.BlockSize)
+	m.leftover = books.Index.LeftoverBlocks()
+	m.stepwise = m.room().opensStepwise()
+	m.lean = !m.stepwise && m.room().lacksReserve(books.Usage.DeadBytes/blockdev.BlockSize)
 	return m
 }
 
@@ -129,8 +134,7 @@ func (m *Manager) Applied(a *Applied) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.books = a.Books
-	m.promised.Entries -= a.Promised.Entries
-	m.promised.EntryBytes -= a.Promised.EntryBytes
+	m.promised = m.promised.minus(a.Promised).Plus(Need{Blocks: a.Promised.Blocks}) // Place has taken the blocks.
 	m.placed -= a.Placed
 	m.blocks.RetireValues(a.Freed, a.Seq, m.pins.era.Load())
 	m.reclaim()

@@ -232,8 +232,8 @@ func TestTiersKeepTheirRoomWhileTheVolumeCanGrow(t *testing.T) {
 		r.put(r.Pressure().Spare)
 		r.books.Tiered = true
 		waiting := r.queue(context.Background(), 1)
-		plot, room := r.SetAside()
-		if room < minTierBlocks {
+		plot, allowance := r.SetAside(false)
+		if room := allowance.TierBlocks; room < minTierBlocks {
 			t.Errorf("beside a write that waits, the tiers get %d blocks", room)
 		}
 		r.must(r.Checkpointed(&Checkpointed{Books: r.books, Plot: plot}))

@@ -16,15 +16,29 @@ type lastCheckpoint struct {
 	savedMap *datazone.SavedMap
 }
 
+// An Aim is what a checkpoint is to do besides saving the state.
+type Aim uint8
+
+// The aims. If a checkpoint has a limit, it only makes progress towards its aim.
+const (
+	// Routine leaves it to the index what to push.
+	Routine Aim = iota
+	// Flatten pushes all changes into the tree.
+	Flatten
+	// MakeRoom is Flatten, and also packs the leaves if the checkpoint has a limit.
+	MakeRoom
+)
+
 // A Checkpoint is the state at one journal position, on its way to the device.
 type Checkpoint struct {
 	// Superblock is the next one, but for its pointers, which are still the last one's.
 	Superblock superblock.Superblock
 	Tree       *index.Checkpoint
 	Ledger     *datazone.Ledger
-	// Plot is the blocks that it may write, and Room how many of them are for the index's tiers.
-	Plot *datazone.Plot
-	Room int64
+	// Plot is the blocks that it may write, and Allowance says how it may use them.
+	Plot      *datazone.Plot
+	Allowance space.Allowance
+	aim       Aim
 	// Map is the last checkpoint's, until the saver replaces it.
 	Map *datazone.SavedMap
 	// History is the log of deletes, whose blobs count as the index's.
@@ -55,7 +69,7 @@ func (s *State) MapRuns() []datazone.Run {
 
 // BeginCheckpoint freezes the state between two commits. Only one checkpoint may be under way, and its
 // caller releases its Tree. It returns nil if frozen views hold a part of the room that the checkpoint needs.
-func (s *State) BeginCheckpoint() (*Checkpoint, error) {
+func (s *State) BeginCheckpoint(aim Aim) (*Checkpoint, error) {
 	s.space.AwaitPins() // Reads may still keep the blocks that the last checkpoint gave up.
 	_ = s.lockSwept()   // Failure returns its error.
 	defer s.unlock()
@@ -65,17 +79,22 @@ func (s *State) BeginCheckpoint() (*Checkpoint, error) {
 	if err := s.Failure(); err != nil {
 		return nil, err
 	}
-	plot, room := s.space.SetAside()
+	plot, allowance := s.space.SetAside(aim != Routine)
 	if plot == nil {
 		return nil, nil
 	}
-	if s.space.Cramped() {
+	s.tree.SetWriteThrough(!allowance.BufferAll)
+	if aim == MakeRoom && allowance.Pack {
+		s.tree.BorrowNext()
+	}
+	if allowance.Cramped {
 		s.tree.SetRewriteBytes(math.MaxInt64)
 	} else {
 		s.tree.SetRewriteBytes(rewriteBytes(&s.last.sb))
 	}
 	c := &Checkpoint{
-		Superblock: s.last.sb, Tree: s.tree.Checkpoint(), Ledger: s.books.ledger.Clone(), Plot: plot, Room: room, Map: s.last.savedMap,
+		Superblock: s.last.sb, Tree: s.tree.Checkpoint(), Ledger: s.books.ledger.Clone(), Map: s.last.savedMap,
+		Plot: plot, Allowance: allowance, aim: aim,
 	}
 	s.beginLogCheckpoint(c)
 	c.Superblock.Epoch++
@@ -89,8 +108,10 @@ func (s *State) BeginCheckpoint() (*Checkpoint, error) {
 // SaveIndex saves c's index, and returns its root. It needs no lock.
 func (s *State) SaveIndex(c *Checkpoint, w index.Saver, drain func() error, hurry func() bool) (root []byte, err error) {
 	losses := s.tree.Stats().Losses
+	a := &c.Allowance
 	root, err = c.Tree.Save(w, index.SaveOptions{
-		RoomBlocks: c.Room, Drain: drain, Hurry: hurry, Insist: s.loader.insist,
+		RoomBlocks: a.TierBlocks, LimitBlocks: a.LimitBlocks, Pack: a.Pack, Tidy: a.Pack && c.aim == MakeRoom,
+		Drain: drain, Hurry: hurry, Insist: s.loader.insist,
 		Superseded: func(key, entry []byte) error { return c.supersede(s.Zone(), key, entry) },
 	})
 	if s.tree.Stats().Losses > losses {
@@ -108,7 +129,11 @@ func (s *State) EndCheckpoint(c *Checkpoint) (dirty int64, err error) {
 	// A sweep that began meanwhile reads blobs which are about to be freed.
 	_ = s.lockSwept() // The next checkpoint will meet its failure.
 	defer s.unlock()
-	c.Tree.Finish()
+	for _, item := range c.Tree.Finish() {
+		if _, err := c.settled.add(s.Zone(), item.Key, item.Loc); err != nil {
+			return 0, err
+		}
+	}
 	s.books.history.Checkpointed(c.History)
 	s.last = lastCheckpoint{sb: c.Superblock, savedMap: c.Map}
 	s.version.Store(int64(c.Superblock.Version()))
@@ -121,6 +146,6 @@ func (s *State) EndCheckpoint(c *Checkpoint) (dirty int64, err error) {
 	}
 	return s.Dirty(), s.space.Checkpointed(&space.Checkpointed{
 		Books: s.books.forSpace(), Seq: c.Superblock.JournalSeq - 1,
-		Plot: c.Plot, Written: c.Written, MapBlocks: mapBlocks, Freed: append(freed, c.DroppedMap...),
+		Plot: c.Plot, Written: c.Written, MapBlocks: mapBlocks, Freed: append(freed, c.DroppedMap...), Packed: c.Tree.Packed(),
 	})
 }

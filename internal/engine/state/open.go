@@ -55,6 +55,7 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 	if err != nil {
 		return nil, fmt.Errorf("the index's root: %w", IndexError(err))
 	}
+	tree.SetWriteThrough(false) // Which reserve the volume has is known only after replay.
 	s.tree = tree
 	s.books = books{zone: s.Reader().Zone, tree: tree, loader: s.loader, totals: sb.Totals, followed: sb.Followed, seq: sb.JournalSeq - 1, unstamped: sb.Version() < 3}
 	s.openHistory(opts.Salvage != nil)

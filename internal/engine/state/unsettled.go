@@ -105,17 +105,26 @@ type settled struct {
 
 // supersede takes an entry out of what a checkpoint saves, and notes it for the live state.
 func (c *Checkpoint) supersede(zone datazone.Zone, key, entry []byte) error {
-	p, err := zone.Parse(entry)
+	p, err := c.settled.add(zone, key, entry)
 	if err != nil {
 		return err
 	}
-	count(&c.Superblock.Totals, key, &p, -1)
-	count(&c.settled.totals, key, &p, +1)
-	if p.Blocks() > 0 {
-		c.settled.pointers = wire.AppendField(c.settled.pointers, stamp.Skip(entry))
+	if count(&c.Superblock.Totals, key, &p, -1); p.Blocks() > 0 {
 		_, err = c.Ledger.Release(&p, nil)
 	}
 	return err
+}
+
+// add notes a superseded entry for the live state, and returns its pointer.
+func (s *settled) add(zone datazone.Zone, key, entry []byte) (datazone.Pointer, error) {
+	p, err := zone.Parse(entry)
+	if err != nil {
+		return p, err
+	}
+	if count(&s.totals, key, &p, +1); p.Blocks() > 0 {
+		s.pointers = wire.AppendField(s.pointers, stamp.Skip(entry))
+	}
+	return p, nil
 }
 
 // releaseSettled takes what a durable checkpoint has settled out of the live state. It needs the lock.

@@ -35,7 +35,16 @@ func TestVolumeThatAnEarlierReleaseFilledTakesOverwrites(t *testing.T) {
 	for range 2 {
 		v.e = enginetest.Open(t, path, untorn.Options{})
 		must(t, v.overwrite(testenv.Scale(1500), new(workMeter).answered))
-		enginetest.WantError(t, v.e.Put([]byte("new"), v.values[0]), untorn.ErrFull)
+		// The reserve for this index is smaller than that release's, so some keys fit again.
+		var err error
+		for err == nil {
+			key := format2FullKey(len(v.keys))
+			if err = v.e.Put(key, v.values[0]); err == nil {
+				v.keys, v.values = append(v.keys, key), append(v.values, v.values[0])
+			}
+		}
+		enginetest.WantError(t, err, untorn.ErrFull)
+		must(t, v.overwrite(testenv.Scale(500), new(workMeter).answered))
 		enginetest.Close(t, v.e)
 	}
 

@@ -1,0 +1,81 @@
+package index
+
+import "strings"
+
+// The most that a child takes in a page, besides its fence and its reference.
+const (
+	leafChildBytes = 32
+	pageChildBytes = 64
+)
+
+// maxRefBytes bounds the reference to a blob of so many blocks.
+func maxRefBytes(blocks int64) int64 { return 24 + 8*blocks }
+
+// unsavedBlocks bounds what Save would write now, if all the pages above the leaves of a span had changed too. It
+// counts the top page [topCopies] times. It is the writer's, and no Save may be under way.
+func (t *Tree) unsavedBlocks(touched span) int64 {
+	g := gauge{touched: touched}
+	top := g.children(t.top.Load())
+	return g.blocks + topCopies*blocksFor(top.bytes+1)
+}
+
+// A gauge goes through the tree as Save does, and only counts blocks.
+type gauge struct {
+	touched span
+	blocks  int64
+}
+
+// A stretch is some entries that follow each other in a page.
+type stretch struct {
+	entries int
+	// bytes leaves out the first entry's fence, whose length is firstFence.
+	bytes, firstFence int64
+}
+
+func (g *gauge) children(n *node) (all stretch) {
+	add := func(c child) {
+		if c == (child{}) {
+			return
+		}
+		s := g.child(c)
+		if all.entries == 0 {
+			all.firstFence = s.firstFence
+		} else {
+			all.bytes += s.firstFence - int64(len(n.path)) // It shares the node's path with the fence before it.
+		}
+		all.entries, all.bytes = all.entries+s.entries, all.bytes+s.bytes
+	}
+	add(n.exact.get())
+	for i := range n.links {
+		add(n.links[i].get())
+	}
+	return all
+}
+
+func (g *gauge) child(c child) stretch {
+	if l := c.leaf; l != nil {
+		ref := int64(len(l.ref))
+		if !l.saved && l.size > 0 {
+			blocks := blocksFor(int64(l.size) + 1)
+			g.blocks, ref = g.blocks+blocks, maxRefBytes(blocks)
+		}
+		return stretch{1, leafChildBytes + ref, int64(len(l.lo))}
+	}
+	n := c.node
+	if page := n.page.Load(); page != nil && (n.loaded() == nil || !g.touches(n.path)) {
+		return stretch{1, pageChildBytes + int64(len(page.ref)), int64(len(n.firstFence()))}
+	}
+	s := g.children(n.loaded())
+	if s.entries < minPageEntries {
+		return s
+	}
+	blocks := blocksFor(1 + s.firstFence + s.bytes)
+	g.blocks += blocks
+	return stretch{1, pageChildBytes + maxRefBytes(blocks), s.firstFence}
+}
+
+// touches says whether a key that starts with path may lie in the touched span.
+func (g *gauge) touches(path string) bool {
+	r := g.touched
+	return path < r.hi && (path >= r.lo || strings.HasPrefix(r.lo, path))
+}

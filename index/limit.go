@@ -1,0 +1,310 @@
+package index
+
+import "slices"
+
+// A checkpoint with a limit begins with a tree that has no unsaved change. It can then always save the whole buffer as
+// its leftover, in [Bound.LeastBlocks]. All else is optional: before each step it works out the most that the step may
+// write, and it stops at the first step that the rest of its limit does not cover. The next checkpoint goes on from there.
+
+const (
+	// clipBlocks covers what the leftover's ranges gain when they are cut at both ends of the span that was moved.
+	clipBlocks = 4*maxKeyBytes/blockBytes + 1
+	// topCopies is how often a byte of the top page or the directory counts. Each is saved twice, and
+	// the next checkpoint needs room for two more copies.
+	topCopies = 4
+	// A checkpoint stops when this part of its limit is left, since steps would become tiny.
+	lastShare = 16
+	// A piece of a gap between partitions has at most maxPieceBytes of leaves, and ends after
+	// idlePieceBytes of leaves that have no changes.
+	maxPieceBytes  = 32 << 20
+	idlePieceBytes = 4 * packWindowBytes
+)
+
+// progress is how far checkpoints with a limit have come. Only Save changes it.
+type progress struct {
+	// resumeAt is the key at which the next checkpoint begins. Checkpoints that flatten keep their place in
+	// flattenAt, so that they come to each partition in turn, when it has gathered the most changes.
+	resumeAt, flattenAt string
+	// packedUpTo is a key. No leaf before it has been saved unpacked since checkpoints that tidy passed it.
+	packedUpTo string
+}
+
+// A countingSaver counts the blocks that it saves.
+type countingSaver struct {
+	Saver
+	blocks int64
+}
+
+func (w *countingSaver) Save(blob []byte) ([]byte, error) {
+	w.blocks += blocksFor(int64(len(blob)))
+	return w.Saver.Save(blob)
+}
+
+func blocksFor(bytes int64) int64 { return (bytes + blockBytes - 1) / blockBytes }
+
+// limit is what a carrier knows of its [SaveOptions.LimitBlocks].
+type limit struct {
+	// optionalBlocks is the limit less what the checkpoint cannot do without.
+	optionalBlocks int64
+	written        *countingSaver
+	// unsavedBlocks bounds what the tree's changes so far will take, besides those that have been written.
+	unsavedBlocks int64
+}
+
+// left returns how many blocks further steps may take.
+func (m *carrier) left() int64 {
+	return m.optionalBlocks - m.written.blocks - m.unsavedBlocks - blocksFor(topCopies*int64(len(m.directory)))
+}
+
+// moveSome is moveAll for a checkpoint with a limit.
+func (m *carrier) moveSome() error {
+	l, shelf := m.layers.loan, m.layers.shelf
+	bound := l.bound.with(shelf, nil, l.frozen)
+	m.written = &countingSaver{Saver: m.w}
+	m.w, m.optionalBlocks = m.written, m.LimitBlocks-bound.LeastBlocks(0, 0)-clipBlocks
+	m.unsavedBlocks = m.t.unsavedBlocks(span{})
+	cursor := &m.x.progress.flattenAt
+	if m.spentBytes = rootRoomBlocks * blockBytes; m.RoomBlocks > 0 {
+		cursor, m.spentBytes = &m.x.progress.resumeAt, 0
+		for _, p := range shelf.partitions {
+			m.spentBytes -= m.cost(p) // The tiers have these blocks already.
+		}
+	}
+	if p := shelf.find(view(*cursor)); p != nil {
+		*cursor = p.lo
+	}
+	steps := m.plan()
+	reach := m.planRewrite(steps)
+	moved, resumeAt, err := m.takeFrom(*cursor, steps)
+	if err != nil {
+		return err
+	}
+	if moved.lo <= reach.lo {
+		m.rewritePieces(span{reach.lo, min(reach.hi, moved.hi)})
+	}
+	if p := &m.x.progress; m.Tidy && moved.lo <= p.packedUpTo {
+		p.packedUpTo = max(p.packedUpTo, moved.hi)
+	}
+	m.startedAt, m.resumeAt, *cursor = moved.lo, storedEnd(resumeAt), storedEnd(resumeAt)
+	m.leftover = m.leaveOver(moved)
+	return nil
+}
+
+// takeFrom takes the steps from a key on, as far as the limit goes, and keeps the other partitions as they
+// are. It returns the span whose changes it has moved, and the key at which the next checkpoint should begin.
+func (m *carrier) takeFrom(from string, steps []*step) (moved span, resumeAt string, err error) {
+	for ; len(steps) > 0 && steps[0].hi <= from; steps = steps[1:] {
+		m.keepIfSaved(steps[0])
+	}
+	moved = span{from, from}
+	for resumeAt == "" && moved.hi < beyond {
+		s := &step{partition: &partition{span: span{moved.hi, beyond}}, action: dissolve}
+		switch {
+		case len(steps) == 0:
+		case steps[0].lo > moved.hi:
+			s.hi = steps[0].lo // The gap may have ranges to delete and leaves to pack.
+		case steps[0].lo < moved.hi:
+			s.hi, steps = steps[0].hi, steps[1:] // The last checkpoint stopped within this gap.
+		default:
+			s, steps = steps[0], steps[1:]
+		}
+		if moved.hi, err = m.takeWithinLimit(s); err != nil {
+			return moved, "", err
+		}
+		if moved.hi < s.hi {
+			if resumeAt = moved.hi; moved.hi == from && !m.changed {
+				resumeAt = s.hi // One step that is too large must not hold up the others.
+			}
+			break
+		}
+	}
+	for _, s := range steps {
+		m.keepIfSaved(s)
+	}
+	if moved.hi == beyond {
+		resumeAt = beyond
+	}
+	return moved, resumeAt, nil
+}
+
+// saved says that the step's partition has blobs. Otherwise its keys are only in the buffer and the tree.
+func (s *step) saved() bool { return len(s.runs) > 0 || s.filter != nil }
+
+func (m *carrier) keepIfSaved(s *step) {
+	if s.saved() {
+		m.keep(s.partition)
+	}
+}
+
+// takeWithinLimit is take, as far as the limit goes. It returns the key up to which it has moved the buffer's changes.
+func (m *carrier) takeWithinLimit(s *step) (reached string, err error) {
+	pending := s.weight().plus(s.changes)
+	if s.optional && s.action >= push && !m.affordsPush(s.span, pending) {
+		s.action, s.optional = shelve, false
+	}
+	switch merged := m.decide(s); {
+	case s.action <= refilter:
+		return s.hi, m.shelve(s, merged)
+	case !s.saved():
+		return m.pushPieces(s.span)
+	case m.affordsPush(s.span, pending):
+		return s.hi, m.discardAndPush(s)
+	case m.affordsPush(s.span, s.weight()):
+		// The runs go down alone. The next checkpoint finds no partition here, and can take the buffer's changes in pieces.
+		all := m.layers
+		defer func() { m.layers = all }()
+		m.layers, s.action = layers{x: m.x, stack: &stack{shelf: all.shelf, loan: &loan{base: all.loan.base}}}, dissolve
+		return s.lo, m.push(s)
+	}
+	m.keep(s.partition)
+	return s.lo, nil
+}
+
+func (m *carrier) discardAndPush(s *step) error {
+	if err := m.discard(m.layers.loan.erased.clip(s.span)); err != nil {
+		return err
+	}
+	return m.push(s)
+}
+
+// pushPieces moves the buffer's changes to a span without runs into the tree, and returns how far it has come.
+func (m *carrier) pushPieces(r span) (reached string, err error) {
+	for {
+		if r.lo = min(m.nextWork(r.lo), r.hi); r.lo == r.hi {
+			return r.hi, nil
+		}
+		piece, ok := m.affordablePiece(r, m.nextWork)
+		if !ok {
+			return r.lo, nil
+		}
+		if err := m.discardAndPush(&step{partition: &partition{span: piece}, action: dissolve}); err != nil {
+			return r.lo, err
+		}
+		r.lo = piece.hi
+	}
+}
+
+// rewritePieces is rewriteTree, as far as the limit goes.
+func (m *carrier) rewritePieces(reach span) {
+	for reach.lo < reach.hi {
+		piece, ok := m.affordablePiece(reach, func(at string) string { return at })
+		if !ok {
+			return
+		}
+		m.rewriteTree(piece)
+		reach.lo = piece.hi
+	}
+}
+
+// nextWork returns the first key from at on that has a change, lies in a deleted range, or is to be tidied.
+func (m *carrier) nextWork(at string) (next string) {
+	if at == beyond {
+		return beyond
+	}
+	erased, extent := m.layers.loan.erased.around(view(at), holding)
+	if next = extent.hi; erased {
+		return at
+	}
+	if m.Tidy {
+		next = min(next, max(at, m.x.progress.packedUpTo))
+	}
+	for c := &m.cursor; m.layers.inFrozen.Tree != nil && at < next; {
+		l := m.layers.inFrozen.lockBuffer(view(at), holding)
+		if c.seek(l.leaf, view(at)); c.next() && string(c.key) < next {
+			next = string(c.key)
+		}
+		l.unlock()
+		at = l.hi
+	}
+	return next
+}
+
+// affordablePiece returns a start of r whose push the limit covers, and counts that push as made.
+func (m *carrier) affordablePiece(r span, nextWork func(at string) string) (piece span, ok bool) {
+	m.unsavedBlocks = m.t.unsavedBlocks(span{})
+	if m.left() < m.optionalBlocks/lastShare {
+		return piece, false
+	}
+	least := int64(1)
+	if m.Pack && m.changed {
+		least = packWindowBytes // The next checkpoint has room for a whole window.
+	}
+	for bytes := min(max(m.left()*blockBytes/4, packWindowBytes), maxPieceBytes); bytes >= least; bytes = bytes / 4 &^ (blockBytes - 1) {
+		piece = span{r.lo, r.lo}
+		for taken, idle := int64(0), int64(0); piece.hi < r.hi && taken < bytes && idle < idlePieceBytes; {
+			extent, size := m.t.extent(view(piece.hi))
+			if idle += size; nextWork(piece.hi) < extent.hi {
+				idle = 0
+			}
+			piece.hi, taken = min(extent.hi, r.hi), taken+wholeBlocks(int(size))
+		}
+		var changes weight
+		if piece.hi, changes = m.firstChanges(piece, bytes/8); m.affordsPush(piece, changes) {
+			return piece, true
+		}
+	}
+	return piece, false
+}
+
+// firstChanges weighs the buffer's changes to r, and ends r once their puts have so many bytes.
+func (m *carrier) firstChanges(r span, putBytes int64) (end string, sum weight) {
+	end = r.hi
+	_ = m.only(nil).each(view(r.lo), view(r.hi), reading, func(w *window) (more bool) { // A buffer reads nothing.
+		i := slices.IndexFunc(w.items, func(item Item) bool {
+			if sum.putBytes > putBytes {
+				return true
+			}
+			sum.add(item)
+			return false
+		})
+		if i >= 0 {
+			end = string(w.items[i].Key)
+		}
+		return i < 0
+	})
+	return end, sum
+}
+
+// affordsPush says whether the limit covers a push of some changes to a span, even if that rewrites and packs
+// all of the span's leaves. If so, it counts the push as made.
+func (m *carrier) affordsPush(r span, changes weight) bool {
+	// A leaf at either end may be merged with its neighbour.
+	var sum totals
+	at := r.lo
+	for i := 0; i < 2 && at > ""; i++ {
+		extent, _ := m.t.totalsAt(view(at), before)
+		at = extent.lo
+	}
+	wider := span{at, at}
+	for past := 0; past < 2 && wider.hi < beyond; {
+		if wider.hi >= r.hi {
+			past++
+		}
+		extent, t := m.t.totalsAt(view(wider.hi), holding)
+		wider.hi, sum = extent.hi, sum.plus(t)
+	}
+	blocks := m.t.unsavedBlocks(wider) + sum.maxBlocks(changes.puts, changes.putBytes)
+	if blocks-m.unsavedBlocks > m.left() {
+		return false
+	}
+	m.unsavedBlocks = blocks
+	return true
+}
+
+// affords says whether the limit, if there is one, covers so many bytes of runs or filters.
+func (m *carrier) affords(bytes int64) bool {
+	if m.LimitBlocks == 0 || blocksFor(bytes) <= m.left() {
+		return true
+	}
+	m.unsavedBlocks = m.t.unsavedBlocks(span{}) // The last push may have taken far less than its bound.
+	return blocksFor(bytes) <= m.left()
+}
+
+// totalsAt returns the span and the totals of key's leaf, or of the page above it if that cannot be read.
+func (t *Tree) totalsAt(key []byte, at side) (span, totals) {
+	l, page, err := t.find(t.top.Load(), key, at)
+	if err != nil {
+		return page.stub.span, page.page.Load().totals
+	}
+	return l.span, l.totals()
+}

@@ -1,0 +1,143 @@
+package index
+
+import "slices"
+
+// A leaf wastes the rest of its last block, which comes to about a sixth of a tree that grew by splits. On a volume
+// that is short of room, checkpoints pack the leaves: they cut a window of neighbours again, so that each fills its blocks.
+const (
+	packWindowBlocks = 96
+	packWindowBytes  = packWindowBlocks * blockBytes
+	// minPackGain is the fewest blocks for which a window is rewritten.
+	minPackGain = 2
+	// packedLeafBlocks is the size of a packed leaf, unless one entry is longer. It leaves room for puts before a split.
+	packedLeafBlocks = 3
+)
+
+// pack packs the leaves from m.packFrom up to a key. Unless the checkpoint tidies, it skips windows without a changed leaf.
+func (m *carrier) pack(end string) {
+	if !m.Pack {
+		return
+	}
+	var leaves []*leaf
+	for at := max(m.packFrom, m.t.spilled); at < end; {
+		l, page, err := m.t.find(m.t.top.Load(), view(at), holding)
+		if err != nil {
+			at = page.stub.hi
+		} else if at = l.hi; !l.lossy { // The span of a lossy leaf records a loss.
+			leaves = append(leaves, l)
+			continue
+		}
+		m.packWindows(leaves)
+		leaves = leaves[:0]
+	}
+	m.packWindows(leaves)
+	m.packFrom = end
+}
+
+// packWindows cuts some neighbouring leaves into windows. The last window takes the remainder, so that none is short.
+func (m *carrier) packWindows(leaves []*leaf) {
+	left := int64(0)
+	for _, l := range leaves {
+		left += leafBlocks(int(l.size))
+	}
+	for len(leaves) > 0 {
+		n, blocks := 0, int64(0)
+		for ; n < len(leaves) && (blocks < packWindowBlocks || left < 2*packWindowBlocks); n++ {
+			blocks += leafBlocks(int(leaves[n].size))
+		}
+		if window := leaves[:n]; m.worthPacking(window) && m.preloadLeaves(slices.Clone(window)) == nil {
+			m.t.repack(window)
+		}
+		leaves, left = leaves[n:], left-blocks
+	}
+}
+
+// worthPacking goes by the leaves' sizes, and reads none of them.
+func (m *carrier) worthPacking(window []*leaf) bool {
+	var bytes, blocks int64
+	changed := m.Tidy
+	for _, l := range window {
+		bytes, blocks = bytes+int64(l.size), blocks+leafBlocks(int(l.size))
+		changed = changed || !l.saved
+	}
+	return changed && blocks-blocksFor(bytes) >= minPackGain
+}
+
+// leafBlocks is what a leaf with so many bytes of entries takes. An empty leaf has no blob.
+func leafBlocks(size int) int64 {
+	if size == 0 {
+		return 0
+	}
+	return blocksFor(int64(size) + 1)
+}
+
+// A packer cuts entries, which come in order, into leaves that fill their blocks.
+type packer struct {
+	encoder *encoder
+	// fences has one more than runs until the last leaf has ended.
+	fences []string
+	runs   [][]byte
+}
+
+func (p *packer) add(key, loc []byte) {
+	e := p.encoder
+	shared := commonPrefix(e.last.bytes(), key)
+	size := uvarintBytes(shared) + uvarintBytes(len(key)-shared) + uvarintBytes(len(loc)) + len(key) - shared + len(loc)
+	if len(e.out) > 0 && leafBlocks(len(e.out)+size) > max(packedLeafBlocks, leafBlocks(len(e.out))) {
+		p.endLeaf()
+		p.fences = append(p.fences, string(key[:shared+1]))
+		e.reset(p.fences[len(p.runs)])
+	}
+	e.add(key, loc)
+}
+
+func (p *packer) endLeaf() { p.runs = append(p.runs, append([]byte(nil), p.encoder.out...)) }
+
+// repack replaces some neighbouring leaves with packed ones, if that gains blocks even
+// with their fences counted in the top page. It changes nothing if a blob cannot be read.
+func (t *Tree) repack(old []*leaf) {
+	p, c := packer{encoder: &t.scratch.encoder, fences: []string{old[0].lo}}, &t.scratch.cursor
+	p.encoder.reset(old[0].lo)
+	var gain, fenceGain int64
+	for _, l := range old {
+		h, err := t.lock(l, true)
+		if err != nil {
+			return
+		}
+		for c.seek(l, view(l.lo)); c.next(); {
+			p.add(c.key, c.loc)
+		}
+		h.unlock()
+		gain, fenceGain = gain+leafBlocks(int(l.size)), fenceGain+int64(len(l.lo)+leafOverheadBytes)
+	}
+	p.endLeaf()
+	for i, fence := range p.fences {
+		gain, fenceGain = gain-leafBlocks(len(p.runs[i])), fenceGain-int64(len(fence)+leafOverheadBytes)
+		for page := t.stubOnPath(fence); page != nil; page = t.stubOnPath(fence) {
+			if _, err := t.expand(page); err != nil {
+				return
+			}
+		}
+	}
+	if gain+topCopies*min(fenceGain, 0)/blockBytes < minPackGain {
+		return
+	}
+
+	top, change := child{node: t.top.Load()}, totals{}
+	for i, l := range old {
+		if change = change.minus(l.totals()); i > 0 {
+			top = t.graft(top, l.lo, nil)
+		}
+	}
+	ends := append(p.fences[1:], old[len(old)-1].hi)
+	for i, run := range p.runs {
+		l := t.newLeaf(span{p.fences[i], ends[i]}, run, false)
+		top, change = t.graft(top, l.lo, l), change.plus(l.totals())
+	}
+	t.top.Store(top.node)
+	t.adjust(change)
+	for _, l := range old {
+		t.retire(l)
+	}
+	t.trim()
+}
