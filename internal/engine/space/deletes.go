@@ -27,7 +27,7 @@ func (m *Manager) SetAsideForLog(plot *datazone.Plot, fit func(maxKept, maxWritt
 		maxKept = max(0, m.books.LogBlocks+reclaimable-r.shortfall(Need{}, Ordinary))
 	}
 	if written := fit(maxKept, maxWritten); written > 0 {
-		m.setAside += written
+		m.setAside, m.optional = m.setAside+written, m.optional+written
 		plot.Add(m.blocks.SetAside(written))
 	}
 }

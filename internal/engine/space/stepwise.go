@@ -113,7 +113,7 @@ func (r *room) limited(urgent bool) (a Allowance, blocks int64) {
 	// The room for a journal's worth of changes is idle in so far as the buffer does not need it.
 	optional := push + r.leastCheckpoint(r.promised, r.journalBytes) - r.leastCheckpoint(r.promised, 0)
 	if urgent {
-		optional += maxUrgentBlocks
+		optional += min(spare/2, maxUrgentBlocks)
 	} else {
 		a.TierBlocks = min(spare/3, r.checkpointBound(Need{})/2+minTierBlocks) + r.keptForTiers()
 		optional += a.TierBlocks
