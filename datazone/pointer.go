@@ -22,7 +22,7 @@ const (
 	// inlineHead would be a scattered pointer to nothing.
 	inlineHead = flagScattered
 	// MaxInlineBytes is the most that an inline pointer holds.
-	MaxInlineBytes = 64
+	MaxInlineBytes = 128
 	// lostHead would be a shared pointer to nothing.
 	lostHead = flagShared
 )
@@ -39,8 +39,8 @@ const (
 // Bytes that are not shared own all of their last block. An inline pointer takes no
 // block, and is checked by the checksum or hash of whatever holds it:
 //
-//	1        the byte 1
-//	1 to 64  the bytes themselves
+//	1         the byte 1
+//	1 to 128  the bytes themselves
 //
 // A lost pointer takes no block either. It stands for a value whose place is not
 // known, and reading it is ErrCorrupt:
@@ -49,6 +49,7 @@ const (
 //	varint  the size that the value last had
 type Pointer struct {
 	Size int64
+	// Hash is zero for an inline pointer.
 	Hash uint64
 
 	shared, scattered, inline, lost bool
@@ -68,8 +69,10 @@ func MaxPointerBytes(size int64) int64 { return 24 + 7*BlocksFor(size) }
 func AppendInline(dst, value []byte) []byte { return append(append(dst, inlineHead), value...) }
 
 // InlineValue returns the value that an encoded pointer holds, or nil if it is not inline. The result refers to b.
-func InlineValue(b []byte) []byte {
-	if b = stamp.Skip(b); len(b) > 1 && b[0] == inlineHead {
+func InlineValue(b []byte) []byte { return inlineValue(stamp.Skip(b)) }
+
+func inlineValue(b []byte) []byte {
+	if len(b) > 1 && len(b) <= 1+MaxInlineBytes && b[0] == inlineHead {
 		return b[1:]
 	}
 	return nil
@@ -156,8 +159,8 @@ func (z Zone) parseUsual(p *Pointer, b []byte) (runs int) {
 }
 
 func (z Zone) parseAny(b []byte) (Pointer, error) {
-	if len(b) > 1 && len(b) <= 1+MaxInlineBytes && b[0] == inlineHead {
-		return Pointer{Size: int64(len(b) - 1), Hash: Hash(b[1:]), inline: true, runs: b[1:]}, nil
+	if value := inlineValue(b); value != nil {
+		return Pointer{Size: int64(len(value)), inline: true, runs: value}, nil
 	}
 	r := wire.NewReader(b)
 	head := r.Uvarint()

@@ -79,28 +79,36 @@ func (p *Page) take(c *cursor, l *leaf, end []byte, limit int) (full bool) {
 	}
 }
 
-// takeShort is take's loop for the usual entries: short ones of the base before the offset sure, while the page has the memory for them.
-// It copies a fixed number of bytes for each, which takes a few instructions and no call.
+// takeShort is take's loop for the usual entries: those with short keys in the base before the offset sure, while the page has the memory for them.
+// It copies a fixed number of bytes for each key and each short location, which takes a few instructions and no call.
 func (p *Page) takeShort(c *cursor, sure, limit int) {
 	const short = 32
 	run, off, key := c.run, c.off, &c.inBase
-	stop := min(c.stop, sure, len(run)-3-2*short)
+	stop := min(c.stop, sure, len(run)-4-2*short)
 	arena, used := p.arena[:min(cap(p.arena), pageBytes)], len(p.arena)
 	items, n := p.Items[:min(cap(p.Items), limit)], len(p.Items)
 	for ; off < stop && n < len(items) && used+2*short <= len(arena); n++ {
-		entry := (*[3 + 2*short]byte)(run[off:])
+		entry := (*[4 + 2*short]byte)(run[off:])
 		shared, suffix, loc := int(entry[0]), int(entry[1]), int(entry[2])
 		size := shared + suffix
-		if size > short || loc > short {
+		head := 3
+		if loc >= 0x80 {
+			head, loc = 4, loc&0x7f|int(entry[3])<<7
+		}
+		if size > short || loc >= 0x80<<7 || used+size+loc > len(arena) {
 			break
 		}
 		out := arena[used : used+2*short]
 		*(*[short]byte)(out) = [short]byte(key.b[:])
-		*(*[short]byte)(out[shared:]) = [short]byte(entry[3:])
-		*(*[short]byte)(out[size:]) = [short]byte(entry[3+suffix:])
-		*(*[short]byte)(key.b[shared:]) = [short]byte(entry[3:])
+		*(*[short]byte)(out[shared:]) = [short]byte(entry[head:])
+		*(*[short]byte)(key.b[shared:]) = [short]byte(entry[head:])
+		if loc <= short {
+			*(*[short]byte)(out[size:]) = [short]byte(entry[head+suffix:])
+		} else {
+			copy(out[size:size+loc], run[off+head+suffix:])
+		}
 		items[n].Key, items[n].Loc = out[:size:size], out[size:size+loc:size+loc]
-		key.n, used, off = size, used+size+loc, off+3+suffix+loc
+		key.n, used, off = size, used+size+loc, off+head+suffix+loc
 	}
 	c.off, p.arena, p.Items = off, p.arena[:used], items[:n]
 }

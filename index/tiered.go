@@ -218,6 +218,13 @@ func (x *Tiered) OverBudget() bool {
 	return budget > 0 && x.Bytes() > budget/4*3
 }
 
+// HasRoomForValues says that the leaves take less than half of the budget. Until then, locations that hold their
+// values cost no reads. The other half is for the keys that are still to come.
+func (x *Tiered) HasRoomForValues() bool {
+	budget := x.base.cache.budgetBytes.Load()
+	return budget == 0 || x.Bytes() < budget/2
+}
+
 // FlattenNext has the next checkpoint push all of the tiers into the tree. That checkpoint leaves
 // a partition as it is if it has to hurry, or if it cannot read all of the partition.
 func (x *Tiered) FlattenNext() { x.flatten.Store(true) }

@@ -111,6 +111,10 @@ func Skip(entry []byte) (pointer []byte) {
 	if len(entry) < 2 || entry[0] != head {
 		return entry
 	}
+	// This is the usual stamp: a version of the least length, and no flag.
+	if len(entry) > minVersionBytes && binary.LittleEndian.Uint32(entry[1:])&0x80808083 == 0x00808080 {
+		return entry[1+minVersionBytes:]
+	}
 	end := 1
 	for end < len(entry) && entry[end] >= 0x80 {
 		end++

@@ -66,7 +66,7 @@ func (c *commit) add(writes []Write, cost *cost, unfilled [][]byte) [][]byte {
 		var slot datazone.Slot
 		var inline []byte
 		switch {
-		case w.inline() && !cost.inBlocks:
+		case w.inlineUpTo(cost.inlineBytes):
 			inline = w.Value
 		case len(w.Value) > maxLockedCopy:
 			slot, unfilled = c.Stage.Reserve(len(w.Value), w.hash, w.class, unfilled)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
 	"github.com/untorn-kv/untorn/internal/engine/space"
@@ -68,6 +69,9 @@ func (in Intake) prepare(ctx context.Context, writes []Write) (cost, error) {
 	}
 	if err := in.prefetch(writes); err != nil || len(writes) == 0 {
 		return cost, err
+	}
+	if cost.longInlineBytes > 0 && in.Store.Index().HasRoomForValues() {
+		cost.inlineLong(in.MaxBatchBytes())
 	}
 	err := in.reserve(ctx, writes, &cost)
 	return cost, err
@@ -136,8 +140,12 @@ func (in Intake) reserve(ctx context.Context, writes []Write, cost *cost) error 
 		return nil
 	}
 	if stored, freed := in.weigh(writes); freed.Covers(stored) {
-		// The index counts twice in the reserve, so a value would take more there than it frees in a block.
-		cost.inBlocks = stored.InlineBytes > freed.InlineBytes
+		// The values go where those that they replace were. In the other place they might take more than those free.
+		if stored.InlineBytes > freed.InlineBytes {
+			cost.inlineBytes = 0
+		} else {
+			cost.inlineLong(in.MaxBatchBytes())
+		}
 		return blocks.Reserve(ctx, need, space.Replacing)
 	}
 	return blocks.Reserve(ctx, need, space.Ordinary)
@@ -148,7 +156,7 @@ func (in Intake) reserve(ctx context.Context, writes []Write, cost *cost) error 
 func (in Intake) weigh(writes []Write) (stored, freed view.Load) {
 	for i := range writes {
 		if w := &writes[i]; w.Kind == journal.Put {
-			stored.Add(w.Key, int64(len(w.Value)), w.inline())
+			stored.Add(w.Key, int64(len(w.Value)), w.inlineUpTo(datazone.MaxInlineBytes))
 		}
 	}
 	counted := map[string]bool{}

@@ -81,16 +81,7 @@ func HasRange(writes []Write) bool {
 	return false
 }
 
-// maxInlineBytes is the longest value that is kept in its pointer. A commit of such
-// values writes only the journal, and a get reads only the index. Longer ones would
-// add more to the index's memory than they save.
-const maxInlineBytes = 32
-
-func (w *Write) inline() bool {
-	return w.Kind == journal.Put && len(w.Value) > 0 && len(w.Value) <= maxInlineBytes
-}
-
-// RecordBytes bounds what w takes in the journal. An inline pointer may be two bytes
+// RecordBytes bounds what w needs of the journal. The inline pointer of a short value may be two bytes
 // longer than any other to its value, which the record's overhead has to spare.
 func (w *Write) RecordBytes() int64 {
 	n := int64(journal.RecordOverhead + len(w.Key) + len(w.Arg))
@@ -106,7 +97,7 @@ func (w *Write) RecordBytes() int64 {
 // entryBytes bounds what a write with a value adds to the index. A move adds no key, and replaces a pointer.
 func (w *Write) entryBytes() int64 {
 	pointer := datazone.MaxPointerBytes(int64(len(w.Value)))
-	if w.inline() {
+	if w.inlineUpTo(datazone.MaxInlineBytes) {
 		pointer = max(pointer, 1+int64(len(w.Value)))
 	}
 	if w.Kind == journal.Move {
@@ -119,13 +110,15 @@ func (w *Write) entryBytes() int64 {
 type cost struct {
 	load
 	need space.Need
-	// inBlocks says that none of the values is to be inline.
-	inBlocks bool
+	// inlineBytes is the length of the longest value that is to be inline, and longInlineBytes sums [Write.longInlineBytes].
+	inlineBytes     int
+	longInlineBytes int64
 	// prepaid is the [credit] that was promised along with need, for other writes.
 	prepaid int64
 }
 
 func costOf(writes []Write) (c cost) {
+	c.inlineBytes = shortValueBytes
 	for i := range writes {
 		w := &writes[i]
 		c.recordBytes += w.RecordBytes()
@@ -133,6 +126,7 @@ func costOf(writes []Write) (c cost) {
 		if w.Kind.HasValue() {
 			// An inline value asks for room like any other, so that a full volume refuses it like any other.
 			c.valueBytes += datazone.Footprint(int64(len(w.Value)), w.class)
+			c.longInlineBytes += w.longInlineBytes()
 			c.need.Entries++
 			c.need.EntryBytes += w.entryBytes()
 			c.need.ChangeBytes += w.entryBytes()

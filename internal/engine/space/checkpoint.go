@@ -27,7 +27,7 @@ func (m *Manager) SetAside(urgent bool) (*datazone.Plot, Allowance) {
 	defer m.mu.Unlock()
 	r := m.room()
 	prefersSteps := r.prefersSteps()
-	r.stepwise = m.stepwise && (prefersSteps || !r.holds(false))
+	r.stepwise = r.staysStepwise()
 	var a Allowance
 	var need, blocks, optional int64
 	if r.stepwise {
@@ -69,7 +69,7 @@ func (r room) forTiers(fromSpare bool) (blocks int64) {
 // or its leaves can be packed, or the other kind of reserve is the smaller. It needs mu.
 func (m *Manager) checkpointHelps(r *room) bool {
 	if m.stepwise {
-		return m.books.Tiered || m.setAside > 0 || !m.packed || !r.prefersSteps() && r.holds(false)
+		return m.books.Tiered || m.setAside > 0 || !m.packed || !r.staysStepwise()
 	}
 	return m.books.Tiered || max(r.saved, r.setAside) > r.checkpointBound(Need{}) || r.prefersSteps()
 }
@@ -104,7 +104,7 @@ func (m *Manager) Checkpointed(c *Checkpointed) error {
 	// free, since a crash frees them, and the next checkpoint waits for the reads and views that keep them.
 	r := m.room()
 	r.free += datazone.CountBlocks(c.Freed)
-	m.stepwise, m.packed = m.stepwise || m.buffersAll && r.holds(true), c.Packed
+	m.stepwise, m.packed = r.staysStepwise() || !m.stepwise && m.buffersAll && r.holds(true) && r.prefersSteps(), c.Packed
 	m.reclaim()
 	m.wakeMoverIfDue()
 	return nil

@@ -68,9 +68,11 @@ type room struct {
 	// free is what no write has been promised, with what the checkpoint under way has set aside.
 	free, setAside int64
 	// saved is what the last checkpoint takes, but for the log of deletes.
-	saved        int64
-	index        index.Bound
-	promised     Need
+	saved    int64
+	index    index.Bound
+	promised Need
+	// waiting is the need of the first write in line.
+	waiting      Need
 	journalBytes int64
 	// leftover is the part of saved that holds the index's buffer, and optional is the part of
 	// setAside that a checkpoint with a limit has beyond the least that it needs.
@@ -83,10 +85,17 @@ type room struct {
 	lean bool
 }
 
-func (m *Manager) room() *room {
-	return &room{
+// room is short enough to be inlined, so that its result stays off the heap.
+func (m *Manager) room() *room { return new(m.figures()) }
+
+func (m *Manager) figures() room {
+	var waiting Need
+	if len(m.line) > 0 {
+		waiting = m.line[0].need
+	}
+	return room{
 		zone: m.zone, free: m.blocks.Free() - m.promised.Blocks + m.setAside, setAside: m.setAside,
-		saved: m.savedBlocks(), index: m.books.Index, promised: m.promised,
+		saved: m.savedBlocks(), index: m.books.Index, promised: m.promised, waiting: waiting,
 		journalBytes: m.journalBytes(), stepwise: m.stepwise, optional: m.optional, leftover: min(m.leftover, m.savedBlocks()),
 		canGrow: m.canGrow, growsTiered: m.canGrow && m.books.Tiered, lean: m.lean,
 	}

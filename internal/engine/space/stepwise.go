@@ -79,14 +79,17 @@ func (r *room) spareBeyondBuffer() int64 {
 // tight says that less is spare under the whole reserve than one more rewrite of the index would take. That reserve
 // counts each change in the index's tiers as a new key that may split a leaf, so the tiers would soon use up what is spare.
 func (r *room) tight() bool {
-	return -r.as(false).shortfall(Need{}, Ordinary) < r.checkpointBound(Need{})
+	return -r.as(false).shortfall(r.waiting, Ordinary) < r.checkpointBound(Need{})
 }
 
 // prefersSteps says that the stepwise reserve is the smaller, and that the difference matters.
 func (r *room) prefersSteps() bool {
 	matters := r.tight() || r.canGrow && r.checkpointBound(Need{}) > maxGrownWholeBlocks
-	return matters && r.as(true).shortfall(Need{}, Ordinary) < r.as(false).shortfall(Need{}, Ordinary)
+	return matters && r.as(true).shortfall(r.waiting, Ordinary) < r.as(false).shortfall(r.waiting, Ordinary)
 }
+
+// staysStepwise says that the stepwise reserve is in force, and that the whole one would be no better.
+func (r *room) staysStepwise() bool { return r.stepwise && (r.prefersSteps() || !r.holds(false)) }
 
 // holds says that one kind of reserve has all that checkpoints and deletes need.
 func (r *room) holds(stepwise bool) bool { return r.as(stepwise).shortfall(Need{}, Moving) <= 0 }

@@ -5,6 +5,7 @@ import (
 	"sort"
 	"sync"
 
+	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
@@ -95,6 +96,8 @@ type Cursor struct {
 	streak int
 	asked  bool
 	ahead  readAhead
+	// spare is the memory for the next inline values that the caller keeps.
+	spare []byte
 }
 
 var cursorPool = sync.Pool{New: func() any { return &Cursor{now: new(batch)} }}
@@ -130,6 +133,7 @@ func (s *Source) ViewCursor(once bool, opts CursorOptions) (Iterator, error) {
 func (c *Cursor) Close() {
 	c.dropAhead()
 	c.now.forget()
+	c.spare = nil
 	if c.ownsView {
 		c.view.End(fault.ErrEnded)
 	}
@@ -331,6 +335,11 @@ func (c *Cursor) Expires() int64 { return stamp.ExpiryOf(c.Pointer()) }
 func (c *Cursor) Value() ([]byte, error) {
 	c.asked = true
 	b := c.now
+	if value := datazone.InlineValue(b.Items[c.at].Loc); value != nil && c.opts.Keep {
+		return c.keep(value), nil
+	} else if value != nil {
+		return value, nil
+	}
 	if at := uint(c.at - b.from); at < uint(len(b.Lookups)) && b.Lookups[at].Done && b.errs == nil {
 		return b.Lookups[at].Value, nil
 	}
@@ -352,6 +361,16 @@ func (c *Cursor) Value() ([]byte, error) {
 		c.cutPage(b, b.from+len(b.Lookups)) // Reading ahead is quicker than one window after another.
 	}
 	return value, err
+}
+
+// keep copies an inline value for the caller. One allocation serves the rest of the page, if its values are of this size.
+func (c *Cursor) keep(value []byte) []byte {
+	if len(value) > len(c.spare) {
+		c.spare = make([]byte, len(value)*min(len(c.now.Items)-c.at, maxWindowValues))
+	}
+	kept := c.spare[:len(value):len(value)]
+	c.spare = c.spare[copy(kept, value):]
+	return kept
 }
 
 // Err implements [Iterator].

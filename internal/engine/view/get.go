@@ -153,6 +153,9 @@ func (s *Source) info(entry []byte, err error) (Info, error) {
 
 // value reads what a pointer names. The caller keeps its blocks from reuse.
 func (s *Source) value(pointer, buf []byte) ([]byte, error) {
+	if value := datazone.InlineValue(pointer); value != nil {
+		return append(buf[:0], value...), nil
+	}
 	reader := s.state.Reader()
 	p, err := reader.Zone.Parse(pointer)
 	if err != nil {

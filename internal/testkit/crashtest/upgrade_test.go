@@ -122,13 +122,14 @@ func TestCrashDuringTheUpgradeOfEachReleasedVolume(t *testing.T) {
 	}
 }
 
-// The second release left this volume full, and with less reserve than is kept now.
-func TestCrashWhileOverwritingAVolumeThatLacksItsReserve(t *testing.T) {
+// The second release left this volume full. The reserve for its index is smaller now, so it is filled up first.
+func TestCrashWhileOverwritingAVolumeThatAnEarlierReleaseFilled(t *testing.T) {
 	eachRig(t, harshRigs, func(t *testing.T, r rig, seed uint64) {
-		const batches, batchKeys = 40, 8
+		const batches, batchKeys = 40, 16
 		disk, held := r.released(t, "format2-full", seed)
 		states := []model{held}
 		keys, rng := slices.Sorted(maps.Keys(states[0])), rand.New(rand.NewPCG(seed, 0))
+		must(t, with(disk, r.options(), held.fillUp))
 		var moves uint64
 		disk.Guard()
 		cuts, err := cutter{skip: 0.99}.during(disk, seed, func() error {

@@ -22,6 +22,7 @@ func BenchmarkFill(b *testing.B) {
 		lone bool
 	}{
 		{"4KiB", 256 << 20, func(*rand.Rand) int { return 4096 }, false},
+		{"100B", 256 << 20, func(*rand.Rand) int { return 100 }, false},
 		{"mixed", 256 << 20, enginetest.MixedSize, false},
 		{"300B-one-at-a-time", 32 << 20, func(*rand.Rand) int { return 300 }, true},
 	} {

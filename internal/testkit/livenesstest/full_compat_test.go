@@ -34,17 +34,24 @@ func TestVolumeThatAnEarlierReleaseFilledTakesOverwrites(t *testing.T) {
 	// Each round writes more than was free, and the second starts from what this release has left.
 	for range 2 {
 		v.e = enginetest.Open(t, path, untorn.Options{})
-		must(t, v.overwrite(testenv.Scale(1500), new(workMeter).answered))
+		must(t, v.overwrite(testenv.Scale(500), new(workMeter).answered))
 		// The reserve for this index is smaller than that release's, so some keys fit again.
 		var err error
-		for err == nil {
-			key := format2FullKey(len(v.keys))
-			if err = v.e.Put(key, v.values[0]); err == nil {
-				v.keys, v.values = append(v.keys, key), append(v.values, v.values[0])
+		for step := 256; step > 0; {
+			var b untorn.Batch
+			for n := range step {
+				b.Put(format2FullKey(len(v.keys)+n), v.values[0])
+			}
+			if err = v.e.Apply(&b); err != nil {
+				enginetest.WantError(t, err, untorn.ErrFull)
+				step /= 4
+			}
+			for n := 0; n < step && err == nil; n++ {
+				v.keys, v.values = append(v.keys, format2FullKey(len(v.keys))), append(v.values, v.values[0])
 			}
 		}
-		enginetest.WantError(t, err, untorn.ErrFull)
-		must(t, v.overwrite(testenv.Scale(500), new(workMeter).answered))
+		enginetest.WantError(t, v.e.Put([]byte("new"), make([]byte, 64<<10)), untorn.ErrFull)
+		must(t, v.overwrite(testenv.Scale(1000), new(workMeter).answered))
 		enginetest.Close(t, v.e)
 	}
 
