@@ -20,6 +20,7 @@ func bytesRead(e *untorn.Engine, do func()) uint64 {
 func TestCursorAllocatesNothingForAStep(t *testing.T) {
 	e := enginetest.Open(t, enginetest.Path(t), untorn.Options{})
 	putNumbered(t, e, 5000, 100, 0)
+	must(t, e.Checkpoint()) // One in the background would count among the allocations.
 	must(t, e.Update(t.Context(), func(tx *untorn.Tx) error {
 		for _, r := range []untorn.Reader{e, tx} {
 			c := r.Cursor(untorn.ScanOptions{})

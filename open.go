@@ -123,7 +123,7 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		CheckpointDue: checkpoint.Due,
 	})}
 	e.checkpoints = checkpoint.New(e.health, e.volume, e.store, e.intake)
-	e.mover = &mover.Mover{Health: e.health, Log: log, Store: e.store, Checkpoint: func() error { return e.checkpoints.Save(nil) }}
+	e.mover = &mover.Mover{Health: e.health, Log: log, Store: e.store, Checkpoint: e.checkpoints.MakeRoom}
 	e.resizer = resize.New(resize.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints,
 		Mover: e.mover, Policy: opts.growth(accept), MaxSize: opts.MaxSize,

@@ -77,7 +77,7 @@ func checkPointer(b *bench, encoded []byte) {
 	}
 	if p.Blocks() <= 2*roundBlocks {
 		b.must(b.reader.ReadEach([]Pointer{p, p}, func(_ int, value []byte, err error) error {
-			if !b.refused(err) && (int64(len(value)) != p.Size || p.Size > 0 && Hash(value) != p.Hash) {
+			if !b.refused(err) && (int64(len(value)) != p.Size || p.Blocks() > 0 && Hash(value) != p.Hash) {
 				b.Fatalf("read %d bytes that are not those of %+v", len(value), p)
 			}
 			return nil

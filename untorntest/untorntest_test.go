@@ -102,7 +102,7 @@ func TestNoAcknowledgedWriteIsLostToACutAmongWriters(t *testing.T) {
 }
 
 func TestCountingUpCutsAtEveryStep(t *testing.T) {
-	states, value := map[string]bool{}, []byte("too long to be inline, so that a put takes two writes")
+	states, value := map[string]bool{}, make([]byte, 200) // It is too long to be inline, so a put takes two writes.
 	for writes, done := 0, false; !done; writes++ {
 		disk := untorntest.NewDisk(t)
 		e := disk.Open(untorn.Options{})

@@ -118,7 +118,8 @@ func always() bool { return true }
 type request struct {
 	amend func(*superblock.Superblock)
 	hurry func() bool
-	aim   state.Aim
+	// urgent is as for [state.State.BeginCheckpoint].
+	urgent bool
 }
 
 func (c *Checkpointer) closing() bool { return c.health.Admit() != nil }
@@ -141,7 +142,7 @@ func (c *Checkpointer) saveInTurn(r request) (_ *index.Checkpoint, err error) {
 		return nil, c.failed
 	}
 	defer func() { c.failed = err }()
-	next, err := c.store.BeginCheckpoint(r.aim)
+	next, err := c.store.BeginCheckpoint(r.urgent)
 	if err != nil {
 		return nil, err
 	}

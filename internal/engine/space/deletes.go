@@ -22,7 +22,7 @@ func (m *Manager) SetAsideForLog(plot *datazone.Plot, fit func(maxKept, maxWritt
 	maxWritten := max(0, min(-r.shortfall(Need{}, Replacing)/2, m.blocks.Free()-m.promised.Blocks))
 	maxKept := int64(math.MaxInt64)
 	if !m.canGrow {
-		r.index, r.setAside = r.index.Flattened(), 0
+		r.index, r.setAside, r.optional = r.index.Flattened(), 0, 0
 		reclaimable := m.books.Usage.DeadBytes/blockdev.BlockSize + m.blocks.Waiting() + m.blocks.Held()
 		maxKept = max(0, m.books.LogBlocks+reclaimable-r.shortfall(Need{}, Ordinary))
 	}

@@ -55,7 +55,7 @@ func (m *Manager) Load() Load {
 	used := usage.Blocks - usage.DeadBytes/blockdev.BlockSize + m.mapBlocks + m.placed + m.promised.Blocks
 	// The reserve grows with the zone, by a small share of it.
 	r := m.room()
-	r.zone.Blocks, r.free, r.setAside, r.lean = used, 0, 0, false
+	r.zone.Blocks, r.free, r.setAside, r.optional, r.lean = used, 0, 0, 0, false
 	for short := r.shortfall(Need{}, Ordinary); short > 0; short = r.shortfall(Need{}, Ordinary) {
 		r.zone.Blocks, r.free = r.zone.Blocks+short, r.free+short
 	}

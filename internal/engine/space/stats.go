@@ -24,7 +24,8 @@ func (m *Manager) Stats() Stats {
 	defer m.mu.Unlock()
 	m.reclaim()
 	r, usage := m.room(), &m.books.Usage
-	r.index, r.growsTiered = r.index.Flattened(), false // A write that needs what the tiers add to the reserve gets it, under the smaller reserve.
+	// A write that needs it gets what the tiers add to the reserve, and the smaller kind of reserve.
+	r.index, r.growsTiered, r.setAside, r.optional = r.index.Flattened(), false, 0, 0
 	dead, free := usage.DeadBytes, max(0, -min(r.as(false).shortfall(Need{}, Ordinary), r.as(true).shortfall(Need{}, Ordinary)))
 	outside := m.zone.Start + 1 // The volume's last block is a copy of the superblock.
 	return Stats{

@@ -16,19 +16,6 @@ type lastCheckpoint struct {
 	savedMap *datazone.SavedMap
 }
 
-// An Aim is what a checkpoint is to do besides saving the state.
-type Aim uint8
-
-// The aims. If a checkpoint has a limit, it only makes progress towards its aim.
-const (
-	// Routine leaves it to the index what to push.
-	Routine Aim = iota
-	// Flatten pushes all changes into the tree.
-	Flatten
-	// MakeRoom is Flatten, and also packs the leaves if the checkpoint has a limit.
-	MakeRoom
-)
-
 // A Checkpoint is the state at one journal position, on its way to the device.
 type Checkpoint struct {
 	// Superblock is the next one, but for its pointers, which are still the last one's.
@@ -38,7 +25,7 @@ type Checkpoint struct {
 	// Plot is the blocks that it may write, and Allowance says how it may use them.
 	Plot      *datazone.Plot
 	Allowance space.Allowance
-	aim       Aim
+	urgent    bool
 	// Map is the last checkpoint's, until the saver replaces it.
 	Map *datazone.SavedMap
 	// History is the log of deletes, whose blobs count as the index's.
@@ -69,7 +56,9 @@ func (s *State) MapRuns() []datazone.Run {
 
 // BeginCheckpoint freezes the state between two commits. Only one checkpoint may be under way, and its
 // caller releases its Tree. It returns nil if frozen views hold a part of the room that the checkpoint needs.
-func (s *State) BeginCheckpoint(aim Aim) (*Checkpoint, error) {
+//
+// An urgent checkpoint is for a write that lacks room. It pushes all changes into the tree and packs the leaves, as far as its room goes.
+func (s *State) BeginCheckpoint(urgent bool) (*Checkpoint, error) {
 	s.space.AwaitPins() // Reads may still keep the blocks that the last checkpoint gave up.
 	_ = s.lockSwept()   // Failure returns its error.
 	defer s.unlock()
@@ -79,12 +68,12 @@ func (s *State) BeginCheckpoint(aim Aim) (*Checkpoint, error) {
 	if err := s.Failure(); err != nil {
 		return nil, err
 	}
-	plot, allowance := s.space.SetAside(aim != Routine)
+	plot, allowance := s.space.SetAside(urgent)
 	if plot == nil {
 		return nil, nil
 	}
 	s.tree.SetWriteThrough(!allowance.BufferAll)
-	if aim == MakeRoom && allowance.Pack {
+	if urgent && allowance.Pack {
 		s.tree.BorrowNext()
 	}
 	if allowance.Cramped {
@@ -94,7 +83,7 @@ func (s *State) BeginCheckpoint(aim Aim) (*Checkpoint, error) {
 	}
 	c := &Checkpoint{
 		Superblock: s.last.sb, Tree: s.tree.Checkpoint(), Ledger: s.books.ledger.Clone(), Map: s.last.savedMap,
-		Plot: plot, Allowance: allowance, aim: aim,
+		Plot: plot, Allowance: allowance, urgent: urgent,
 	}
 	s.beginLogCheckpoint(c)
 	c.Superblock.Epoch++
@@ -110,7 +99,7 @@ func (s *State) SaveIndex(c *Checkpoint, w index.Saver, drain func() error, hurr
 	losses := s.tree.Stats().Losses
 	a := &c.Allowance
 	root, err = c.Tree.Save(w, index.SaveOptions{
-		RoomBlocks: a.TierBlocks, LimitBlocks: a.LimitBlocks, Pack: a.Pack, Tidy: a.Pack && c.aim == MakeRoom,
+		RoomBlocks: a.TierBlocks, LimitBlocks: a.LimitBlocks, Pack: a.Pack, Tidy: a.Pack && c.urgent,
 		Drain: drain, Hurry: hurry, Insist: s.loader.insist,
 		Superseded: func(key, entry []byte) error { return c.supersede(s.Zone(), key, entry) },
 	})

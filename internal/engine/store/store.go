@@ -120,9 +120,9 @@ func (s *Store) Resize(shares memory.Shares) {
 //
 // If views hold a part of the reserve, it waits for those that are moving and ends
 // the others: a volume that cannot checkpoint cannot even delete.
-func (s *Store) BeginCheckpoint(aim state.Aim) (*state.Checkpoint, error) {
+func (s *Store) BeginCheckpoint(urgent bool) (*state.Checkpoint, error) {
 	for s.CatchUp(); ; s.PressViews() {
-		c, err := s.State.BeginCheckpoint(aim)
+		c, err := s.State.BeginCheckpoint(urgent)
 		if c != nil {
 			c.Superblock.Clock = s.Clock.Read().Saved
 		}

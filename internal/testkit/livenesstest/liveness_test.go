@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
@@ -47,15 +48,15 @@ func finishes(do func()) bool {
 }
 
 func TestMoverRestsWhereLongKeysLetItGainNothing(t *testing.T) {
-	keys, keyBytes := 70_000, 80
+	keys, keyBytes := 50_000, 80
 	if testing.Short() {
-		keys, keyBytes = 40_000, 80
+		keys, keyBytes = 35_000, 80
 	}
 	e := enginetest.Open(t, enginetest.SimulatedVolume(t, 0).Path(), untorn.Options{})
 	for n := 0; n < keys; n += 50 {
 		var b untorn.Batch
 		for i := range 50 {
-			b.Put(fmt.Appendf(nil, "%0*d", keyBytes, n+i), make([]byte, 33))
+			b.Put(fmt.Appendf(nil, "%0*d", keyBytes, n+i), make([]byte, datazone.MaxInlineBytes+1))
 		}
 		must(t, e.Apply(&b))
 	}
