@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -102,7 +103,7 @@ func TestNoAcknowledgedWriteIsLostToACutAmongWriters(t *testing.T) {
 }
 
 func TestCountingUpCutsAtEveryStep(t *testing.T) {
-	states, value := map[string]bool{}, make([]byte, 200) // It is too long to be inline, so a put takes two writes.
+	states, value := map[string]bool{}, []byte(strings.Repeat("too long to be inline, so that a put takes two writes", 3))
 	for writes, done := 0, false; !done; writes++ {
 		disk := untorntest.NewDisk(t)
 		e := disk.Open(untorn.Options{})

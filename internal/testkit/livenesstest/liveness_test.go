@@ -48,14 +48,14 @@ func finishes(do func()) bool {
 }
 
 func TestMoverRestsWhereLongKeysLetItGainNothing(t *testing.T) {
-	keys, keyBytes := 50_000, 80
+	keys, keyBytes := 17_000, 320
 	if testing.Short() {
-		keys, keyBytes = 35_000, 80
+		keys, keyBytes = 10_000, 320
 	}
 	e := enginetest.Open(t, enginetest.SimulatedVolume(t, 0).Path(), untorn.Options{})
-	for n := 0; n < keys; n += 50 {
+	for n := 0; n < keys; n += 12 {
 		var b untorn.Batch
-		for i := range 50 {
+		for i := range 12 {
 			b.Put(fmt.Appendf(nil, "%0*d", keyBytes, n+i), make([]byte, datazone.MaxInlineBytes+1))
 		}
 		must(t, e.Apply(&b))
