@@ -301,3 +301,38 @@ func TestSelectiveScanGoesOnPastALeafThatCannotBeRead(t *testing.T) {
 		t.Errorf("the rest of the scan lists %d keys", len(keys))
 	}
 }
+
+// BenchmarkFindChanges finds 100 scattered changes among 40 million keys, with nothing in memory. It takes about 1 GiB.
+func BenchmarkFindChanges(b *testing.B) {
+	const keys, changes = 40_000_000, 100
+	d := newDisk(b)
+	x := d.openTiered(nil, TieredOptions{BudgetBytes: 64 << 20})
+	var key, old []byte
+	set := func(i uint64, loc []byte) {
+		var err error
+		key = counterKey(key, i)
+		old, _, err = x.Put(key, loc, old)
+		must(b, err)
+	}
+	for i, loc := uint64(0), append(stamp.Stamp{Version: 1}.Append(nil), "a pointer"...); i < keys; i++ {
+		if set(i, loc); i%1_000_000 == 0 {
+			d.saveTiered(x, 0)
+		}
+	}
+	d.saveTiered(x, 0)
+	for i := range uint64(changes) {
+		set(mix(i)%keys, append(stamp.Stamp{Version: 2}.Append(nil), "a pointer"...))
+	}
+	root := d.saveTiered(x, 0)
+	for b.Loop() {
+		x, err := OpenTiered(d, root, TieredOptions{})
+		must(b, err)
+		var p Page
+		if _, err := x.Scan(Query{MinVersion: 2}, &p); err != nil || len(p.Items) != changes {
+			b.Fatalf("found %d changes: %v", len(p.Items), err)
+		}
+		b.ReportMetric(float64(x.Stats().Loads), "reads")
+		b.ReportMetric(float64(x.Stats().Blobs), "leaves")
+		x.Close()
+	}
+}

@@ -17,6 +17,9 @@ import (
 // Direct is the flag for [os.OpenFile] that bypasses the page cache.
 const Direct = unix.O_DIRECT
 
+// AllocatedBytes returns the disk space that a file takes, which is less than its size if it is sparse.
+func AllocatedBytes(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }
+
 // Settle waits for the pending writes of dir's file system, so that one
 // trial's are not charged to the next.
 func Settle(dir string) error {

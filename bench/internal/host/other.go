@@ -18,6 +18,9 @@ func Describe(string) (Machine, error) { return Machine{}, errNotLinux }
 // Read has no counters to read.
 func Read(string) Counters { return Counters{} }
 
+// AllocatedBytes takes the file not to be sparse.
+func AllocatedBytes(info fs.FileInfo) int64 { return info.Size() }
+
 // Settle refuses.
 func Settle(string) error { return errNotLinux }
 

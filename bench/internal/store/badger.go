@@ -15,7 +15,13 @@ import (
 // Concurrent writers share the sync of its value log, but it syncs the
 // memtable's log once for each transaction, and no option changes that.
 func OpenBadger(c Config) (KV, error) {
-	db, err := badger.Open(badger.DefaultOptions(c.Dir).
+	db, err := badger.Open(BadgerOptions(c))
+	return &badgerKV{DB: db}, err
+}
+
+// BadgerOptions returns the options of [OpenBadger].
+func BadgerOptions(c Config) badger.Options {
+	return badger.DefaultOptions(c.Dir).
 		WithSyncWrites(true).
 		WithDetectConflicts(c.Transacts).
 		WithMemTableSize(c.memTableBytes()).
@@ -23,8 +29,7 @@ func OpenBadger(c Config) (KV, error) {
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithValueThreshold(badgerThreshold(c)).
-		WithLoggingLevel(badger.ERROR))
-	return &badgerKV{DB: db}, err
+		WithLoggingLevel(badger.ERROR)
 }
 
 // badgerThreshold is the size from which values go to the value log. That

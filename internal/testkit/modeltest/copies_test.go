@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/base/clock"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
@@ -40,6 +41,7 @@ func forgotten(err error) bool {
 func (m *model) copyVolume() string {
 	path := simdisk.New(m.t, simdisk.Config{Size: 64 << 20}).Path()
 	must(m.t, untorn.Format(m.t.Context(), path, untorn.FormatOptions{JournalSize: 256 << 10}))
+	m.t.Cleanup(clock.Simulate(path, m.clock))
 	return path
 }
 

@@ -173,6 +173,7 @@ func TestCursorsAgreeWithTheModelOverEveryTier(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			opts := untorn.Options{IndexBytes: 512 << 10, CacheBytes: cacheBytes, MaxSize: 1 << 30, Assume: enginetest.AssumeAll}
 			m := &model{t: t, rng: rand.New(rand.NewPCG(seed, 0)), path: enginetest.Path(t), opts: opts, want: map[string][]byte{}, scattered: true}
+			m.clock = enginetest.SimulateClock(t, m.path)
 			m.e = enginetest.Open(t, m.path, opts)
 			rounds := testenv.Scale(24)
 			if testing.Short() {
@@ -188,6 +189,8 @@ func TestCursorsAgreeWithTheModelOverEveryTier(t *testing.T) {
 					m.read(m.e)
 					m.snapshot()
 				}
+				m.putUntil()
+				m.passTime()
 				m.update()
 				must(t, <-checkpoint)
 			}

@@ -40,6 +40,7 @@ func TestModel(t *testing.T) {
 			if name == "aio" {
 				enginetest.RefuseIOUring(t, m.path)
 			}
+			m.clock = enginetest.SimulateClock(t, m.path)
 			m.e = enginetest.Open(t, m.path, opts)
 			for range testenv.Scale(3000) {
 				m.step()
@@ -55,7 +56,9 @@ type model struct {
 	path string
 	opts untorn.Options
 	e    *untorn.Engine
-	want map[string][]byte
+	// clock moves only when a step moves it. want lacks the keys that have expired by it.
+	clock *enginetest.Clock
+	want  map[string][]byte
 	// snapshots are open, each with what it should show.
 	snapshots []modelSnapshot
 	// scattered asks for many long keys, and small values.
@@ -231,7 +234,7 @@ func (m *model) wantList(opts untorn.ListOptions) (entries []untorn.Entry) {
 	last := opts.After
 	for _, key := range keys {
 		rest, ok := strings.CutPrefix(key, string(opts.Prefix))
-		entry := untorn.Entry{Key: []byte(key), Size: int64(len(m.want[key]))}
+		entry := untorn.Entry{Key: []byte(key), Size: int64(len(m.want[key])), Expires: expiryOf(m.want[key])}
 		if at := strings.Index(rest, string(opts.Delimiter)); len(opts.Delimiter) > 0 && at >= 0 && ok {
 			entry = untorn.Entry{Key: entry.Key[:len(opts.Prefix)+at+len(opts.Delimiter)], IsPrefix: true}
 		}
