@@ -157,7 +157,21 @@ func TestAVolumeThatWasClosedForAMonthGetsItsSpaceBack(t *testing.T) {
 	// Commands open a volume only for a moment.
 	e.reopen(30 * aDay)
 	e.reopen(time.Hour)
-	e.wantStored(0)
+	if keys := e.Stats().Keys; keys != 0 {
+		t.Errorf("Open has left %d expired keys", keys)
+	}
+}
+
+func TestShrinkGivesBackTheSpaceOfExpiredKeys(t *testing.T) {
+	e := openTimed(t, untorn.Options{MaxSize: 1 << 30})
+	for n := range 32 {
+		must(t, e.PutUntil(numbered(n), make([]byte, 1<<20), e.clock.In(time.Hour)))
+	}
+	e.reopen(aDay)
+	must(t, e.Shrink(t.Context(), untorn.ShrinkOptions{}))
+	if size := e.Stats().Space.Total; size != untorn.MinVolumeSize {
+		t.Errorf("the volume has %d bytes", size)
+	}
 }
 
 func TestScrubErasesExpiredKeys(t *testing.T) {

@@ -29,5 +29,6 @@ type ShrinkOptions struct {
 // A journal that has grown with the volume becomes shorter again. Without Options.MaxSize, that
 // lowers the size limit of a [Batch].
 func (e *Engine) Shrink(ctx context.Context, opts ShrinkOptions) error {
+	_ = e.reaper.Insist(ctx) // Expired keys that must stay are moved like any others.
 	return pathError("shrink", e.path, e.resizer.Shrink(ctx, opts.Size, opts.Progress))
 }

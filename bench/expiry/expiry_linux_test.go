@@ -14,7 +14,7 @@ func TestAShortRunReportsBothStoresAndLeavesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	left, err := os.ReadDir(dir)
-	if text := out.String(); err != nil || len(left) > 0 || strings.Count(text, "\n| 0 |") < 2 || !strings.Contains(text, "times Badger's") {
+	if text := out.String(); err != nil || len(left) > 0 || strings.Contains(text, ": 0 puts") || !strings.Contains(text, "times Badger's") {
 		t.Errorf("%d files are left (%v), and the output is:\n%s", len(left), err, text)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -110,7 +111,7 @@ func (c config) measure(ctx context.Context, name string, out io.Writer) (rate f
 	var elapsed time.Duration
 	var sizes []int64
 	for range samples {
-		latency, took, err := (&measure.Phase{Duration: c.length / samples}).Run(workers)
+		latency, took, err := (&measure.Phase{Duration: c.length / samples, Limit: math.MaxInt64}).Run(workers)
 		if err != nil {
 			return 0, err
 		}

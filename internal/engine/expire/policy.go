@@ -22,6 +22,9 @@ const (
 	// standbyRest is how often a standby with expired keys looks whether a write has promoted it.
 	standbyRest = 5 * time.Second
 
+	// Start deletes keys for startWork. It takes up to maxStartWork to find the first.
+	startWork, maxStartWork = 20 * time.Millisecond, time.Second
+
 	// doubtInterval is how often the reaper looks at a wall clock that is on probation, since it may be corrected.
 	doubtInterval = time.Minute
 )

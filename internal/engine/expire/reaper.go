@@ -28,6 +28,7 @@ import (
 
 	"github.com/untorn-kv/untorn/internal/base/clock"
 	"github.com/untorn-kv/untorn/internal/base/health"
+	"github.com/untorn-kv/untorn/internal/base/meter"
 	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/engine/txn"
@@ -69,8 +70,15 @@ func (r *Reaper) Wake() {
 	}
 }
 
-// Start runs the reaper.
-func (r *Reaper) Start() { r.running.Go(r.run) }
+// Start runs the reaper. It deletes the first keys that are due before it returns, or a program that
+// closes the volume again at once would never get any space back.
+func (r *Reaper) Start() {
+	start := meter.Now()
+	r.Hurry(func() bool {
+		return r.Reaped() > 0 && meter.Now()-start > startWork || meter.Now()-start > maxStartWork
+	})
+	r.running.Go(r.run)
+}
 
 // Wait returns when the reaper has ended.
 func (r *Reaper) Wait() { r.running.Wait() }
