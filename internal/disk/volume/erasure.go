@@ -40,9 +40,6 @@ type Erasure struct {
 // BeginErasure returns once the writes that were in flight have completed. There may be one erasure
 // at a time, and the caller ends it.
 func (v *Volume) BeginErasure() *Erasure {
-	if v.target.Info().Raw {
-		_ = v.target.Remeasure() // The device may have been reduced after a shrink. If this fails, so will the erasure's reads.
-	}
 	blocks := v.Size() / blockSize
 	e := &Erasure{
 		v: v, pending: make([]atomic.Uint64, (blocks+63)/64), exclusive: make(chan struct{}, 1),

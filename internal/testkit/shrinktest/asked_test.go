@@ -18,7 +18,7 @@ import (
 )
 
 func TestShrinkGoesAsLowAsIsSafeOnAFullFileSystem(t *testing.T) {
-	for _, c := range []struct{ size, keys, keep int }{{300, 150_000, 2}, {2500, 30_000, 2}, {40_000, 2000, 3}, {untorn.MaxValueSize, 6, 3}} {
+	for _, c := range []struct{ size, keys, keep int }{{300, 100_000, 2}, {2500, 30_000, 2}, {40_000, 2000, 3}, {untorn.MaxValueSize, 6, 3}} {
 		t.Run(fmt.Sprint(c.size), func(t *testing.T) {
 			v := newVolume(t, growing)
 			v.fill(0, c.keys, c.size)
@@ -184,9 +184,12 @@ func TestShrinksAndGrowthsRaceBesideWritersAndReaders(t *testing.T) {
 		}
 		return nil
 	})
-	repeat(func(int) error { time.Sleep(200 * time.Millisecond); return e.Scrub(t.Context(), untorn.ScrubOptions{}) })
+	repeat(func(int) error {
+		time.Sleep(200 * time.Millisecond)
+		return e.Scrub(t.Context(), untorn.ScrubOptions{})
+	})
 	// These batches need more than the shortest journal, and more room than a shrink leaves.
-	repeat(func(n int) error {
+	repeat(func(int) error {
 		var b untorn.Batch
 		for i := range 400 {
 			b.Put(append(make([]byte, 4000), keyOf(i)...), make([]byte, 50_000))

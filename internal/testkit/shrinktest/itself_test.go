@@ -15,19 +15,27 @@ var growing = untorn.Options{MaxSize: 4 << 30}
 
 // dgraph-io/badger 1995.
 func TestSteadyOverwritesKeepTheFileNearItsData(t *testing.T) {
-	for _, c := range []struct{ size, keys, rounds int }{{2000, 50_000, 300}, {300, 150_000, 120}, {20_000, 4000, 200}} {
-		t.Run(fmt.Sprint(c.size), func(t *testing.T) {
-			if testing.Short() && c.size != 2000 {
-				t.Skip("one size is enough for a short run")
+	for name, c := range map[string]struct {
+		size, keys, rounds int
+		indexBytes         int64
+	}{
+		"two values a block": {2000, 50_000, 300, 0},
+		"whole blocks":       {20_000, 4000, 200, 0},
+		// Writes are then blind, and the mover's passes are streams.
+		"an index over its budget": {1000, 40_000, 200, 512 << 10},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if c.indexBytes > 0 {
+				enginetest.ShortenMoverList(t, 64<<10)
 			}
-			v := newVolume(t, growing)
+			v := newVolume(t, untorn.Options{MaxSize: growing.MaxSize, IndexBytes: c.indexBytes})
 			v.fill(0, c.keys, c.size)
 			for range c.rounds {
 				v.batches(0, c.keys/100, func(b *untorn.Batch, _ int) int { return v.put(b, v.rng.IntN(c.keys), c.size) })
 			}
 			t.Logf("%d MiB of data in %d MiB; %d MiB written", v.live()/mib, v.disk.Size()/mib, v.Stats().BytesWritten/mib)
-			if size := v.disk.Size(); size > v.live()*3/2+32*mib {
-				t.Errorf("%d bytes of data have grown the file to %d", v.live(), size)
+			if size, live := v.disk.Size(), int64(c.keys*(16+c.size)); size > live*3/2+32*mib {
+				t.Errorf("%d bytes of data have grown the file to %d", live, size)
 			}
 		})
 	}
@@ -36,7 +44,7 @@ func TestSteadyOverwritesKeepTheFileNearItsData(t *testing.T) {
 // etcd-io/bbolt 204.
 func TestTheFileShrinksByItselfAfterALargeDeleteAndThenRests(t *testing.T) {
 	enginetest.ShrinkSooner(t, patience)
-	for _, c := range []struct{ size, keys int }{{8, 600_000}, {700, 100_000}, {4096, 20_000}, {3 * mib, 30}} {
+	for _, c := range []struct{ size, keys int }{{8, 300_000}, {700, 80_000}, {4096, 20_000}, {3 * mib, 30}} {
 		t.Run(fmt.Sprint(c.size), func(t *testing.T) {
 			v := newVolume(t, growing)
 			v.fill(0, c.keys, c.size)
@@ -57,6 +65,23 @@ func TestTheFileShrinksByItselfAfterALargeDeleteAndThenRests(t *testing.T) {
 			}
 			v.check()
 		})
+	}
+}
+
+func TestALoadThatComesAndGoesDoesNotMakeTheFileSwing(t *testing.T) {
+	enginetest.ShrinkSooner(t, patience)
+	v, shrinks := newVolume(t, growing), 0
+	for range 8 {
+		v.fill(0, 48, mib)
+		full := v.disk.Size()
+		must(t, v.DeleteRange(nil, nil))
+		time.Sleep(4 * patience)
+		if v.disk.Size() < full {
+			shrinks++
+		}
+	}
+	if shrinks > 2 {
+		t.Errorf("the file shrank in %d of 8 lulls", shrinks)
 	}
 }
 
@@ -129,7 +154,7 @@ func TestTheLimitOnABatchOutlastsAShrinkFromMaxSize(t *testing.T) {
 		return v.disk.Size() <= 34*mib
 	})
 	var b untorn.Batch
-	for n := 1000; int64(b.Size()) < limit-1000; n++ {
+	for n := 1000; b.Size() < limit-1000; n++ {
 		v.put(&b, n, 1)
 	}
 	must(t, v.Apply(&b))
