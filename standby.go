@@ -254,26 +254,29 @@ func (s *Standby) watch(ctx context.Context, after Position, apply func(Change) 
 	return cmp.Or(context.Cause(ctx), error(lostError{errors.New("the primary ended the watch")}))
 }
 
-// retryPause is the time between two tries to reach the primary.
-const retryPause = 250 * time.Millisecond
+// The pause between two tries to reach the primary doubles, from the first of these to the second.
+const minRetryPause, maxRetryPause = 50 * time.Millisecond, time.Second
 
-// retry calls try again for as long as it loses the primary.
+// retry calls try again for as long as it loses the primary. It logs each cause once.
 func (s *Standby) retry(ctx context.Context, try func(context.Context) error) error {
-	for logged := ""; ; {
-		connections := s.status.read(time.Now()).Connections
+	for logged, pause := "", minRetryPause; ; pause = min(2*pause, maxRetryPause) {
+		connections := s.Status().Connections
 		err := try(ctx)
 		lost, ok := errors.AsType[lostError](err)
 		if !ok {
 			return err
 		}
-		if lost.Error() != logged || s.status.read(time.Now()).Connections > connections {
+		if s.Status().Connections > connections {
+			logged, pause = "", minRetryPause
+		}
+		if lost.Error() != logged {
 			logged = lost.Error()
 			s.log.Warn("lost the primary, and will keep trying to reach it", "cause", lost.error)
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(retryPause):
+		case <-time.After(pause):
 		}
 	}
 }

@@ -17,8 +17,8 @@ type StandbyStatus struct {
 	// second, so Lag is up to 100 ms even when nothing is missing. It keeps rising while the primary
 	// cannot be reached, and does not depend on the primary's clock.
 	Lag time.Duration
-	// CaughtUp says that Lag is known. It is false, and Lag is zero, until the standby has reached the
-	// position that the primary had when [Standby.Follow] first asked.
+	// CaughtUp says that Lag is known. It is false, and Lag is zero, from the start of [Standby.Follow] until
+	// the standby has first reached a position that the primary has reported.
 	CaughtUp bool
 	// Connected says that the primary is sending changes now, and Connections how often it has begun to.
 	Connected   bool
@@ -69,20 +69,23 @@ func (k *statusKeeper) setConnected(connected bool) {
 	}
 }
 
-// probe asks the primary for its position again and again, until ctx ends.
+// probe asks the primary for its position again and again, whenever it is connected, until ctx ends.
 func (k *statusKeeper) probe(ctx context.Context, primary Primary) {
 	for tick := time.Tick(probeInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
 		asked := time.Now()
+		if !k.read(asked).Connected {
+			continue
+		}
 		patient, cancel := context.WithTimeout(ctx, probePatience)
 		position, err := primary.Position(patient)
 		cancel()
 		if err == nil {
 			k.heard(probe{asked, position})
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
 		}
 	}
 }

@@ -36,7 +36,8 @@ To promote the standby, stop the command and open PATH. To follow a service on
 another machine, forward its socket with ssh.`,
 		Example: `  untorn follow /run/app/admin.sock standby.untorn --metrics 127.0.0.1:9002
 
-  ssh -N -o StreamLocalBindUnlink=yes -L ./primary.sock:/run/app/admin.sock app@primary &
+  ssh -f -N -o ExitOnForwardFailure=yes -o StreamLocalBindUnlink=yes \
+      -L ./primary.sock:/run/app/admin.sock app@primary
   untorn follow primary.sock standby.untorn`,
 		Args: argCount(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
