@@ -238,7 +238,7 @@ func TestLargeCatchUpThatIsCutOffIsUndone(t *testing.T) {
 }
 
 func TestStandbyWithoutRoomForBothStatesKeepsTheEarlierOne(t *testing.T) {
-	for name, c := range map[string]struct{ keys, size int }{"values": {20_000, 500}, "index": {120_000, 20}} {
+	for name, c := range map[string]struct{ keys, size int }{"values": {20_000, 500}, "index": {60_000, 120}} {
 		t.Run(name, func(t *testing.T) {
 			primary, path := enginetest.OpenFast(t, 64<<20), enginetest.Path(t)
 			small := untorn.StandbyOptions{MaxSize: untorn.MinVolumeSize, Assume: enginetest.AssumeAll}
