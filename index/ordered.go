@@ -23,6 +23,7 @@ func (x *Tiered) PutOrdered(items []Item) (replaced []Item) {
 		return nil
 	}
 	x.replaced.reset()
+	x.noteFilled(first, items[len(items)-1].Key)
 	// The puts are made even if the leaf cannot be split just now. The next put to it tries again.
 	_ = t.rebuildWith(l, items, &x.replaced)
 	return x.replaced.Items

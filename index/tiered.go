@@ -72,7 +72,9 @@ type Tiered struct {
 	closed  bool
 
 	// The writer's own.
-	buffersAll       bool
+	buffersAll bool
+	// emptied are ranges in which no key has been put since they were deleted.
+	emptied          spans
 	doomed, replaced Page
 	spare            []byte
 

@@ -218,12 +218,13 @@ func (x *Tiered) PrefetchRange(start, end []byte) error {
 	}
 	s := x.pin()
 	defer x.unpin(s)
-	l, keys := x.layersOf(s.stack), 0
+	l, keys, entries := x.layersOf(s.stack), 0, 0
 	return l.each(start, clampEnd(end), reading, func(w *window) (more bool) {
 		for _, item := range w.items {
 			keys += min(1, len(item.Loc))
 		}
-		return keys <= maxPointDeletions
+		entries += len(w.items)
+		return keys <= maxPointDeletions && entries-keys <= maxPassedTombstones
 	})
 }
 

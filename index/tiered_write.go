@@ -63,6 +63,9 @@ func (x *Tiered) Delete(key, buf []byte) (old []byte, found bool, err error) {
 
 // change puts key, or with an empty location deletes it.
 func (x *Tiered) change(key, loc, buf []byte) (old []byte, found bool, err error) {
+	if len(loc) > 0 {
+		x.noteFilled(key, key)
+	}
 	l := x.layersOf(x.now.Load())
 	p := l.shelf.find(key)
 	if len(loc) > 0 && l.fresh != nil && (l.loan != nil || p != nil) {
@@ -132,6 +135,7 @@ func (x *Tiered) Set(key, loc []byte) error {
 	if err := checkChange(key, loc); err != nil {
 		return err
 	}
+	x.noteFilled(key, key)
 	x.buffer(key, loc)
 	return nil
 }
@@ -155,76 +159,4 @@ func (x *Tiered) freshBuffer() *buffer {
 
 func (x *Tiered) buffer(key, loc []byte) {
 	x.spare, _ = x.freshBuffer().put(key, loc, x.spare, hashKey(key), false)
-}
-
-// DeleteRange removes the keys in [start, end). A nil end is no bound.
-//
-// If they are few, it passes each to removed, as [Tree.DeleteRange] does. If they are
-// many, it reads no further and passes none. It then returns a snapshot from just
-// before, in which the caller can find them at its own pace, and which it releases.
-func (x *Tiered) DeleteRange(start, end []byte, removed func(key, loc []byte)) (before *TieredSnapshot, err error) {
-	end = clampEnd(end)
-	if string(start) <= "\x00" {
-		start = nil // no key is lower, so this covers the first leaf
-	}
-	damaged, err := x.findDoomed(start, end)
-	if err != nil {
-		return nil, err
-	}
-	// Rebuilding a leaf costs about as much as this many deletes.
-	const fewKeys = 32
-	keys := len(x.doomed.Items)
-	switch {
-	case keys > maxPointDeletions:
-		return x.erase(start, end), nil
-	case x.Flat() && !x.buffersAll && (damaged || keys > fewKeys && x.base.rewriteBytes <= x.mayRewrite()):
-		return nil, x.base.DeleteRange(start, end, removed)
-	case damaged:
-		return x.erase(start, end), nil
-	}
-	counted := x.now.Load().fresh.countedBytes()
-	for _, item := range x.doomed.Items {
-		var buf [64]byte
-		_, found, err := x.change(item.Key, nil, buf[:0])
-		if err != nil {
-			return nil, err
-		}
-		if found && removed != nil {
-			removed(item.Key, item.Loc)
-		}
-	}
-	x.now.Load().fresh.noteCleared(start, end, counted)
-	return nil, nil
-}
-
-// findDoomed lists the first keys of a range in x.doomed. It says whether the range
-// has damage that deleting those keys would not deal with.
-func (x *Tiered) findDoomed(start, end []byte) (damaged bool, err error) {
-	x.doomed.reset()
-	l := x.layersOf(x.now.Load())
-	err = l.each(start, end, reading, func(w *window) (more bool) {
-		for _, item := range w.items {
-			if len(item.Loc) > 0 {
-				x.doomed.add(item.Key, item.Loc)
-			}
-		}
-		if d := w.damage; d != nil {
-			damaged = damaged || !d.Recorded || d.span().within(start, end)
-		}
-		return len(x.doomed.Items) <= maxPointDeletions
-	})
-	return damaged, err
-}
-
-// erase hides a range of all older tiers, until the next checkpoint removes it from them.
-func (x *Tiered) erase(start, end []byte) (before *TieredSnapshot) {
-	before = x.Snapshot()
-	b := x.freshBuffer()
-	s := x.now.Load().clone()
-	s.erased = s.erased.with(span{string(start), string(end)})
-	x.publish(s)
-	counted := b.countedBytes() // The tombstones that stay take the place of longer entries.
-	b.deleteRange(start, end)
-	b.changeBytes.Store(counted + rangeBytes(span{string(start), string(end)}))
-	return before
 }

@@ -44,6 +44,7 @@ func (x *Tiered) PutBlind(key, loc, buf []byte) (old []byte, settled bool, err e
 		old, _, err = x.change(key, loc, buf) // It looks no further than the buffers.
 		return old, true, err
 	}
+	x.noteFilled(key, key)
 	old, buffered := x.freshBuffer().put(key, loc, buf, hashKey(key), true)
 	return old, buffered, nil
 }
