@@ -179,10 +179,10 @@ func (s *books) applyEach(from, to int, noted bool, known *wire.Reader) (err err
 // putOrdered applies the records from a place on, for as long as they are puts in key order that go to
 // one leaf. It returns how many those were, which is none unless they were many.
 func (s *books) putOrdered(from int) (done int, err error) {
-	const mostForOneLeaf = 384
 	s.ordered = s.ordered[:0]
-	for i := from; i < min(from+mostForOneLeaf, len(s.records)); i++ {
+	for i, size := from, 0; i < len(s.records) && size < index.MaxTogetherBytes; i++ {
 		r := &s.records[i]
+		size += len(r.Key) + len(r.Pointer) + journal.RecordOverhead
 		if r.Kind != journal.Put || i > from && bytes.Compare(s.records[i-1].Key, r.Key) >= 0 {
 			break
 		}
