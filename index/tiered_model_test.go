@@ -122,9 +122,9 @@ func (r *tieredTrial) useBesideCheckpoint(putShare int) {
 // putOrdered puts neighbouring keys, of which some are new, as a sorted batch does.
 func (r *tieredTrial) putOrdered() {
 	start := r.key()
-	keys := []string{string(start)}
+	keys, allNew := []string{string(start)}, r.rng.IntN(2) == 0
 	for i, _ := r.model.search(start); len(keys) < MinTogether+r.rng.IntN(40); {
-		if next := keys[len(keys)-1]; i < len(r.model) && r.rng.IntN(2) == 0 {
+		if next := keys[len(keys)-1]; i < len(r.model) && !allNew && r.rng.IntN(2) == 0 {
 			keys, i = append(keys, r.model[i].key), i+1
 		} else {
 			keys = append(keys, next[:min(len(next), maxKeyBytes-1)]+string([]byte{byte(r.rng.IntN(256))}))

@@ -195,7 +195,8 @@ func (c *Checkpointer) Header() (epoch, updates uint64, writing bool) {
 }
 
 func (c *Checkpointer) late() bool {
-	return late(c.journal.Backlog()) || c.store.Space().Pressure().First != nil
+	b := c.journal.Backlog()
+	return late(b) || c.store.Dropping() && b.Used > b.Ring/2 || c.store.Space().Pressure().First != nil
 }
 
 // Latency counts the checkpoints since Open, by their nanoseconds.

@@ -35,9 +35,9 @@ func (t *tail) advance(c *commit, dirty int64) {
 func (t *tail) settled() uint64 { return max(t.confirmed.Twice, t.checkpointed) }
 
 // brake is how long a commit of some blocks holds back while the space of a range delete
-// is being freed. No checkpoint can begin until then, so at full speed writers would fill
-// the journal and stand still. Past half of it, each takes longer as less is left, and
-// the last quarter is meant for the checkpoint.
+// is being freed, and while the checkpoint after that drops its keys. At full speed writers would
+// fill the journal meanwhile and stand still. Past half of it, each commit takes longer as less
+// is left, and the last quarter is used only at the slowest rate.
 func brake(blocks, used, ring int64) time.Duration {
 	const stretch, longest = time.Second, 20 * time.Millisecond
 	if used <= ring/2 {

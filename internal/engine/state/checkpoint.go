@@ -86,6 +86,7 @@ func (s *State) BeginCheckpoint(urgent bool) (*Checkpoint, error) {
 		Plot: plot, Allowance: allowance, urgent: urgent,
 	}
 	s.beginLogCheckpoint(c)
+	s.beginDropping()
 	c.Superblock.Epoch++
 	c.Superblock.Followed = s.books.followed
 	s.beginSavepoint(c)
@@ -118,6 +119,7 @@ func (s *State) EndCheckpoint(c *Checkpoint) (dirty int64, err error) {
 	// A sweep that began meanwhile reads blobs which are about to be freed.
 	_ = s.lockSwept() // The next checkpoint will meet its failure.
 	defer s.unlock()
+	defer s.endDropping()
 	for _, item := range c.Tree.Finish() {
 		if _, err := c.settled.add(s.Zone(), item.Key, item.Loc); err != nil {
 			return 0, err

@@ -68,6 +68,10 @@ type State struct {
 	// sweeps are those under way, and sweeping is their count, which needs no lock.
 	sweeps   []*sweep
 	sweeping atomic.Int64
+	// sweptSinceCheckpoint says that a sweep has begun since the last checkpoint did. dropping
+	// is closed when a checkpoint that began after a sweep ends, and needs no lock.
+	sweptSinceCheckpoint bool
+	dropping             atomic.Pointer[chan struct{}]
 	// signalledIn is the epoch in which wentBlind was last sent on.
 	signalledIn uint64
 }

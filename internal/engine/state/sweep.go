@@ -93,6 +93,7 @@ func (s *State) startSweeps() {
 	for _, w := range s.books.begun {
 		s.sweeps = append(s.sweeps, w)
 		s.sweeping.Add(1)
+		s.sweptSinceCheckpoint = true
 		go s.runSweep(w)
 	}
 	s.books.begun = nil
@@ -160,20 +161,45 @@ func (s *State) AwaitSweeps() {
 	}
 }
 
-// YieldToSweeps is AwaitSweeps, for no longer than limit.
+// YieldToSweeps waits, for no longer than limit, until the space of the range deletes so far has been
+// freed, and until the checkpoint that drops their keys from the index has ended, if that is under way.
 func (s *State) YieldToSweeps(limit time.Duration) {
-	sweeps := s.sweepsNow()
-	if len(sweeps) == 0 {
+	var pending []chan struct{}
+	for _, w := range s.sweepsNow() {
+		pending = append(pending, w.done)
+	}
+	if dropping := s.dropping.Load(); dropping != nil {
+		pending = append(pending, *dropping)
+	}
+	if len(pending) == 0 {
 		return
 	}
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
-	for _, w := range sweeps {
+	for _, done := range pending {
 		select {
-		case <-w.done:
+		case <-done:
 		case <-timer.C:
 			return
 		}
+	}
+}
+
+// Dropping says that the checkpoint under way drops the keys of a large range delete from the index. That
+// takes far longer than the journal that it covers would suggest, and the sweep has delayed its start.
+func (s *State) Dropping() bool { return s.dropping.Load() != nil }
+
+// beginDropping and endDropping come when a checkpoint begins and ends. They need the lock.
+func (s *State) beginDropping() {
+	if s.sweptSinceCheckpoint {
+		s.dropping.Store(new(make(chan struct{})))
+	}
+	s.sweptSinceCheckpoint = false
+}
+
+func (s *State) endDropping() {
+	if dropping := s.dropping.Swap(nil); dropping != nil {
+		close(*dropping)
 	}
 }
 
