@@ -57,7 +57,7 @@ func (t *ttl) Set(text string) error {
 	var sum time.Duration
 	for _, part := range ttlPart.FindAllStringSubmatch(text, -1) {
 		if part[2] == "M" {
-			return errors.New("M could mean minutes or months: write 30m or 30d")
+			return errors.New("a capital M could mean minutes or months: write 30m or 30d")
 		}
 		unit, times := strings.ToLower(part[2]), time.Duration(1)
 		if hours := ttlHours[unit]; hours != 0 {
