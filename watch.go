@@ -19,6 +19,9 @@ type WatchOptions struct {
 	// After is the state that the caller already has. With the zero value, the watch starts with a
 	// put for each key that is stored.
 	After Position
+	// Borrow saves a copy of each key and value, which matters at high rates. The slices of a change
+	// are then valid only until the loop's next iteration, and must not be modified.
+	Borrow bool
 }
 
 // A ChangeKind says what a [Change] does.
@@ -45,8 +48,8 @@ func (k ChangeKind) String() string {
 	return [...]string{ChangePut: "put", ChangeDelete: "delete", ChangeDeleteRange: "delete-range", ChangeMark: "mark"}[k]
 }
 
-// A Change is one step of [Engine.Watch]. The caller owns its slices and may keep them. As with an
-// [Item], small ones share an allocation.
+// A Change is one step of [Engine.Watch]. The caller owns its slices and may keep them, unless
+// WatchOptions.Borrow is set.
 type Change struct {
 	Kind ChangeKind
 	// Key is set for every kind but a mark, End for a range delete, and Value for a put.
@@ -78,9 +81,9 @@ type Change struct {
 //     again with the zero Position.
 //   - [ErrCorrupt], if a value or a part of the index that the watcher needs is damaged.
 func (e *Engine) Watch(ctx context.Context, opts WatchOptions) iter.Seq2[Change, error] {
-	prefix := bytes.Clone(opts.Prefix)
+	selected := changes.Options{Prefix: bytes.Clone(opts.Prefix), After: opts.After.at, Borrow: opts.Borrow}
 	return func(yield func(Change, error) bool) {
-		err := e.feed.Watch(ctx, prefix, opts.After.at, func(c *changes.Change) error {
+		err := e.feed.Watch(ctx, selected, func(c *changes.Change) error {
 			change := Change{Kind: ChangeKind(c.Kind), Key: c.Key, End: c.End, Value: c.Value, Position: Position{c.Position}}
 			if c.Expires != 0 {
 				change.Expires = time.Unix(0, c.Expires)

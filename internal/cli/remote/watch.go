@@ -79,7 +79,7 @@ func (s *session) position(ctx context.Context) error {
 }
 
 func (s *session) watch(ctx context.Context, req request) error {
-	opts := untorn.WatchOptions{Prefix: req.Prefix}
+	opts := untorn.WatchOptions{Prefix: req.Prefix, Borrow: true}
 	if err := opts.After.UnmarshalBinary(req.After); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package changes
 
 import (
 	"bytes"
+	"sync"
 	"unsafe"
 
 	"github.com/untorn-kv/untorn/datazone"
@@ -18,25 +19,35 @@ import (
 type batch struct {
 	// seq is the commit's last journal block, and before is that of the commit that the feed saw before it.
 	seq, before uint64
-	changes     []copied
-	// bytes is the memory that the batch and its entries take, and queued counts the entries that are still in a queue.
-	bytes  int64
-	queued int
+	// The slices of changes refer to data.
+	changes []Change
+	data    []byte
+	// bytes is the memory that the batch and its entries take.
+	bytes int64
+	// queued counts the entries that are in a queue, and held those and the ones that a watcher is giving out.
+	queued, held int
 }
 
-// A copied change belongs to its one reader, unless it is shared.
-type copied struct {
-	kind            Kind
-	shared          bool
-	key, end, value []byte
-	expires         int64
+// Batches are reused, since each commit would otherwise leave as much garbage as it has values.
+var batchPool = sync.Pool{New: func() any { return new(batch) }}
+
+func newBatch(seq, before uint64) *batch {
+	b := batchPool.Get().(*batch)
+	*b = batch{seq: seq, before: before, changes: b.changes[:0], data: b.data[:0]}
+	return b
+}
+
+// release notes that nobody will read some of the batch's entries again.
+func (b *batch) release(entries int) {
+	const maxIdleBytes = 8 << 20
+	if b.held -= entries; b.held == 0 && b.bytes <= maxIdleBytes {
+		clear(b.changes)
+		batchPool.Put(b)
+	}
 }
 
 // A match is a record that some watchers want.
 type match struct{ record, readers int }
-
-// sharedBytes bounds an allocation that several keys and values share. Whoever keeps one of them keeps it all.
-const sharedBytes = 32 << 10
 
 // parse appends the records of a commit, which the pipeline has encoded.
 func parse(dst []journal.Record, c *store.Commit) []journal.Record {
@@ -47,40 +58,39 @@ func parse(dst []journal.Record, c *store.Commit) []journal.Record {
 
 // fill copies the records that were matched.
 func (b *batch) fill(c *store.Commit, records []journal.Record, matched []match) {
-	if len(matched) == 0 {
-		return
-	}
-	left := 0
+	size := 0
 	for _, m := range matched {
 		r := &records[m.record]
-		left += len(r.Key) + len(r.Arg) + valueSize(c, r, m.record)
+		size += len(r.Key) + len(r.Arg) + valueSize(c, r, m.record)
 		b.queued += m.readers
 	}
-	b.bytes = int64(left+len(matched)*int(unsafe.Sizeof(copied{}))+b.queued*int(unsafe.Sizeof(entry{}))) + int64(unsafe.Sizeof(*b))
-
-	var free []byte
-	room := func(n int) []byte {
-		if n > len(free) || free == nil {
-			free = make([]byte, max(n, min(left, sharedBytes)))
-		}
-		part := free[:0:n]
-		free, left = free[n:], left-n
-		return part
+	b.held = b.queued
+	// Spare room counts toward the bound, so a small commit does not take over a large one's memory.
+	const slack = 4
+	if cap(b.data) < size || cap(b.data) > slack*size || cap(b.changes) > slack*len(matched) {
+		b.data, b.changes = make([]byte, 0, size+size/4), make([]Change, 0, len(matched)+len(matched)/4)
 	}
-	b.changes = make([]copied, len(matched))
-	for i, m := range matched {
-		r, change := &records[m.record], &b.changes[i]
-		change.shared, change.key = m.readers > 1, append(room(len(r.Key)), r.Key...)
+	for _, m := range matched {
+		r, change := &records[m.record], Change{Kind: Delete}
+		change.Key = b.added(append(b.data, r.Key...))
 		switch r.Kind {
 		case journal.Put:
-			change.kind, change.expires = Put, stamp.Of(r.Pointer).Expires
-			change.value = appendValue(room(valueSize(c, r, m.record)), c, r, m.record)
+			change.Kind, change.Expires = Put, stamp.Of(r.Pointer).Expires
+			change.Value = b.added(appendValue(b.data, c, r, m.record))
 		case journal.DeleteRange:
-			change.kind, change.end = DeleteRange, append(room(len(r.Arg)), r.Arg...)
+			change.Kind, change.End = DeleteRange, b.added(append(b.data, r.Arg...))
 		default:
-			change.kind = Delete
 		}
+		b.changes = append(b.changes, change)
 	}
+	b.bytes = int64(int(unsafe.Sizeof(*b)) + cap(b.data) + cap(b.changes)*int(unsafe.Sizeof(Change{})) + b.queued*int(unsafe.Sizeof(entry{})))
+}
+
+// added takes in b.data with something appended, and returns that.
+func (b *batch) added(longer []byte) []byte {
+	part := longer[len(b.data):len(longer):len(longer)]
+	b.data = longer
+	return part
 }
 
 // valueSize returns the length of the value of a commit's record i, which lies in the record or in the commit's stage.
@@ -92,15 +102,16 @@ func appendValue(dst []byte, c *store.Commit, r *journal.Record, i int) []byte {
 	return c.Stage.AppendValue(append(dst, datazone.InlineValue(r.Pointer)...), c.Slots[i])
 }
 
-// forReader returns the change as a watcher of some keys is to see it.
-func (c *copied) forReader(keys keyrange.Range) Change {
+// forReader returns an entry's change as a watcher of some keys is to see it.
+func (e entry) forReader(keys keyrange.Range, borrow bool) Change {
+	c := e.changes[e.change]
 	switch {
-	case c.kind == DeleteRange:
-		return rangeChange(keys.Within(keyrange.Range{Start: c.key, End: keyrange.End(c.end)}))
-	case c.shared:
-		return Change{Kind: c.kind, Key: bytes.Clone(c.key), Value: bytes.Clone(c.value), Expires: c.expires}
+	case c.Kind == DeleteRange:
+		return rangeChange(keys.Within(keyrange.Range{Start: c.Key, End: keyrange.End(c.End)}))
+	case !borrow:
+		c.Key, c.Value = bytes.Clone(c.Key), bytes.Clone(c.Value)
 	}
-	return Change{Kind: c.kind, Key: c.key, Value: c.value, Expires: c.expires}
+	return c
 }
 
 // rangeChange returns the delete of a range, with bounds of its own.

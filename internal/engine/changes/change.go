@@ -13,7 +13,7 @@ const (
 	Mark
 )
 
-// A Change is one step toward a later state. Whoever receives it owns its slices.
+// A Change is one step toward a later state.
 type Change struct {
 	Kind Kind
 	// End is for a DeleteRange, where a nil Key or End is no bound.

@@ -163,12 +163,11 @@ func (f *Feed) Follow(c *store.Commit, number uint64) {
 
 func (f *Feed) deliver(c *store.Commit) {
 	f.mu.Lock()
-	b := &batch{seq: c.Last(), before: f.seq}
+	b := newBatch(c.Last(), f.seq)
 	f.seq = b.seq
 	f.enqueue(b, c)
-	f.bytes += b.bytes
 	for dropped := true; dropped && f.bytes > f.maxBytes; {
-		dropped = f.dropOldest(b)
+		dropped = f.dropOldest(f.seq)
 	}
 	if f.quiet == nil && !f.closed {
 		f.quiet = time.AfterFunc(quietMarkDelay, f.markQuiet)
@@ -190,7 +189,12 @@ func (f *Feed) enqueue(b *batch, c *store.Commit) {
 			f.matched = append(f.matched, match{record: i, readers: readers})
 		}
 	}
-	b.fill(c, f.records, f.matched)
+	if len(f.matched) == 0 {
+		b.release(0)
+	} else {
+		b.fill(c, f.records, f.matched)
+		f.bytes += b.bytes
+	}
 	clear(f.records)
 	if cap(f.records) > maxIdleRecords {
 		f.records, f.matched = nil, nil
@@ -233,19 +237,19 @@ func (f *Feed) offer(r *journal.Record, e entry) (readers int) {
 	return readers
 }
 
-// dropOldest drops the queue that starts with the oldest batch, unless that is the latest. It says whether it did.
-func (f *Feed) dropOldest(latest *batch) bool {
+// dropOldest drops the queue that starts with the oldest batch, unless that is of the latest commit. It says whether it did.
+func (f *Feed) dropOldest(latest uint64) bool {
 	var slowest *subscription
 	oldest := latest
 	for s := range f.all {
-		if len(s.queue) > 0 && s.queue[0].seq < oldest.seq {
-			slowest, oldest = s, s.queue[0].batch
+		if len(s.queue) > 0 && s.queue[0].seq < oldest {
+			slowest, oldest = s, s.queue[0].seq
 		}
 	}
 	if slowest == nil {
 		return false
 	}
-	slowest.behind, slowest.through = true, oldest.before
+	slowest.behind, slowest.through = true, slowest.queue[0].before
 	f.dropQueue(slowest)
 	f.fellBehind++
 	return true
@@ -253,13 +257,14 @@ func (f *Feed) dropOldest(latest *batch) bool {
 
 func (f *Feed) dropQueue(s *subscription) {
 	for _, e := range s.queue {
-		f.release(e.batch, 1)
+		f.dequeue(e.batch, 1)
+		e.release(1)
 	}
 	s.queue = nil
 }
 
-// release notes that some entries of a batch have left a queue.
-func (f *Feed) release(b *batch, entries int) {
+// dequeue notes that some entries of a batch have left a queue.
+func (f *Feed) dequeue(b *batch, entries int) {
 	if b.queued -= entries; b.queued == 0 {
 		f.bytes -= b.bytes
 	}
@@ -298,10 +303,15 @@ type news struct {
 	more, closed bool
 }
 
-// take removes the first commit from a queue. It stores the entries in buf.
+// take removes the first commit from a queue. buf has the entries of the last call, which the watcher
+// is done with, and takes the new ones.
 func (f *Feed) take(s *subscription, buf []entry) news {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if len(buf) > 0 {
+		buf[0].release(len(buf))
+		clear(buf)
+	}
 	if s.behind {
 		s.behind = false
 		return news{through: s.through, behind: true}
@@ -324,6 +334,6 @@ func (f *Feed) take(s *subscription, buf []entry) news {
 	} else {
 		s.queue = s.queue[n:]
 	}
-	f.release(b, n)
+	f.dequeue(b, n)
 	return news{entries: buf, through: b.seq, more: len(s.queue) > 0 || s.markDue || f.closed}
 }

@@ -16,20 +16,28 @@ import (
 // the blocks of old values, and a volume that can grow would grow for them.
 const viewLifetime = 10 * time.Second
 
-// Watch yields the changes to the keys with a prefix since a position, and then those of each commit.
-// It returns the first error, including one from yield. The receiver owns each change's slices.
-func (f *Feed) Watch(ctx context.Context, prefix []byte, after history.Position, yield func(*Change) error) error {
-	s := f.subscribe(prefix)
+// Options selects the changes of a watch.
+type Options struct {
+	Prefix []byte
+	After  history.Position
+	// Borrow lends each change's slices for the call of yield. Otherwise the receiver owns them.
+	Borrow bool
+}
+
+// Watch yields the changes since a position, and then those of each commit. It returns the first
+// error, including one from yield.
+func (f *Feed) Watch(ctx context.Context, opts Options, yield func(*Change) error) error {
+	s := f.subscribe(opts.Prefix)
 	defer f.unsubscribe(s)
 	// Waiting on the context too would take the lock of its channel for each commit, and many watchers may share it.
 	defer context.AfterFunc(ctx, s.signal)()
-	for at := after; ; {
-		version, err := f.catchUp(ctx, s.keys, at, yield)
+	for at := opts.After; ; {
+		version, err := f.catchUp(ctx, s.keys, at, opts.Borrow, yield)
 		if err == nil {
 			err = yield(&Change{Kind: Mark, Position: f.store.PositionAt(version)})
 		}
 		if err == nil {
-			version, err = f.follow(ctx, s, version, yield)
+			version, err = f.follow(ctx, s, version, opts.Borrow, yield)
 		}
 		if err != nil {
 			return err
@@ -39,12 +47,12 @@ func (f *Feed) Watch(ctx context.Context, prefix []byte, after history.Position,
 }
 
 // catchUp brings the receiver from a position to a state that is no older than the call, and returns the version of that state.
-func (f *Feed) catchUp(ctx context.Context, keys keyrange.Range, after history.Position, yield func(*Change) error) (uint64, error) {
+func (f *Feed) catchUp(ctx context.Context, keys keyrange.Range, after history.Position, borrow bool, yield func(*Change) error) (uint64, error) {
 	if now, err := f.store.Position(); err != nil || now == after {
 		return now.Version, cmp.Or(err, ctx.Err())
 	}
 	w := newWalk(ctx, keys, after, yield)
-	w.cursor = view.CursorOptions{Values: true, Keep: true}
+	w.cursor = view.CursorOptions{Values: true, Keep: !borrow}
 	for {
 		if err := ctx.Err(); err != nil {
 			return 0, err
@@ -74,7 +82,7 @@ func (f *Feed) advanceWithView(w *walk) (uint64, error) {
 }
 
 // follow yields the commits after a version as they come, until the watcher falls behind. It returns the version that it has reached.
-func (f *Feed) follow(ctx context.Context, s *subscription, version uint64, yield func(*Change) error) (uint64, error) {
+func (f *Feed) follow(ctx context.Context, s *subscription, version uint64, borrow bool, yield func(*Change) error) (uint64, error) {
 	var next news
 	var change Change
 	for {
@@ -85,7 +93,7 @@ func (f *Feed) follow(ctx context.Context, s *subscription, version uint64, yiel
 		if next.through > version {
 			version = next.through
 			for _, e := range next.entries {
-				change = e.changes[e.change].forReader(s.keys)
+				change = e.forReader(s.keys, borrow)
 				if err := ctx.Err(); err != nil {
 					return 0, err
 				}
@@ -98,7 +106,6 @@ func (f *Feed) follow(ctx context.Context, s *subscription, version uint64, yiel
 				return 0, err
 			}
 		}
-		clear(next.entries)
 		if next.closed {
 			return 0, fault.ErrClosed
 		}

@@ -18,10 +18,11 @@ import (
 )
 
 // startWatcher returns once a watch has caught up. It calls each for the later puts, until stop is called.
-func startWatcher(b *testing.B, e *untorn.Engine, prefix []byte, each func()) (stop func()) {
+func startWatcher(b *testing.B, e *untorn.Engine, opts untorn.WatchOptions, each func()) (stop func()) {
 	ctx, cancel := context.WithCancel(b.Context())
 	started, ended := make(chan struct{}), make(chan struct{})
-	opts, start := untorn.WatchOptions{Prefix: prefix, After: positionOf(b, e)}, sync.OnceFunc(func() { close(started) })
+	opts.After = positionOf(b, e)
+	start := sync.OnceFunc(func() { close(started) })
 	go func() {
 		defer close(ended)
 		for change, err := range e.Watch(ctx, opts) {
@@ -44,7 +45,7 @@ func startWatcher(b *testing.B, e *untorn.Engine, prefix []byte, each func()) (s
 func BenchmarkLatency(b *testing.B) {
 	e, value := enginetest.OpenFast(b, 256<<20), enginetest.Value(1, 1024)
 	returned, arrivals := make([]time.Time, b.N), make(chan time.Time, b.N)
-	defer startWatcher(b, e, nil, func() { arrivals <- time.Now() })()
+	defer startWatcher(b, e, untorn.WatchOptions{}, func() { arrivals <- time.Now() })()
 	b.ResetTimer()
 	for i := range returned {
 		must(b, e.Put(enginetest.Numbered(i%10_000), value))
@@ -62,16 +63,16 @@ func BenchmarkLatency(b *testing.B) {
 }
 
 // BenchmarkWriters has 100 writers put under a prefix each, in turns with no watcher and with one for each prefix.
-// Each iteration is one turn of both kinds, and the figures are medians.
+// Each iteration is one turn of each kind, and the figures are medians.
 func BenchmarkWriters(b *testing.B) {
 	const writers, turn = 100, 300 * time.Millisecond
 	for _, size := range []int{100, 1024, 4096} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			e, value := enginetest.OpenFast(b, 1<<30), enginetest.Value(1, size)
 			prefix := func(writer int) []byte { return fmt.Appendf(nil, "writer%d/", writer) }
-			rate := func(watchers int) float64 {
+			rate := func(watchers int, borrow bool) float64 {
 				for writer := range watchers {
-					defer startWatcher(b, e, prefix(writer), func() {})()
+					defer startWatcher(b, e, untorn.WatchOptions{Prefix: prefix(writer), Borrow: borrow}, func() {})()
 				}
 				var puts atomic.Int64
 				var running sync.WaitGroup
@@ -90,13 +91,15 @@ func BenchmarkWriters(b *testing.B) {
 				running.Wait()
 				return float64(puts.Load()) / time.Since(start).Seconds()
 			}
-			var alone, shares []float64
+			var alone, shares, borrowing []float64
 			for b.Loop() {
-				without := rate(0)
-				alone, shares = append(alone, without), append(shares, 100*rate(writers)/without)
+				without := rate(0, false)
+				alone, shares = append(alone, without), append(shares, 100*rate(writers, false)/without)
+				borrowing = append(borrowing, 100*rate(writers, true)/without)
 			}
 			b.ReportMetric(enginetest.Median(alone), "puts/s-unwatched")
 			b.ReportMetric(enginetest.Median(shares), "%-watched")
+			b.ReportMetric(enginetest.Median(borrowing), "%-borrowing")
 			b.ReportMetric(float64(e.Stats().WatchersFellBehind), "catch-ups")
 		})
 	}

@@ -64,6 +64,28 @@ func TestWatchersOwnTheirValuesOfEverySize(t *testing.T) {
 	}
 }
 
+func TestBorrowedValueLastsUntilTheNextIteration(t *testing.T) {
+	e := enginetest.Open(t, enginetest.Path(t), fast)
+	put(t, e, "k", "stored")
+	opts := untorn.WatchOptions{Borrow: true}
+	slow, keen := pull(t, e.Watch(t.Context(), opts)), pull(t, e.Watch(t.Context(), opts))
+	slow.want("k=stored")
+	keen.want("k=stored")
+	var borrowed untorn.Change
+	for i := range 50 {
+		put(t, e, "k", fmt.Sprintf("%06d", i))
+		if i == 0 {
+			borrowed = slow.change()
+		}
+		keen.want(fmt.Sprintf("k=%06d", i))
+	}
+	if string(borrowed.Value) != "000000" {
+		t.Errorf("the borrowed value has become %q", borrowed.Value)
+	}
+	slow.want("")
+	slow.want("k=000001")
+}
+
 func TestWatcherOfQuietPrefixGetsRecentPositions(t *testing.T) {
 	e := enginetest.Open(t, enginetest.Path(t), fast)
 	w := watch(t, e, "quiet/", untorn.Position{})
