@@ -34,8 +34,9 @@ type marked struct {
 	keys []string
 	live map[string][]byte
 	// gone says what each mark was on that may no longer be found.
-	gone   map[uint64]string
-	lastID uint64
+	gone      map[uint64]string
+	lastID    uint64
+	unguarded bool
 }
 
 func newMarked(t *testing.T, seed uint64, cfg simdisk.Config, opts untorn.Options) *marked {
@@ -249,7 +250,14 @@ func (m *marked) start(ctx context.Context) <-chan error {
 func (m *marked) crash() {
 	crashed := m.disk.Crash(m.rng.Uint64())
 	must(m.t, m.e.Close())
-	m.disk = crashed
-	m.disk.Guard()
+	if m.disk = crashed; !m.unguarded {
+		m.disk.Guard()
+	}
 	m.open()
+}
+
+// dropGuard is for a large index, all of which the disk's guard would read at each checkpoint.
+func (m *marked) dropGuard() {
+	m.unguarded = true
+	m.crash()
 }

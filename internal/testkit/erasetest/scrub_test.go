@@ -46,6 +46,9 @@ func TestScrubLeavesNoMarkOfWhatIsGone(t *testing.T) {
 			cfg := simdisk.Config{Character: []simdisk.Character{simdisk.Volatile, simdisk.Tearing}[seed%2], FUA: seed%4 < 2, File: c.opts.MaxSize > 0}
 			m := newMarked(t, seed, cfg, c.opts)
 			m.padding, m.sizes = c.padding, c.sizes
+			if name == "full of keys" {
+				m.dropGuard()
+			}
 			for round := range testenv.Scale(2) {
 				m.load(c.keys - len(m.live))
 				m.churn(60)
@@ -97,8 +100,13 @@ func TestScrubErasesDeletedValuesFromAFile(t *testing.T) {
 // A fence is the start of a key, as far as it differs from the key before. The keys of a group
 // differ only after their mark and fill several leaves, so the fences between those spell the mark.
 func TestScrubErasesFencesThatSpellDeletedKeys(t *testing.T) {
-	for _, indexBytes := range []int64{0, 256 << 10} {
-		m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{IndexBytes: indexBytes})
+	// On the full volume, each checkpoint has room for only a small part of the index.
+	for _, c := range []struct {
+		keys       int
+		indexBytes int64
+	}{{1000, 0}, {1000, 256 << 10}, {math.MaxInt, 0}} {
+		m := newMarked(t, testenv.Seed(t), simdisk.Config{}, untorn.Options{IndexBytes: c.indexBytes})
+		m.dropGuard()
 		m.sizes = []int{1}
 		groups := times(12, m.newKey)
 		for _, group := range groups {
@@ -107,7 +115,7 @@ func TestScrubErasesFencesThatSpellDeletedKeys(t *testing.T) {
 			}
 		}
 		m.padding = 2000
-		m.load(1000)
+		m.load(c.keys)
 		must(t, enginetest.Checkpoint(m.e))
 		for key := range m.live {
 			if slices.Contains(groups, key[:24]) {
