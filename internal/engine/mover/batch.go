@@ -8,6 +8,7 @@ import (
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
@@ -25,10 +26,12 @@ const (
 	smallBatchBytes = 64 << 10
 )
 
-// need is the room that moving s takes in the index.
+// need is the room that moving s takes in the index. If it were less than what the intake asks for, a batch
+// could be measured as fitting and then be refused, again and again.
 func (s *survivor) need() space.Need {
 	pointer := int64(len(stamp.Skip([]byte(s.entry[s.keyLen:]))))
-	return space.Need{Entries: 1, EntryBytes: max(0, datazone.MaxPointerBytes(int64(s.size))-pointer)}
+	growth := max(0, datazone.MaxPointerBytes(int64(s.size))-pointer)
+	return space.Need{Entries: 1, EntryBytes: growth, ChangeBytes: index.ChangeBytes(int64(len(s.entry))) + growth}
 }
 
 // longestBatch returns how many of the moves can go together. small says that a lack
