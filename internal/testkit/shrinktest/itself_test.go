@@ -44,7 +44,7 @@ func TestSteadyOverwritesKeepTheFileNearItsData(t *testing.T) {
 // etcd-io/bbolt 204.
 func TestTheFileShrinksByItselfAfterALargeDeleteAndThenRests(t *testing.T) {
 	enginetest.ShrinkSooner(t, patience)
-	for _, c := range []struct{ size, keys int }{{8, 300_000}, {700, 80_000}, {4096, 20_000}, {3 * mib, 30}} {
+	for _, c := range []struct{ size, keys int }{{100, 300_000}, {700, 80_000}, {4096, 20_000}, {3 * mib, 30}} {
 		t.Run(fmt.Sprint(c.size), func(t *testing.T) {
 			v := newVolume(t, growing)
 			v.fill(0, c.keys, c.size)
