@@ -35,7 +35,7 @@ type Stats struct {
 	Keys, KeyBytes, ValueBytes int64
 	// Unsettled is the number of writes that have not yet looked up what they replaced. Until they
 	// have, Keys, KeyBytes, ValueBytes and Space.Live still include the replaced values. It is zero while
-	// the index fits in its memory, and returns to zero a few seconds after writes pause.
+	// the index fits in its memory, and returns to zero soon after a burst of writes.
 	Unsettled int64
 	Space     SpaceStats
 	// MaxSize is the size up to which the volume may grow automatically. It equals Space.Total if

@@ -103,3 +103,19 @@ func TestAThousandSnapshotsCostAWriteNoMoreThanOne(t *testing.T) {
 		t.Errorf("the index takes %d bytes under one snapshot, and %d under a thousand", one, many)
 	}
 }
+
+// Settling one write would rewrite a whole partition of the index.
+func TestOccasionalWritesToALargeIndexAreSettledAtOnce(t *testing.T) {
+	disk, rng := enginetest.SimulatedVolume(t, 128<<20), rand.New(rand.NewPCG(testenv.Seed(t), 0))
+	e := enginetest.Open(t, disk.Path(), blindOptions)
+	enginetest.PutNumbered(t, e, blindKeys, blindValueBytes, 0)
+	enginetest.Close(t, e)
+
+	e = enginetest.Open(t, disk.Path(), blindOptions)
+	for range 20 {
+		overwriteAtRandom(t, e, rng, 10)
+		if s := e.Stats(); s.Unsettled != 0 || s.Keys != blindKeys {
+			t.Fatalf("%d keys, and %d writes are unsettled", s.Keys, s.Unsettled)
+		}
+	}
+}

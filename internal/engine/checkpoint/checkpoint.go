@@ -83,7 +83,7 @@ func (c *Checkpointer) Start() {
 					flattenWanted, rested = nil, time.After(restAfterFlattening*(meter.Now()-start))
 				}
 			case <-c.store.WentBlind():
-				idle.start(c.store.LatestSeq())
+				idle.start(c.store.BlindCommits())
 			case <-idle.due:
 				err = c.settleIfIdle(&idle)
 			case <-rested:

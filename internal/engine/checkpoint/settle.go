@@ -1,36 +1,48 @@
 package checkpoint
 
-import "time"
+import (
+	"time"
 
-// SettleAfter is how long writes must pause before a checkpoint settles the blind ones. Tests shorten it.
+	"github.com/untorn-kv/untorn/internal/base/meter"
+)
+
+// SettleAfter is how long blind writes must pause before a checkpoint settles them. Tests shorten it.
 var SettleAfter = 2 * time.Second
 
-// An idleWatch finds out when no commit has come for a while. The zero value does not watch.
+// A checkpoint that settles is followed by a rest this many times as long. That bounds what bursts of writes make the engine rewrite.
+const restAfterSettling = 4
+
+// An idleWatch finds out when no blind commit has come for a while. The zero value does not watch.
 type idleWatch struct {
 	due <-chan time.Time
-	// seq is the last journal block that was visible when due was set.
-	seq uint64
+	// commits is the count of blind commits when due was set.
+	commits uint64
+	// rest is how much longer than usual the next watch lasts.
+	rest time.Duration
 }
 
-func (w *idleWatch) start(seq uint64) {
+func (w *idleWatch) start(commits uint64) {
 	if w.due == nil {
-		w.due, w.seq = time.After(SettleAfter), seq
+		w.due, w.commits = time.After(SettleAfter+w.rest), commits
+		w.rest = 0
 	}
 }
 
-// settleIfIdle settles the blind writes if no commit has come since the watch began, and watches on while any are left.
+// settleIfIdle settles the blind writes if no more have come since the watch began, and watches on while any are left.
 // A checkpoint that settles none has met a blob that it cannot read, and only a later write leads to another try.
 func (c *Checkpointer) settleIfIdle(w *idleWatch) (err error) {
-	before, idle := c.store.Index().Unsettled(), c.store.LatestSeq() == w.seq
+	before, idle := c.store.Index().Unsettled(), c.store.BlindCommits() == w.commits
 	if w.due = nil; before == 0 || c.closing() {
 		return nil
 	}
 	if idle {
+		start := meter.Now()
 		c.store.Index().SettleNext()
 		_, err = c.save(request{hurry: func() bool { return c.closing() || c.late() }})
+		w.rest = max(0, restAfterSettling*(meter.Now()-start)-SettleAfter)
 	}
-	if left := c.store.Index().Unsettled(); left > 0 && (!idle || left < before || c.store.LatestSeq() != w.seq) {
-		w.start(c.store.LatestSeq())
+	if left := c.store.Index().Unsettled(); left > 0 && (!idle || left < before || c.store.BlindCommits() != w.commits) {
+		w.start(c.store.BlindCommits())
 	}
 	return err
 }

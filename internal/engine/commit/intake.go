@@ -107,11 +107,12 @@ func (in Intake) prefetch(writes []Write) error {
 	}
 	defer in.Store.Space().Unpin(pin)
 	var absent [][]byte
+	blind := in.Store.WillBeBlind(len(writes))
 	for i := 0; i < len(writes) && err == nil; i++ {
 		// The copies keep the callers' keys off the heap on the usual path.
 		if w := &writes[i]; w.Kind == journal.DeleteRange {
 			err = in.Store.PrefetchRange(append([]byte(nil), w.Key...), append([]byte(nil), w.Arg...))
-		} else if w.Kind != journal.Followed && !in.Store.AtHand(w.Key) {
+		} else if w.Kind != journal.Followed && !blind && !in.Store.Index().AtHand(w.Key) {
 			absent = append(absent, append([]byte(nil), w.Key...))
 		}
 	}

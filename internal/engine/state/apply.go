@@ -64,7 +64,6 @@ func (s *State) applyPinned(c *Commit) error {
 	if err := s.books.parse(s.books.zone, c.Records); err != nil {
 		return err
 	}
-	s.books.prefetches = s.books.blind
 	s.chooseBlind()
 	return s.books.apply(c, nil, nil)
 }
@@ -77,9 +76,6 @@ func (s *State) LogLoss() {
 	s.log.Error("a write met index that is damaged or cannot be read, and the keys under it are lost; " +
 		"`untorn verify` names them")
 }
-
-// AtHand says that a write to key has nothing to load for its commit. The caller holds a pin.
-func (s *State) AtHand(key []byte) bool { return s.blind.Load() || s.tree.AtHand(key) }
 
 // Prefetch loads the index that changes to some keys will read. Left to Apply, each
 // load would hold up all writers. It also refuses, with the device's error, a write that

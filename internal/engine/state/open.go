@@ -70,6 +70,7 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 	s.applied.Store(s.books.seq)
 	s.expiries.Set(tree.EarliestExpiry())
 	s.publishTotals()
+	s.books.records = nil // Those that were replayed are no burst.
 	s.chooseBlind()
 	s.signalUnsettled()
 	return s, nil

@@ -45,16 +45,17 @@ type State struct {
 	space  *space.Manager
 	merges merges
 	// version is the format of the last checkpoint.
-	version atomic.Int64
-	failure atomic.Pointer[error]
-	// blind is a copy of that in the books, for writers.
-	blind     atomic.Bool
+	version   atomic.Int64
+	failure   atomic.Pointer[error]
 	wentBlind chan struct{}
 
 	_ [64]byte // What follows changes with each commit, and gets read what is above.
 	// applied is the last journal block that the index holds.
-	applied  atomic.Uint64
-	expiries Alarm
+	applied atomic.Uint64
+	// untilBlind is how many more writes it takes until they are blind.
+	untilBlind   atomic.Int64
+	blindCommits atomic.Uint64
+	expiries     Alarm
 	// totals is a copy of those in the books, for callers that must not wait for the lock.
 	totals   superblock.Totals
 	totalsMu sync.Mutex
@@ -74,6 +75,7 @@ type State struct {
 	dropping             atomic.Pointer[chan struct{}]
 	// signalledIn is the epoch in which wentBlind was last sent on.
 	signalledIn uint64
+	burst       burst
 }
 
 func (s *State) lock() { s.locked <- struct{}{} }

@@ -2,9 +2,12 @@ package state
 
 import (
 	"errors"
+	"math"
+	"time"
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/base/meter"
 	"github.com/untorn-kv/untorn/internal/base/stamp"
 	"github.com/untorn-kv/untorn/internal/base/wire"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
@@ -32,12 +35,46 @@ const (
 // noteOfBlind is the field of a [journal.Note] for a blind write. No pointer starts with these bytes.
 var noteOfBlind = []byte{0, 0xff}
 
-// chooseBlind decides whether the next commit's writes may be blind. It needs the lock.
+// BlindAfterWrites is how many writes must come in a burst before they are blind. Settling a few writes would
+// rewrite a partition for each, which costs far more than looking them up. Tests lower it.
+var BlindAfterWrites int64 = 1000
+
+// A burst measures how many writes have come lately. It forgets twice BlindAfterWrites of them in a second.
+type burst struct {
+	writes int64
+	at     time.Duration
+}
+
+func (b *burst) add(writes int) int64 {
+	now := meter.Now()
+	forgotten := int64((now - b.at).Seconds() * float64(2*BlindAfterWrites))
+	if forgotten > 0 {
+		b.writes, b.at = max(0, b.writes-forgotten), now
+	}
+	b.writes = min(b.writes+int64(writes), 2*BlindAfterWrites)
+	return b.writes
+}
+
+// WillBeBlind says whether so many writes, if they came now, would not look up what they replace.
+func (s *State) WillBeBlind(writes int) bool { return int64(writes) >= s.untilBlind.Load() }
+
+// BlindCommits counts the commits that could be blind.
+func (s *State) BlindCommits() uint64 { return s.blindCommits.Load() }
+
+// chooseBlind decides whether the writes of the parsed commit may be blind. It needs the lock.
 func (s *State) chooseBlind() {
-	b := &s.books
-	b.blind = s.tree.OverBudget() && !b.lossy() && hasRoomToDefer(s.space.Pressure(), b.totals.Keys, s.tree.Unsettled())
-	if s.blind.Load() != b.blind {
-		s.blind.Store(b.blind)
+	b, until := &s.books, int64(math.MaxInt64)
+	if s.tree.OverBudget() && !b.lossy() && hasRoomToDefer(s.space.Pressure(), b.totals.Keys, s.tree.Unsettled()) {
+		until = max(0, BlindAfterWrites-s.burst.add(len(b.records)))
+	}
+	// The writers may have gone by the last commit's figure.
+	was := s.untilBlind.Load()
+	b.blind, b.prefetches = until == 0, was != math.MaxInt64
+	if was != until {
+		s.untilBlind.Store(until)
+	}
+	if b.blind && len(b.records) > 0 {
+		s.blindCommits.Add(1)
 	}
 }
 

@@ -107,7 +107,7 @@ func TestWritesThatWereNotLookedUpGiveUpNoLeafOnABadSector(t *testing.T) {
 			bad := leafOf(t, r, key(victim))
 			r = storetest.Open(t, r.Disk.Clone(), blindOptions)
 			failReads(r.Disk, bad)
-			if !r.Store.AtHand(key(victim)) {
+			if !r.Store.WillBeBlind(1) {
 				t.Fatal("writes are not blind")
 			}
 			r.Commit(commit.Put(key(victim), value))

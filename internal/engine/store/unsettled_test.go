@@ -23,6 +23,8 @@ import (
 // blindKeys is more keys than a range delete removes one by one.
 const blindKeys = 2400
 
+func init() { state.BlindAfterWrites = 0 }
+
 // With so small a budget nearly every write is blind.
 var blindOptions = store.Options{IndexBytes: 1}
 

@@ -32,8 +32,8 @@ func FlattenSooner(tb testing.TB) {
 	tb.Cleanup(func() { state.MinMergedKeys = usual })
 }
 
-// SettleSooner has all engines settle their blind writes after a pause of 40 ms. It is for an init function.
-func SettleSooner() { checkpoint.SettleAfter = 40 * time.Millisecond }
+// SettleSooner has all engines write blind without waiting for a burst, and settle after a pause of 40 ms. It is for an init function.
+func SettleSooner() { state.BlindAfterWrites, checkpoint.SettleAfter = 0, 40*time.Millisecond }
 
 // SettledStats returns an engine's statistics once it has settled its writes by itself, or has failed to for a minute.
 func SettledStats(e *untorn.Engine) untorn.Stats {
