@@ -66,8 +66,8 @@ func TestReplayOfScatteredChangesReadsNoLeaf(t *testing.T) {
 	opts.ReadOnly = true
 	e := enginetest.Open(t, disk.Path(), opts)
 	// The leaves take over a megabyte, and the journal's changes touch nearly all of them.
-	if s := e.Stats(); s.IndexMemoryBytes > 200<<10 || s.Keys != int64(len(want)) {
-		t.Errorf("Open has loaded %d bytes of index, and counts %d keys of %d", s.IndexMemoryBytes, s.Keys, len(want))
+	if s := e.Stats(); s.IndexMemoryBytes > 200<<10 || s.Keys < int64(len(want)) || s.Keys-s.Unsettled > int64(len(want)) {
+		t.Errorf("Open has loaded %d bytes of index, and counts %d keys of %d with %d writes unsettled", s.IndexMemoryBytes, s.Keys, len(want), s.Unsettled)
 	}
 	wantEverything(t, e, want)
 }

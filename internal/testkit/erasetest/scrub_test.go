@@ -21,6 +21,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/disk/volume"
 	"github.com/untorn-kv/untorn/internal/engine/mover"
+	"github.com/untorn-kv/untorn/internal/engine/state"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
@@ -423,6 +424,8 @@ func TestScrubExpiresOnlyThePositionsBeforeTheLastDelete(t *testing.T) {
 		m.crash()
 	}
 }
+
+func init() { state.BlindAfterWrites = 0 }
 
 // An unsettled write has replaced a value that the ledger still counts. Some are made before the scrub. Others come
 // once it has rewritten the index, and hide values that share their blocks with older dead bytes.
