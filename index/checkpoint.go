@@ -25,8 +25,7 @@ type Checkpoint struct {
 	// kept are the new chunks that are in memory.
 	kept     []*leaf
 	leftover leftover
-	// limited says that Save had a limit. It then began with the key startedAt, and the next will begin with resumeAt.
-	limited             bool
+	// A Save with a limit began with the key startedAt, and the next will begin with resumeAt.
 	startedAt, resumeAt string
 }
 
@@ -81,7 +80,6 @@ func (c *Checkpoint) Save(w Saver, opts SaveOptions) (root []byte, err error) {
 	if !opts.Pack && c.changesTree() {
 		c.x.progress.packedUpTo = ""
 	}
-	c.limited = opts.LimitBlocks > 0
 	if c.layers.stack == nil {
 		return c.tree.Save(w)
 	}
@@ -114,9 +112,6 @@ func (c *Checkpoint) Save(w Saver, opts SaveOptions) (root []byte, err error) {
 func (c *Checkpoint) changesTree() bool {
 	return c.layers.stack != nil || c.tree.top != c.x.base.saved.top
 }
-
-// Limited says that Save had a limit.
-func (c *Checkpoint) Limited() bool { return c.limited }
 
 // Reach says whether Save began with the first key, and whether it came to the last. One with a limit
 // may stop before that, and the next then goes on from there.

@@ -139,7 +139,8 @@ func (m *carrier) keepIfSaved(s *step) {
 // takeWithinLimit is take, as far as the limit goes. It returns the key up to which it has moved the buffer's changes.
 func (m *carrier) takeWithinLimit(s *step) (reached string, err error) {
 	pending := s.weight().plus(s.changes)
-	if s.optional && s.action >= push && !m.affordsPush(s.span, pending) {
+	// A push that was asked for waits for the next checkpoint. Any other optional push gives way to a run.
+	if s.optional && s.action >= push && !m.flattening && !m.settling && !m.affordsPush(s.span, pending) {
 		s.action, s.optional = shelve, false
 	}
 	switch merged := m.decide(s); {

@@ -79,7 +79,7 @@ func (c *Checkpointer) Start() {
 				}
 			case <-flattenWanted:
 				if start := meter.Now(); !c.closing() && c.store.FlattenNext() {
-					_, err = c.save(request{hurry: func() bool { return c.closing() || c.late() }})
+					err = c.pushAll(c.store.Index().FlattenNext)
 					flattenWanted, rested = nil, time.After(restAfterFlattening*(meter.Now()-start))
 				}
 			case <-c.store.WentBlind():

@@ -5,19 +5,34 @@ package checkpoint
 func (c *Checkpointer) MakeRoom() error {
 	blocks := c.store.Space()
 	waiting := blocks.Pressure().First
-	// A checkpoint with a limit goes on where the one before it stopped, so the first lap may be only part of one.
-	for whole := false; ; {
-		saved, err := c.save(request{hurry: always, urgent: true})
-		if err != nil || waiting != nil && blocks.Pressure().First != waiting {
+	served := func() bool { return waiting != nil && blocks.Pressure().First != waiting }
+	stepwise := blocks.Stepwise()
+	err := c.lap(request{hurry: always, urgent: true}, func() {}, served)
+	if err == nil && !stepwise && blocks.Stepwise() && !served() { // Only now can the leaves be packed.
+		err = c.lap(request{hurry: always, urgent: true}, func() {}, served)
+	}
+	return err
+}
+
+// pushAll makes checkpoints that push what ask selects for each of them. It leaves the rest
+// for later as soon as writers would have to wait.
+func (c *Checkpointer) pushAll(ask func()) error {
+	hurry := func() bool { return c.closing() || c.late() }
+	return c.lap(request{hurry: hurry}, ask, hurry)
+}
+
+// lap makes checkpoints until they have been through all the keys, or until enough says so. That takes one checkpoint, unless
+// it has a limit. Such a checkpoint goes on where the one before it stopped, which need not have been at the first key.
+func (c *Checkpointer) lap(r request, prepare func(), enough func() bool) error {
+	for fromFirst := false; ; {
+		prepare()
+		saved, err := c.save(r)
+		if err != nil {
 			return err
 		}
 		first, last := saved.Reach()
-		// The stepwise reserve may have come into force only at the end of this checkpoint, which then packed nothing.
-		if whole = (whole || first) && (saved.Limited() || !blocks.Stepwise()); whole && last {
+		if fromFirst = fromFirst || first; fromFirst && last || enough() || c.closing() {
 			return nil
-		}
-		if err := c.health.Admit(); err != nil {
-			return err
 		}
 	}
 }

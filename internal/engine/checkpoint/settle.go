@@ -37,8 +37,7 @@ func (c *Checkpointer) settleIfIdle(w *idleWatch) (err error) {
 	}
 	if idle {
 		start := meter.Now()
-		c.store.Index().SettleNext()
-		_, err = c.save(request{hurry: func() bool { return c.closing() || c.late() }})
+		err = c.pushAll(c.store.Index().SettleNext)
 		w.rest = max(0, restAfterSettling*(meter.Now()-start)-SettleAfter)
 	}
 	if left := c.store.Index().Unsettled(); left > 0 && (!idle || left < before || c.store.BlindCommits() != w.commits) {

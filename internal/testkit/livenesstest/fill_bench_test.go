@@ -22,7 +22,6 @@ func BenchmarkFill(b *testing.B) {
 		lone bool
 	}{
 		{"4KiB", 256 << 20, func(*rand.Rand) int { return 4096 }, false},
-		{"100B", 256 << 20, func(*rand.Rand) int { return 100 }, false},
 		{"mixed", 256 << 20, enginetest.MixedSize, false},
 		{"300B-one-at-a-time", 32 << 20, func(*rand.Rand) int { return 300 }, true},
 	} {
@@ -40,6 +39,41 @@ func BenchmarkFill(b *testing.B) {
 				}
 				enginetest.WantError(b, err, untorn.ErrFull)
 				b.ReportMetric(100*enginetest.LiveShare(e), "%live")
+				enginetest.Close(b, e)
+			}
+		})
+	}
+}
+
+// BenchmarkFillWithSmallValues is BenchmarkFill for 100-byte values, which go in batches because they are millions.
+func BenchmarkFillWithSmallValues(b *testing.B) {
+	value := enginetest.Value(1, 100)
+	for name, fill := range map[string]func(*untorn.Engine, *rand.Rand){
+		"random-keys": func(e *untorn.Engine, rng *rand.Rand) { fillAtRandom(b, e, rng, value) },
+		"numbered-keys-with-deletes": func(e *untorn.Engine, rng *rand.Rand) {
+			var live []int
+			var err error
+			for n := 0; err == nil; {
+				var batch untorn.Batch
+				for range 1000 {
+					batch.Put(enginetest.Numbered(n), value)
+					live, n = append(live, n), n+1
+					if victim := rng.IntN(len(live)); rng.IntN(3) == 0 {
+						batch.Delete(enginetest.Numbered(live[victim]))
+						live[victim], live = live[len(live)-1], live[:len(live)-1]
+					}
+				}
+				err = e.Apply(&batch)
+			}
+			enginetest.WantError(b, err, untorn.ErrFull)
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for seed := uint64(0); b.Loop(); seed++ {
+				e := enginetest.OpenFast(b, 256<<20)
+				fill(e, rand.New(rand.NewPCG(seed, 0)))
+				b.ReportMetric(100*enginetest.LiveShare(e), "%live")
+				b.ReportMetric(float64(e.Stats().BytesWritten)/(256<<20), "volumes-written")
 				enginetest.Close(b, e)
 			}
 		})

@@ -32,16 +32,6 @@ func fillAtRandom(tb testing.TB, e *untorn.Engine, rng *rand.Rand, value []byte)
 	return keys
 }
 
-// BenchmarkFillAtRandom is BenchmarkFill for 100-byte values under random keys, which share no prefix.
-func BenchmarkFillAtRandom(b *testing.B) {
-	for seed := uint64(0); b.Loop(); seed++ {
-		e := enginetest.OpenFast(b, 256<<20)
-		fillAtRandom(b, e, rand.New(rand.NewPCG(seed, 0)), make([]byte, 100))
-		b.ReportMetric(100*enginetest.LiveShare(e), "%live")
-		enginetest.Close(b, e)
-	}
-}
-
 func TestVolumeThatIsMostlyIndexTakesAnyDeletesWhenFull(t *testing.T) {
 	seed, value := testenv.Seed(t), enginetest.Value(1, 100)
 	rng, full := rand.New(rand.NewPCG(seed, 0)), enginetest.SimulatedVolume(t, 0)
