@@ -74,7 +74,7 @@ func leafBlocks(size int) int64 {
 // A packer cuts entries, which come in order, into leaves that fill their blocks.
 type packer struct {
 	encoder *encoder
-	// fences has one more than runs until the last leaf has ended.
+	// Each leaf has its entries in runs, and its span in two neighbouring fences.
 	fences []string
 	runs   [][]byte
 }
@@ -129,9 +129,9 @@ func (t *Tree) repack(old []*leaf) {
 			top = t.graft(top, l.lo, nil)
 		}
 	}
-	ends := append(p.fences[1:], old[len(old)-1].hi)
+	p.fences = append(p.fences, old[len(old)-1].hi)
 	for i, run := range p.runs {
-		l := t.newLeaf(span{p.fences[i], ends[i]}, run, false)
+		l := t.newLeaf(span{p.fences[i], p.fences[i+1]}, run, false)
 		top, change = t.graft(top, l.lo, l), change.plus(l.totals())
 	}
 	t.top.Store(top.node)
