@@ -104,20 +104,26 @@ func (s *shrink) run(goal goal) error {
 	if err := s.Checkpoints.DropDeleted(s.ctx); err != nil {
 		return err
 	}
+	reached := false
 	for round := 1; ; round++ {
 		if err := s.Mover.Settle(); err != nil {
 			return err
 		}
 		sb, load := s.Store.Superblock(), s.Store.Space().Load()
 		size, err := goal(&sb, load, s.Policy.safe(&sb, load))
-		if err != nil || size >= sb.Blocks {
+		if err != nil && reached {
+			return nil // The data have grown since the volume got its size.
+		}
+		// The rounds so far may have made the index smaller, but only a clear gain is worth another.
+		if err != nil || size >= sb.Blocks || reached && size > sb.Blocks-sb.Blocks/16 {
 			return err
 		}
 		err = s.round(&sb, load, size)
+		reached = s.size() <= size
 		switch {
-		case err == nil && s.size() > size && round < maxShrinkRounds:
+		case err == nil && round < maxShrinkRounds:
 			continue
-		case s.size() <= size:
+		case reached:
 			return err
 		case (err == nil || errors.Is(err, fault.ErrFull)) && s.Store.Space().Load().Held > 0:
 			err = errViews

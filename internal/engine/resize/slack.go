@@ -56,27 +56,29 @@ func (h *history) patience(now time.Duration, size int64) time.Duration {
 func (r *Resizer) shrinkWhenSlack() {
 	blocks := r.Store.Space()
 	var last history
-	// woken says that the live data or the held blocks have fallen below their mark. triedAt is the size after the last try.
+	// woken says that the live data or the held blocks have fallen below their mark.
 	var woken bool
-	var triedAt, heldBelow int64
+	// triedAt is the size after the last try, and triedWith the live data at its start.
+	var triedAt, triedWith, heldBelow int64
 	for r.Health.Admit() == nil {
 		size := r.size()
 		patience := last.patience(meter.Now(), size)
 		// The index counts deleted keys until they are dropped from it. So after deletes, it is worth a try in any case.
 		if (woken || size != triedAt && r.worthShrinking()) && r.staysSlack(patience) {
-			size = r.size()
+			size, triedWith = r.size(), blocks.Load().Live
 			heldBelow = r.shrinkByItself(patience)
 			if triedAt = r.size(); triedAt < size {
 				last.at, last.halfway = meter.Now(), (triedAt+size)/2
 			}
 		}
 		liveBelow := slackBelow(r.size())
-		if live := blocks.Load().Live; live < liveBelow {
-			liveBelow = live * 3 / 4 // The volume is as small as it can be for now.
+		// A volume that is still slack is as small as it can be for now, unless deletes went on during the try.
+		if live := blocks.Load().Live; live < liveBelow && live >= triedWith-triedWith/32 {
+			liveBelow = live * 3 / 4
 		}
 		select {
 		case <-blocks.Slack(liveBelow, heldBelow):
-			woken, heldBelow = true, 0
+			woken, triedWith, heldBelow = true, 0, 0
 		case <-r.resizedForShrink:
 			woken = false
 		case <-r.Health.Refusing():
