@@ -9,14 +9,14 @@ import (
 // Amend rewrites the last checkpoint's superblock with a change, and saves nothing
 // else. A failure stops all writing.
 func (c *Checkpointer) Amend(amend func(*superblock.Superblock)) error {
-	if err := c.amendInTurn(amend); err != nil {
+	if err := c.amendLocked(amend); err != nil {
 		c.health.Stop(fmt.Errorf("update the superblock: %w", err))
 		return c.health.Commit()
 	}
 	return nil
 }
 
-func (c *Checkpointer) amendInTurn(amend func(*superblock.Superblock)) error {
+func (c *Checkpointer) amendLocked(amend func(*superblock.Superblock)) error {
 	defer c.Pause()()
 	if c.failed == nil {
 		c.failed = c.health.Commit()

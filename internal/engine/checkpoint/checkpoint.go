@@ -10,7 +10,7 @@
 //   - It never waits for a commit, since commits may be waiting for it.
 //
 // The package imports store and superblock, and sees the pipeline through [Journal].
-// It has no lock: whoever makes a checkpoint has the turn, and a get or a commit never needs that.
+// Whoever makes a checkpoint holds Checkpointer.saving, which no get or commit needs.
 package checkpoint
 
 import (
@@ -45,11 +45,11 @@ type Checkpointer struct {
 	store   *store.Store
 	journal Journal
 
-	// turn is full while a checkpoint is under way.
-	turn chan struct{}
-	// failed is why the last checkpoint did not finish. It needs the turn.
+	// saving is full while a checkpoint is under way.
+	saving chan struct{}
+	// failed is why the last checkpoint did not finish. It needs saving.
 	failed error
-	// savepoint is the superblock of the one in force, or nil. It needs the turn.
+	// savepoint is the superblock of the one in force, or nil. It needs saving.
 	savepoint *superblock.Superblock
 
 	stop    chan struct{}
@@ -60,7 +60,7 @@ type Checkpointer struct {
 
 // New returns a checkpointer that makes none unasked until it is started.
 func New(h *health.Health, dev blockdev.Device, s *store.Store, j Journal) *Checkpointer {
-	return &Checkpointer{health: h, dev: dev, store: s, journal: j, turn: make(chan struct{}, 1), stop: make(chan struct{})}
+	return &Checkpointer{health: h, dev: dev, store: s, journal: j, saving: make(chan struct{}, 1), stop: make(chan struct{})}
 }
 
 // Start makes checkpoints whenever they are due, until Stop.
@@ -101,8 +101,8 @@ func (c *Checkpointer) Stop() {
 
 // Pause waits for the checkpoint under way, and lets no other begin until resume is called.
 func (c *Checkpointer) Pause() (resume func()) {
-	c.turn <- struct{}{}
-	return func() { <-c.turn }
+	c.saving <- struct{}{}
+	return func() { <-c.saving }
 }
 
 // Save makes a checkpoint now, under a superblock that amend, if set, may change.
@@ -127,7 +127,7 @@ func (c *Checkpointer) closing() bool { return c.health.Admit() != nil }
 // save returns the checkpoint of the index, which has been released.
 func (c *Checkpointer) save(r request) (*index.Checkpoint, error) {
 	start := meter.Now()
-	saved, err := c.saveInTurn(r)
+	saved, err := c.saveLocked(r)
 	if err == nil {
 		c.latency.Since(start)
 		return saved, nil
@@ -136,7 +136,7 @@ func (c *Checkpointer) save(r request) (*index.Checkpoint, error) {
 	return nil, c.health.Commit()
 }
 
-func (c *Checkpointer) saveInTurn(r request) (_ *index.Checkpoint, err error) {
+func (c *Checkpointer) saveLocked(r request) (_ *index.Checkpoint, err error) {
 	defer c.Pause()()
 	if c.failed != nil {
 		return nil, c.failed

@@ -45,7 +45,7 @@ func (c *Checkpointer) EndSavepoint() error {
 	return err
 }
 
-// noteSavepoint takes in a checkpoint that has been written. It needs the turn.
+// noteSavepoint takes in a checkpoint that has been written. It needs saving.
 func (c *Checkpointer) noteSavepoint(next *state.Checkpoint) {
 	if next.Savepoint {
 		c.store.Space().HoldSavepoint(next.Ledger.Clone(), next.Map)
@@ -53,7 +53,7 @@ func (c *Checkpointer) noteSavepoint(next *state.Checkpoint) {
 	}
 }
 
-// stored returns what the superblock copies are to hold in place of sb. It needs the turn.
+// stored returns what the superblock copies are to hold in place of sb. It needs saving.
 func (c *Checkpointer) stored(sb *superblock.Superblock) *superblock.Superblock {
 	if c.savepoint == nil {
 		return sb

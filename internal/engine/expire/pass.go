@@ -38,19 +38,19 @@ func (r *Reaper) reap(ctx context.Context, by int64, enough func() bool) (scanTi
 		if err := cmp.Or(ctx.Err(), r.health.Admit()); err != nil {
 			return 0, err
 		}
-		r.turn.Lock()
+		r.mu.Lock()
 		p := &r.pass
 		last = cmp.Or(last, p.begun+1)
 		if done = p.begun > last || !p.open && (p.begun == last || !r.begin(by)); !done {
 			r.step()
 			scanTime, err = p.scanTime, p.failure
 		}
-		r.turn.Unlock()
+		r.mu.Unlock()
 	}
 	return scanTime, err
 }
 
-// begin starts a pass, unless nothing is due by a time. It needs the turn.
+// begin starts a pass, unless nothing is due by a time. It needs mu.
 func (r *Reaper) begin(by int64) (begun bool) {
 	alarm, p := r.store.Expiries(), &r.pass
 	if at := alarm.At(); at == 0 || at > by || r.store.IsStandby() {
@@ -64,7 +64,7 @@ func (r *Reaper) begin(by int64) (begun bool) {
 	return true
 }
 
-// step deletes one batch. It needs the turn.
+// step deletes one batch. It needs mu.
 func (r *Reaper) step() {
 	p := &r.pass
 	if len(p.found) == 0 {

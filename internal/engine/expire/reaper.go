@@ -14,7 +14,7 @@
 //   - With nothing due, the reaper neither runs nor reads.
 //   - A batch never waits for room, for the mover or for a transaction. So the mover may wait for one.
 //
-// Reaper.turn is the one lock. It is held for one batch, across that batch's reads and its commit.
+// Reaper.mu is the one lock. It is held for one batch, across that batch's reads and its commit.
 package expire
 
 import (
@@ -47,7 +47,7 @@ type Reaper struct {
 	passFrom atomic.Int64
 	wake     chan struct{}
 
-	turn sync.Mutex
+	mu   sync.Mutex
 	pass pass
 }
 
