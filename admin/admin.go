@@ -62,9 +62,9 @@ func Listen(e *untorn.Engine, socket string) (*Server, error) {
 }
 
 // ListenReadOnly is like [Listen], but refuses the commands that change keys: put, delete and
-// import. All other commands work, including grow.
+// import. All other commands work, including grow, shrink and scrub.
 func ListenReadOnly(e *untorn.Engine, socket string) (*Server, error) {
-	return listen(e, remote.ReadOnly{Volume: remote.Local{Engine: e}}, socket)
+	return listen(e, remote.ReadOnly(remote.Local{Engine: e}), socket)
 }
 
 func listen(e *untorn.Engine, volume remote.Volume, socket string) (_ *Server, err error) {

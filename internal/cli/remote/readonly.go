@@ -10,16 +10,20 @@ var errReadOnlySocket = &failure{
 	Text: "the service's socket is read-only: change keys through the service itself", Kinds: []string{"read-only"},
 }
 
-// ReadOnly is a [Volume] whose keys cannot be changed. It can still be grown and shrunk.
-type ReadOnly struct{ Volume }
+// ReadOnly returns a volume that refuses to change the keys of v. It can still be grown, shrunk and scrubbed.
+func ReadOnly(v Volume) Volume { return readOnly{v} }
+
+// readOnly has no access to the methods that change keys. So a method that is added to
+// [Volume] does not compile until readOnly refuses it.
+type readOnly struct{ keyPreserving }
 
 // PutUntil refuses.
-func (ReadOnly) PutUntil(context.Context, []byte, []byte, time.Time) (wait func() error) {
+func (readOnly) PutUntil(context.Context, []byte, []byte, time.Time) (wait func() error) {
 	return func() error { return errReadOnlySocket }
 }
 
 // Delete refuses.
-func (ReadOnly) Delete(context.Context, [][]byte) error { return errReadOnlySocket }
+func (readOnly) Delete(context.Context, [][]byte) error { return errReadOnlySocket }
 
 // DeletePrefix refuses.
-func (ReadOnly) DeletePrefix(context.Context, []byte) error { return errReadOnlySocket }
+func (readOnly) DeletePrefix(context.Context, []byte) error { return errReadOnlySocket }

@@ -22,19 +22,24 @@ import (
 // A Volume is used by one goroutine. Where [untorn.Engine] has a method of the same
 // name, that documents it.
 type Volume interface {
-	// Path names the file or device, never a socket.
-	Path() string
-	// Info divides the data zone into this many slices.
-	Info(ctx context.Context, slices int) (Info, error)
+	keyPreserving
 
-	Get(ctx context.Context, key []byte) ([]byte, error)
 	// PutUntil copies the value and returns. It may not take effect until wait is called.
 	PutUntil(ctx context.Context, key, value []byte, expires time.Time) (wait func() error)
 	// Delete returns once all keys are durably gone. After an error, some may be.
 	Delete(ctx context.Context, keys [][]byte) error
 	// DeletePrefix deletes all keys that start with prefix, at once. It refuses an empty prefix.
 	DeletePrefix(ctx context.Context, prefix []byte) error
+}
 
+// keyPreserving has the methods of a [Volume] that change no key. A read-only socket serves these, and no others.
+type keyPreserving interface {
+	// Path names the file or device, never a socket.
+	Path() string
+	// Info divides the data zone into this many slices.
+	Info(ctx context.Context, slices int) (Info, error)
+
+	Get(ctx context.Context, key []byte) ([]byte, error)
 	// List holds nothing while the loop's body runs, so that may take any time.
 	List(ctx context.Context, opts untorn.ListOptions) iter.Seq2[untorn.Entry, error]
 	// Scan yields every key.
