@@ -89,6 +89,10 @@ func New(s Source, saved Saved) *Clock {
 	case trusted == 0:
 		trusted = wall
 	case saved.Doubted == 0 || served < 0:
+	case saved.Doubted < trusted && time.Duration(trusted-wall) <= tolerance:
+		// The wall clock was behind, and has been set since.
+	case size(saved.Doubted-trusted) > longestOutage && served > longestOutage:
+		// The wall clock has jumped by years twice. The second jump is no evidence for the first.
 	case served >= probation(saved.Doubted-trusted):
 		// The wall clock has borne out what it showed then, but has yet to prove what it shows now.
 		// This is how a volume that is only ever opened for a moment gets its space back.

@@ -54,6 +54,11 @@ func TestTrustedTime(t *testing.T) {
 		"opened for a moment every few minutes": {
 			{closed: 30 * day}, {closed: 6 * minute}, {closed: 6 * minute, certain: 30 * day},
 		},
+		"one wrong clock does not confirm another": {
+			{reopen: true, jump: 9 * year}, {reopen: true, jump: 20 * year}, {reopen: true, jump: -29 * year},
+		},
+		"opened once before the clock was set":            {{reopen: true, jump: -50 * year, certain: -50 * year}, {reopen: true, jump: 50 * year}},
+		"opened once while the clock was days behind":     {{reopen: true, jump: -9 * day, certain: -9 * day}, {reopen: true, jump: 9 * day}},
 		"a wrong clock confirms only what came before it": {{closed: day}, {reopen: true, jump: 9 * year, certain: day}},
 	} {
 		f := &fake{wall: start}
