@@ -27,8 +27,12 @@ func (r *Resizer) Grow(ctx context.Context, opts volume.GrowOptions) error {
 	defer r.publish()
 	sb := r.Store.Superblock()
 	next, err := r.Volume.Plan(&sb, opts.Size)
-	if err != nil || next.Blocks == sb.Blocks {
+	if err != nil {
 		return err
+	}
+	if next.Blocks == sb.Blocks {
+		r.floor.Store(sb.Blocks)
+		return nil
 	}
 	if length := r.Policy.dueJournal(&sb, next.Blocks); length > next.JournalBlocks && sb.Blocks+length < next.Blocks {
 		next.MoveJournal(sb.Blocks, length)

@@ -149,7 +149,7 @@ func (s *shrink) round(sb *superblock.Superblock, load space.Load, size int64) e
 	journal := state.JournalRun(sb)
 	if journal.Blocks > 0 {
 		if journal.End() > head.End() || length < journal.Blocks {
-			err = s.lowerJournal(journal, head, length)
+			err = s.lowerJournal(sb, head, length)
 		}
 		journal.Blocks = length
 	}
@@ -219,6 +219,7 @@ func (s *shrink) empty(run datazone.Run) error {
 	if damage != nil && !errors.Is(damage, fault.ErrCorrupt) {
 		return damage
 	}
+	blocks.AwaitDiscard()
 	if free, _ := blocks.Vacancy(run); free {
 		return nil
 	}
@@ -252,8 +253,8 @@ func (s *shrink) empty(run datazone.Run) error {
 
 // lowerJournal moves the journal to a run of the head that has this length. It leaves the journal
 // where it is if writers use that run meanwhile, or if the volume grows.
-func (s *shrink) lowerJournal(journal, head datazone.Run, length int64) error {
-	blocks := s.Store.Space()
+func (s *shrink) lowerJournal(sb *superblock.Superblock, head datazone.Run, length int64) error {
+	blocks, journal := s.Store.Space(), state.JournalRun(sb)
 	run, found := emptiestRun(s.Store.Ledger(), head, length, journal)
 	if !found {
 		return nil
@@ -272,7 +273,7 @@ func (s *shrink) lowerJournal(journal, head datazone.Run, length int64) error {
 	}
 	defer s.changing.unlock()
 	next := s.Store.Superblock()
-	if state.JournalRun(&next) != journal || !blocks.LendToJournal(run) {
+	if next.Blocks != sb.Blocks || !blocks.LendToJournal(run) {
 		return nil
 	}
 	next.MoveJournal(next.DataStart()+run.Start, run.Blocks)
@@ -319,6 +320,9 @@ func (s *shrink) cut(size int64) error {
 	defer s.changing.unlock()
 	defer s.publish()
 	sb, blocks := s.Store.Superblock(), s.Store.Space()
+	if !s.asked {
+		size = max(size, s.floor.Load()) // A caller may have grown the volume since the round began.
+	}
 	outside := sb.Blocks - sb.DataBlocks()
 	resume := s.Checkpoints.Pause() // A checkpoint under way has blocks that it will give back.
 	blocks.AwaitPins()

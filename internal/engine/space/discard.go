@@ -1,6 +1,8 @@
 package space
 
 import (
+	"time"
+
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
 )
@@ -26,9 +28,10 @@ func (m *Manager) noteEmptied() {
 	}
 }
 
-// discardable leaves writers half of what they could take, and all of it if one waits.
+// discardable leaves writers half of what they could take, and all of it if one waits. Nothing is discarded
+// while a run is avoided, because a discard would keep the very blocks that a shrink has just emptied.
 func (m *Manager) discardable() int64 {
-	if len(m.line) > 0 {
+	if avoided, _ := m.blocks.Avoided(); len(m.line) > 0 || avoided > 0 {
 		return 0
 	}
 	return min(-m.room().shortfall(Need{}, Ordinary)/2, maxDiscardBlocks)
@@ -42,6 +45,18 @@ func (m *Manager) BeginDiscard() datazone.Run {
 	defer m.mu.Unlock()
 	m.discarding = m.blocks.LendEmptied(m.discardable())
 	return m.discarding
+}
+
+// AwaitDiscard returns at a moment when no run is being discarded.
+func (m *Manager) AwaitDiscard() {
+	underWay := func() bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.discarding.Blocks > 0
+	}
+	for underWay() {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // EndDiscard makes that run free again.

@@ -70,6 +70,7 @@ func (m *Manager) Avoid(run datazone.Run) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.blocks.Avoid(run)
+	m.noteEmptied()
 }
 
 // Vacancy says whether all of a run is free, and how many of its blocks only views keep.
