@@ -129,6 +129,7 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		Mover: e.mover, Policy: opts.growth(accept), MaxSize: opts.MaxSize,
 	})
 	e.intake.Journal = e.resizer
+	e.intake.Loading = accept == superblock.Restoring
 	e.txns = txn.New(e.intake, e.health, log)
 	e.feed = changes.NewFeed(e.store)
 	e.memory.Follow(func(shares memory.Shares) {

@@ -1,6 +1,8 @@
 package commit
 
 import (
+	"bytes"
+
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -31,4 +33,18 @@ func (c *cost) inlineLong(maxRecordBytes int64) {
 	if c.inlineBytes < datazone.MaxInlineBytes && c.recordBytes+c.longInlineBytes <= maxRecordBytes {
 		c.inlineBytes, c.recordBytes = datazone.MaxInlineBytes, c.recordBytes+c.longInlineBytes
 	}
+}
+
+// minAscendingRun is so many values that they fill blocks with little padding.
+const minAscendingRun = 512
+
+// isLongAscendingRun says whether some writes are many, and in key order. Their values lie in key order in blocks
+// too, and writing them there once costs far less than copying them through the journal and the index.
+func isLongAscendingRun(writes []Write) bool {
+	for i := 1; i < len(writes) && len(writes) >= minAscendingRun; i++ {
+		if bytes.Compare(writes[i-1].Key, writes[i].Key) >= 0 {
+			return false
+		}
+	}
+	return len(writes) >= minAscendingRun
 }

@@ -19,6 +19,8 @@ import (
 type Intake struct {
 	*Pipeline
 	Store *store.Store
+	// Loading says that the volume is being restored or imported. How fast it reads afterwards then matters more than the writes.
+	Loading bool
 	// Journal lengthens the journal for writes that it cannot hold yet.
 	Journal interface {
 		// MaxBatchBytes is what the longest journal that can be had holds.
@@ -70,7 +72,7 @@ func (in Intake) prepare(ctx context.Context, writes []Write) (cost, error) {
 	if err := in.prefetch(writes); err != nil || len(writes) == 0 {
 		return cost, err
 	}
-	if cost.longInlineBytes > 0 && in.Store.Index().HasRoomForValues() {
+	if cost.longInlineBytes > 0 && in.Store.Index().HasRoomForValues() && (in.Loading || !isLongAscendingRun(writes)) {
 		cost.inlineLong(in.MaxBatchBytes())
 	}
 	err := in.reserve(ctx, writes, &cost)
