@@ -72,11 +72,15 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 		opts.Size = 256 << 20 // No checkpoint falls into the run.
 		e := enginetest.Open(t, enginetest.Path(t), opts)
 		key, value, buf := []byte("key"), enginetest.Value(1, 4096), make([]byte, 4096)
-		allocs := testing.AllocsPerRun(200, func() {
+		putAndGet := func() {
 			must(t, e.Put(key, value))
 			_, err := e.GetInto(key, buf)
 			must(t, err)
-		})
+		}
+		for range 300 { // A cache that is still growing maps memory, and asks the system how much it may have.
+			putAndGet()
+		}
+		allocs := testing.AllocsPerRun(200, putAndGet)
 		if allocs > 0 && !raceDetector { // Under it, sync.Pool drops things on purpose.
 			t.Errorf("%+v: a put and a get allocate %v times", opts, allocs)
 		}

@@ -109,8 +109,8 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "put-256", title: "100 writers, 256 B", note: freshKeys, charted: true,
-		drive: drivePuts, share: 1, workers: 100, valueBytes: 256, maxRate: 1_000_000, fullness: 0.4, journalRate: 16 * mib,
+		name: "put-100", title: "100 writers, 100 B", note: freshKeys, charted: true,
+		drive: drivePuts, share: 1, workers: 100, valueBytes: 100, maxRate: 1_500_000, fullness: 0.25, journalRate: 64 * mib,
 		subjects: []subject{untornSync, untornSyncPread, pebble, badger, bolt, rocksDB},
 	},
 	{
