@@ -209,3 +209,32 @@ func TestPutThatCannotReadChangesNothing(t *testing.T) {
 	clear(f.faults)
 	checkScan(t, x.Scan, f.model, Query{}, 100)
 }
+
+func TestRangeDeleteClearsDamageInARangeThatWasEmptiedBefore(t *testing.T) {
+	f := &fixture{disk: newDisk(t)}
+	x := f.openTiered(nil, TieredOptions{RewriteBytes: 1, BudgetBytes: 1})
+	for i := range uint64(1000) {
+		must(t, x.Set(randomKey(nil, i), make([]byte, 1000)))
+	}
+	f.saveTiered(x, 0)
+	x.SetWriteThrough(false)
+	deleteRange := func(start, end []byte) {
+		before, err := x.DeleteRange(start, end, nil)
+		if must(t, err); before != nil {
+			before.Release()
+		}
+	}
+	deleteRange(nil, []byte{0xf0})
+	root := f.saveTiered(x, ampleRoom)
+	chunk := x.now.Load().shelf.partitions[1].runs[0].chunks[0]
+	f.faults[chunk.ref] = ErrDamaged
+	x.SetBudget(1)
+	found := f.damage(root)
+	if len(found) != 1 {
+		t.Fatalf("Walk reports %v", found)
+	}
+	deleteRange(found[0].Start, found[0].End)
+	if found := f.damage(f.saveTiered(x, ampleRoom)); len(found) > 0 {
+		t.Fatalf("still damaged: %v", found)
+	}
+}

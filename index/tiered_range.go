@@ -104,8 +104,13 @@ func (x *Tiered) erase(start, end []byte) (before *TieredSnapshot) {
 
 // outsideEmptied trims the ends of a range that earlier range deletes have emptied. A queue or a log is
 // mostly trimmed from one fixed start, and each call would otherwise pass all that the calls before it deleted.
+//
+// A range of which nothing would be left stays whole, since such a delete is the way to clear damage among the deleted keys.
 func (x *Tiered) outsideEmptied(start, end []byte) (_, _ []byte) {
 	if empty, r := x.emptied.around(start, holding); empty {
+		if r.hi >= string(end) {
+			return start, end
+		}
 		start = view(r.hi)
 	}
 	if empty, r := x.emptied.around(end, before); empty {
