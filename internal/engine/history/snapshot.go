@@ -35,14 +35,13 @@ func (s *Snapshot) Check(r *datazone.Reader, p Position) error {
 	switch {
 	case !SameVolume(p, Position{Branch: b.current}):
 		return &positionError{why: fmt.Sprintf("position %v is from another volume", p), diverged: true}
-	case p.Version > s.version:
+	case p.Version > s.version, p.Version >= b.start && p != b.Position(p.Version):
+		// This comes before the floor, because a standby copies everything again if its position is only too old.
 		return diverged(p)
 	case p.Version < s.floor:
 		return &positionError{why: fmt.Sprintf("position %v is too old: the volume no longer knows all that has been deleted since", p)}
-	case p.Version >= b.start && p == b.Position(p.Version), p.Version < b.start && p.Branch == b.parent:
+	case p.Version >= b.start, p.Branch == b.parent:
 		return nil
-	case p.Version >= b.start:
-		return diverged(p)
 	}
 	// The end of a branch is logged at a later version, so the floor cannot have passed that record.
 	found := false

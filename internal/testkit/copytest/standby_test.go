@@ -161,6 +161,9 @@ func TestStandbyRefusesAPrimaryThatWasPutBack(t *testing.T) {
 		enginetest.WantError(t, enginetest.CatchUp(t, path, putBack, fast), untorn.ErrDiverged)
 		changeEveryWay(t, putBack, round)
 	}
+	// The standby's position is now too old as well, which alone would start a new copy.
+	must(t, putBack.Scrub(t.Context(), untorn.ScrubOptions{}))
+	enginetest.WantError(t, enginetest.CatchUp(t, path, putBack, fast), untorn.ErrDiverged)
 	enginetest.WantCopy(t, path, enginetest.AllStored(t, primary))
 }
 
