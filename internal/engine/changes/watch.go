@@ -71,7 +71,7 @@ func (f *Feed) catchUp(ctx context.Context, keys keyrange.Range, after history.P
 
 // advanceWithView takes a walk as far as one view allows, and returns the version of that view.
 func (f *Feed) advanceWithView(w *walk) (uint64, error) {
-	audit, err := f.store.Audit()
+	audit, err := f.store.AuditToCopy()
 	if err != nil {
 		return 0, err
 	}

@@ -25,7 +25,11 @@ type BackedUp struct {
 // Backup writes the changes since a position to w, or with the zero position every key and
 // value. Any damage among them fails it, and so does any failed read.
 func Backup(ctx context.Context, s *store.Store, w io.Writer, format int, since history.Position) (BackedUp, error) {
-	audit, err := s.Audit()
+	open := s.AuditToCopy
+	if format == archive.Format1 {
+		open = s.Audit // No change can follow it, and a hidden key's expiry would fail it.
+	}
+	audit, err := open()
 	if err != nil {
 		return BackedUp{}, err
 	}

@@ -15,6 +15,16 @@ type Audit struct {
 	Reader *datazone.Reader
 }
 
+// AuditToCopy is [Store.Audit] for a copy that later changes will be applied to. It also shows the keys that only
+// a jump of the wall clock hides. Those come back if the clock is corrected, and no change would tell the copy of that.
+func (s *Store) AuditToCopy() (*Audit, error) {
+	a, err := s.Audit()
+	if err == nil {
+		a.SetNow(s.Clock.Read().Certain())
+	}
+	return a, err
+}
+
 // Audit opens one. The caller ends its view.
 func (s *Store) Audit() (a *Audit, err error) {
 	s.AwaitSweeps() // A pin would keep what they free from being used.
