@@ -20,6 +20,9 @@ type Link struct {
 	Name string
 }
 
+// idle says that the link ends where it starts, and so can close no gap.
+func (l Link) idle() bool { return l.Position == l.Since }
+
 // OpenChain reads the header of each backup, and checks that they form a chain.
 func OpenChain(backups []io.Reader, maxKey, maxValue uint32) (*Chain, error) {
 	c, err := ReadHeaders(backups, maxKey, maxValue)
@@ -84,10 +87,10 @@ func (c *Chain) checkLink(i int) error {
 	case link.Since == previous.Position:
 		return nil
 	}
-	if next := c.find(func(l Link) bool { return l.Since == previous.Position && l.Position != l.Since }); next != nil {
+	if next := c.find(func(l Link) bool { return l.Since == previous.Position && !l.idle() }); next != nil {
 		return fmt.Errorf("they are in the wrong order: %s must follow %s, and %s does", next.Name, previous.Name, link.Name)
 	}
-	if base := c.find(func(l Link) bool { return l.Position == link.Since }); base != nil {
+	if base := c.find(func(l Link) bool { return l.Position == link.Since && !l.idle() }); base != nil {
 		return fmt.Errorf("%s was made since %s, and must follow it directly, but follows %s", link.Name, base.Name, previous.Name)
 	}
 	return fmt.Errorf("there is a gap: %s ends at position %v, and %s starts at %v; add the backup that ends there",

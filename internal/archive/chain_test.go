@@ -63,6 +63,8 @@ func TestBrokenChainIsRefusedWithItsCause(t *testing.T) {
 		"full tuesday monday":           "wrong order: monday must follow full",
 		"full monday wednesday tuesday": "wrong order: tuesday must follow monday",
 		"full monday wednesday":         "gap: monday ends at position " + at(2).String(),
+		"full idle":                     "gap: full ends at position " + at(1).String(),
+		"full tuesday idle":             "gap: full ends at position " + at(1).String(),
 		"full monday monday":            "monday was made since full",
 		"full monday week":              "week was made since full",
 		"full foreign":                  "foreign is of another volume than full",
