@@ -61,6 +61,9 @@ func (w Wishes) shares(budget int64) Shares {
 	if w.IndexBytes > 0 {
 		s.Index = w.IndexBytes
 	}
+	if over := s.Total() - budget; over > 0 && w.MemoryBytes > 0 {
+		s.Watch = max(0, s.Watch-over) // Watchers can do without queues, so they are no reason to refuse an IndexBytes.
+	}
 	return s
 }
 

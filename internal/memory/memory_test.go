@@ -70,6 +70,7 @@ func TestMemoryBytesBoundsAllUses(t *testing.T) {
 	for _, w := range []Wishes{
 		{MemoryBytes: 64 * mib}, {MemoryBytes: 1 << 30}, {MemoryBytes: 1 << 30, CacheBytes: -1}, {MemoryBytes: 1 << 30, CacheBytes: 900 * mib},
 		{MemoryBytes: 1 << 30, IndexBytes: 700 * mib}, {MemoryBytes: 1 << 30, CacheBytes: 100 * mib, IndexBytes: mib},
+		{MemoryBytes: 64 * mib, CacheBytes: -1, IndexBytes: 24 * mib}, // It leaves nothing for watchers.
 	} {
 		if err := w.Check(); err != nil {
 			t.Fatal(err)

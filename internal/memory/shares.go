@@ -18,6 +18,8 @@ type Shares struct {
 	Reads int64
 	// ReadAhead is for what all scans together have read ahead of their callers.
 	ReadAhead int64
+	// Watch is for the changes that wait for watchers.
+	Watch int64
 	// Idle is for the I/O buffers that are kept for reuse.
 	Idle int64
 }
@@ -44,6 +46,7 @@ func divide(budget int64) Shares {
 		Conflicts:  min(budget/16, 32<<20),
 		Reads:      min(budget/16, 40<<20),
 		ReadAhead:  min(budget/16, 64<<20),
+		Watch:      min(budget/32, 32<<20),
 		Idle:       min(budget/4, 64<<20),
 	}
 	if budget < unlimited {
@@ -54,7 +57,7 @@ func divide(budget int64) Shares {
 
 // Total adds the shares up.
 func (s Shares) Total() int64 {
-	return s.Index + s.CacheTable + 3*s.Commit + s.Conflicts + s.Reads + s.ReadAhead + s.Idle
+	return s.Index + s.CacheTable + 3*s.Commit + s.Conflicts + s.Reads + s.ReadAhead + s.Watch + s.Idle
 }
 
 // Ample returns the shares of an engine that has all the memory that it can use.

@@ -74,11 +74,11 @@ func NewFeed(s *store.Store) *Feed {
 	return f
 }
 
-// Resize keeps the queues within half of what scans may read ahead, from the next commit on.
+// Resize keeps the queues within their share of memory, from the next commit on.
 func (f *Feed) Resize(shares memory.Shares) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.maxBytes = shares.ReadAhead / 2
+	f.maxBytes = shares.Watch
 }
 
 // Stats are a feed's figures.
