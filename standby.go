@@ -236,7 +236,7 @@ func (s *Standby) watch(ctx context.Context, after Position, apply func(Change) 
 		switch _, local := s.primary.(*Engine); {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.Is(err, ErrExpired) && !heard && !after.IsZero():
+		case errors.Is(err, ErrExpired) && !after.IsZero(): // Some changes may have come before a damaged part of the log.
 			return refusedError{fmt.Errorf("the primary refuses the standby's position: %w", err)}
 		case errors.Is(err, ErrCorrupt), errors.Is(err, ErrClosed) && local:
 			return fmt.Errorf("the primary: %w", err)

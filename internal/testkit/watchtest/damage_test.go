@@ -116,3 +116,27 @@ func TestDamagedChangeEndsTheWatchUntilItIsRepaired(t *testing.T) {
 		})
 	}
 }
+
+// The watch yields the deletes before the damage, and fails only then.
+func TestStandbyCopiesAgainIfALaterPartOfTheLogIsDamaged(t *testing.T) {
+	path, standby := enginetest.Path(t), enginetest.Path(t)
+	opts := untorn.StandbyOptions{Assume: enginetest.AssumeAll}
+	e := enginetest.Open(t, path, fast)
+	put(t, e, "the last deleted key", "1")
+	must(t, enginetest.CatchUp(t, standby, e, opts))
+	for n := range uint64(20) { // They fill more than one chunk.
+		must(t, e.Delete(enginetest.Value(n, 3000)))
+	}
+	must(t, e.Delete([]byte("the last deleted key")))
+	put(t, e, "new", "2")
+	must(t, e.Close())
+	rot(t, path, everyCopyOf("last deleted key"))
+
+	e = enginetest.Open(t, path, fast)
+	now := positionOf(t, e)
+	f := enginetest.Follow(t, standby, e, opts)
+	must(t, f.Await(func(s untorn.StandbyStatus) bool { return s.Position.Compare(now) >= 0 || s.Connections > 2 }))
+	must(t, f.Stop())
+	must(t, e.Scrub(t.Context(), untorn.ScrubOptions{})) // The cleanup verifies that no damage is left.
+	enginetest.WantCopy(t, standby, enginetest.AllStored(t, e))
+}
