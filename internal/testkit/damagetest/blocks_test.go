@@ -17,6 +17,7 @@ import (
 // reportedAs is the kind of damage that Verify calls each kind of part.
 var reportedAs = map[string]untorn.DamageKind{
 	label: untorn.DamageHeader, copyOfSuper: untorn.DamageHeader, root: untorn.DamageHeader, spareRoot: untorn.DamageHeader,
+	logChunk: untorn.DamageHeader, logDirectory: untorn.DamageHeader,
 	confirmed: untorn.DamageJournal, unconfirmed: "", sharedValue: untorn.DamageValue, wholeValue: untorn.DamageValue,
 	leaf: untorn.DamageIndex, innerPage: untorn.DamageIndex, mapSheet: untorn.DamageSpaceMap, mapDirectory: untorn.DamageSpaceMap,
 }
@@ -110,8 +111,8 @@ func (v *volume) checkSpoiled(t *testing.T, disk *simdisk.Disk, kind string, par
 	}
 	must(t, e.Close())
 
-	// What costs no data is mended by a writable Open, and the rest stays known.
-	if k := reportedAs[kind]; k == untorn.DamageHeader || k == untorn.DamageSpaceMap {
+	// What costs no data is mended by a writable Open, and the rest stays known. Open reads no chunk of the log.
+	if k := reportedAs[kind]; k == untorn.DamageHeader && kind != logChunk || k == untorn.DamageSpaceMap {
 		kinds = nil
 	}
 	for range 2 {

@@ -14,6 +14,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/wire"
 	"github.com/untorn-kv/untorn/internal/disk/simdisk"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
+	"github.com/untorn-kv/untorn/internal/engine/history"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 	"github.com/untorn-kv/untorn/journal"
 )
@@ -32,6 +33,8 @@ const (
 	spareRoot    = "spare root"
 	mapSheet     = "map sheet"
 	mapDirectory = "map directory"
+	logChunk     = "chunk of the log of deletes"
+	logDirectory = "directory of the log of deletes"
 )
 
 // A part is one thing that a volume stores.
@@ -190,6 +193,18 @@ func (s *survey) addMap() {
 	s.add(mapDirectory, s.sb.MapRoot[1:])
 }
 
+func (s *survey) addLog() {
+	log, err := history.Open(s.reader, &s.sb)
+	must(s.tb, err)
+	for _, pointer := range log.Blobs() {
+		if bytes.Equal(pointer, s.sb.History.LogRoot) {
+			s.add(logDirectory, pointer)
+		} else {
+			s.add(logChunk, pointer)
+		}
+	}
+}
+
 // addJournal brings pointers up to date.
 func (s *survey) addJournal(pointers map[string][]byte) {
 	commits := s.commits()
@@ -217,6 +232,7 @@ func (v *volume) parts(tb testing.TB) []part {
 	defer s.reader.Dev.Close()
 	pointers := s.addIndex()
 	s.addMap()
+	s.addLog()
 	s.addJournal(pointers)
 	for _, key := range slices.Sorted(maps.Keys(pointers)) {
 		if len(v.want[key]) > 0 {

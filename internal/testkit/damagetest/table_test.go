@@ -55,6 +55,8 @@ func harms(t *testing.T, parts []part) map[string]harm {
 		"one superblock copy":                   {rot: first(copyOfSuper)},
 		"one copy of the index's root":          {rot: first(root)},
 		"the space map":                         {rot: first(mapSheet)},
+		"the directory of the log of deletes":   {rot: first(logDirectory)},
+		"another part of the log of deletes":    {rot: first(logChunk)},
 		"a value":                               {rot: []part{*find(t, parts, wholeValue, whole(1))}},
 		"a blob of the index":                   {rot: blob},
 		"the space map and a blob of the index": {rot: slices.Concat(blob, first(mapSheet))},
@@ -149,6 +151,10 @@ func (v *volume) checkWayOut(t *testing.T, r row, h harm, report untorn.Report) 
 	switch r.wayOut {
 	case "open it for writing":
 		v.resume(t, h.apply).checkSound()
+	case "scrub it":
+		b := v.resume(t, h.apply)
+		must(t, b.e.Scrub(t.Context(), untorn.ScrubOptions{}))
+		b.checkSound()
 	case "put or delete the key":
 		b := v.resume(t, h.apply)
 		b.put(string(report.Damage[0].Key), 10)
