@@ -84,9 +84,8 @@ func (e *Engine) Watch(ctx context.Context, opts WatchOptions) iter.Seq2[Change,
 	selected := changes.Options{Prefix: bytes.Clone(opts.Prefix), After: opts.After.at, Borrow: opts.Borrow}
 	return func(yield func(Change, error) bool) {
 		err := e.feed.Watch(ctx, selected, func(c *changes.Change) error {
-			change := Change{Kind: ChangeKind(c.Kind), Key: c.Key, End: c.End, Value: c.Value, Position: Position{c.Position}}
-			if c.Expires != 0 {
-				change.Expires = time.Unix(0, c.Expires)
+			change := Change{
+				Kind: ChangeKind(c.Kind), Key: c.Key, End: c.End, Value: c.Value, Expires: expiryTime(c.Expires), Position: Position{c.Position},
 			}
 			if !yield(change, nil) {
 				return errLoopEnded

@@ -13,14 +13,13 @@ import (
 // from the volume's id, so that a position of another volume is not mistaken for an old one.
 const branchBits = 40
 
-// Branches is the part of a volume's history that its superblock holds.
-type Branches struct {
+// branches is the part of a volume's history that its superblock holds.
+type branches struct {
 	// current wrote the journal blocks after start, and parent wrote block start.
 	current, parent, start uint64
 }
 
-// Position names the state after a journal block, which must not be older than the current branch.
-func (b Branches) Position(version uint64) Position {
+func (b branches) position(version uint64) Position {
 	if version <= b.start {
 		return Position{Branch: b.parent, Version: version}
 	}
@@ -33,8 +32,9 @@ func branchID(sb *superblock.Superblock, unique uint64) uint64 {
 	return xxh3.Hash(sb.VolumeID[:])&^low | max(1, unique&low)
 }
 
-// Branches returns what names positions. It changes only during Open.
-func (l *Log) Branches() Branches { return l.branches }
+// Position names the state after a journal block, which must not be older than the current branch.
+// It reads only what Open has set, so any goroutine may call it.
+func (l *Log) Position(version uint64) Position { return l.branches.position(version) }
 
 // Recovered tells the log that replay has ended at a journal block. With salvaged, replay may have
 // skipped commits, so the state need not be one that the volume ever had.
@@ -51,7 +51,7 @@ func (l *Log) Recovered(sb *superblock.Superblock, seq uint64, salvaged bool) {
 		unique = xxh3.Hash(append(binary.LittleEndian.AppendUint64(nil, sb.Generation), sb.IndexRoot...))
 	}
 	id := branchID(sb, unique)
-	l.branches = Branches{current: id, parent: id, start: seq}
+	l.branches = branches{current: id, parent: id, start: seq}
 	l.raiseFloor(seq)
 }
 

@@ -30,7 +30,7 @@ func MaxBlocks(zone datazone.Zone, totals superblock.Totals) int64 {
 
 // A Checkpoint is a log on its way to the device.
 type Checkpoint struct {
-	branches Branches
+	branches branches
 	last     saved
 	// floor and chunks are what it will hold. It writes each chunk that has data or is misplaced.
 	floor  uint64

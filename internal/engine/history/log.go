@@ -14,7 +14,7 @@ const maxUnsavedChunks = 1024
 
 // A Log is the recent deletes of a volume, oldest first, and its branches.
 type Log struct {
-	branches Branches
+	branches branches
 	// floor is the highest version of any record that has been dropped, and last that of any record.
 	floor, last uint64
 
@@ -32,7 +32,7 @@ type Log struct {
 // at the checkpoint, and the error says why. The ledger then counts blocks that nothing can name.
 func Open(r *datazone.Reader, sb *superblock.Superblock) (*Log, error) {
 	h := &sb.History
-	l := &Log{branches: Branches{current: h.Branch, parent: h.Parent, start: h.Start}, saved: saved{floor: h.Floor}}
+	l := &Log{branches: branches{current: h.Branch, parent: h.Parent, start: h.Start}, saved: saved{floor: h.Floor}}
 	if len(h.LogRoot) > 0 {
 		l.saved, l.damage = readDirectory(r, h.LogRoot)
 	}

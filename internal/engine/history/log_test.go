@@ -112,7 +112,7 @@ func (r *rig) checkpoint(maxKept, maxWritten int64, meanwhile func()) {
 	}
 }
 
-func (r *rig) position() Position { return r.Branches().Position(r.seq) }
+func (r *rig) position() Position { return r.Position(r.seq) }
 
 func (r *rig) delete(key string) {
 	r.seq++

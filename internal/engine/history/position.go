@@ -26,9 +26,6 @@ const PositionBytes = 16
 // startText is the text form of the zero position.
 const startText = "start"
 
-// SameVolume says that two positions are of one volume, or of copies of its file.
-func SameVolume(p, q Position) bool { return p.Branch>>branchBits == q.Branch>>branchBits }
-
 // Append encodes p in its binary form.
 func (p Position) Append(dst []byte) []byte {
 	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(dst, p.Branch), p.Version)

@@ -10,7 +10,7 @@ import (
 // A Snapshot is a log as it was after one commit. It is safe for concurrent use. Whoever reads it must
 // keep the blobs of that moment's checkpoint from being reused.
 type Snapshot struct {
-	branches       Branches
+	branches       branches
 	floor, version uint64
 	saved          saved
 	unsaved        []chunk
@@ -33,9 +33,9 @@ func (s *Snapshot) Blobs() [][]byte { return s.saved.blobs() }
 func (s *Snapshot) Check(r *datazone.Reader, p Position) error {
 	b := s.branches
 	switch {
-	case !SameVolume(p, Position{Branch: b.current}):
+	case p.Branch>>branchBits != b.current>>branchBits:
 		return &positionError{why: fmt.Sprintf("position %v is from another volume", p), diverged: true}
-	case p.Version > s.version, p.Version >= b.start && p != b.Position(p.Version):
+	case p.Version > s.version, p.Version >= b.start && p != b.position(p.Version):
 		// This comes before the floor, because a standby copies everything again if its position is only too old.
 		return diverged(p)
 	case p.Version < s.floor:

@@ -28,7 +28,7 @@ func (s *State) StartBranch() {
 
 // PositionAt names the state after a journal block that has been visible since Open.
 func (s *State) PositionAt(seq uint64) history.Position {
-	return s.books.history.Branches().Position(seq)
+	return s.books.history.Position(seq)
 }
 
 // ForgetDeletes empties the log of the deletes that have been applied. The next checkpoint to begin frees its blobs.
