@@ -57,7 +57,7 @@ func (r *Resizer) shrinkWhenSlack() {
 	blocks := r.Store.Space()
 	var last history
 	// woken says that the live data or the held blocks have fallen below their mark.
-	var woken bool
+	woken := !r.Store.Index().Flat() // An index with tiers may hold the deletes of an earlier run.
 	// triedAt is the size after the last try, and triedWith the live data at its start.
 	var triedAt, triedWith, heldBelow int64
 	for r.Health.Admit() == nil {

@@ -160,3 +160,15 @@ func TestTheLimitOnABatchOutlastsAShrinkFromMaxSize(t *testing.T) {
 	must(t, v.Apply(&b))
 	v.check()
 }
+
+// Until the deleted keys have been dropped from the index, the volume seems to need its size.
+func TestDeletesJustBeforeARestartStillShrinkTheFile(t *testing.T) {
+	const keys = 160_000
+	v := newVolume(t, growing)
+	v.fill(0, keys, 120)
+	v.thin(keys, 10)
+	enginetest.Close(t, v.Engine)
+	enginetest.ShrinkSooner(t, patience)
+	v.Engine = enginetest.Open(t, v.disk.Path(), growing)
+	v.awaitBound()
+}
