@@ -64,18 +64,22 @@ func (c *cost) add(b *testing.B, e *untorn.Engine, since untorn.Position) untorn
 }
 
 // BenchmarkStandbyLag puts 1 KiB values under random ones of 500,000 keys, 50,000 a second for 20 seconds, while a standby follows
-// through the admin socket. Both volumes start empty and grow. It samples the standby's own lag, which overstates
+// through the admin socket. Both volumes start empty, and either have 1.5 GiB or grow. It samples the standby's own lag, which overstates
 // the real one by up to 100 ms. UNTORN_SCALE multiplies the time.
 func BenchmarkStandbyLag(b *testing.B) {
 	const rate, keys = 50_000, 500_000
-	for _, mode := range []untorn.Mode{untorn.ModeSync, untorn.ModeFsyncFree} {
-		b.Run(mode.String(), func(b *testing.B) {
-			e := enginetest.Open(b, enginetest.Path(b), untorn.Options{MaxSize: 4 << 30, Mode: mode, Assume: enginetest.AssumeAll})
+	for _, c := range []struct {
+		name string
+		mode untorn.Mode
+		size int64
+	}{{"sync", untorn.ModeSync, 1536 << 20}, {"fsync-free", untorn.ModeFsyncFree, 1536 << 20}, {"growing", untorn.ModeSync, untorn.MinVolumeSize}} {
+		b.Run(c.name, func(b *testing.B) {
+			e := enginetest.Open(b, enginetest.Path(b), untorn.Options{Size: c.size, MaxSize: 4 << 30, Mode: c.mode, Assume: enginetest.AssumeAll})
 			socket := testenv.Socket(b)
 			server, err := admin.ListenReadOnly(e, socket)
 			must(b, err)
 			defer server.Close()
-			f := enginetest.Follow(b, enginetest.Path(b), admin.Primary(socket), untorn.StandbyOptions{Mode: mode, Assume: enginetest.AssumeAll})
+			f := enginetest.Follow(b, enginetest.Path(b), admin.Primary(socket), untorn.StandbyOptions{Size: c.size, Mode: c.mode, Assume: enginetest.AssumeAll})
 			must(b, f.Await(func(s untorn.StandbyStatus) bool { return s.CaughtUp && s.Connections > 1 }))
 
 			value, puts := enginetest.Value(1, 1<<10), 0
