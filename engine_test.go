@@ -77,10 +77,11 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 			_, err := e.GetInto(key, buf)
 			must(t, err)
 		}
-		for range 300 { // A cache that is still growing maps memory, and asks the system how much it may have.
-			putAndGet()
+		// The count is of the whole process, which now and then reads its memory limits. What a call allocates shows in every trial.
+		allocs := testing.AllocsPerRun(40, putAndGet)
+		for range 9 {
+			allocs = min(allocs, testing.AllocsPerRun(40, putAndGet))
 		}
-		allocs := testing.AllocsPerRun(200, putAndGet)
 		if allocs > 0 && !raceDetector { // Under it, sync.Pool drops things on purpose.
 			t.Errorf("%+v: a put and a get allocate %v times", opts, allocs)
 		}

@@ -48,7 +48,7 @@ func TestEveryTargetHasItsRows(t *testing.T) {
 }
 
 func TestScheduleInterleavesAndRotates(t *testing.T) {
-	s, err := parseFlags([]string{"-workloads=^(put-256|raft-1x4k)$", "-stores=sync$|rocksdb|bolt", "-rounds=2"}, io.Discard)
+	s, err := parseFlags([]string{"-workloads=^(put-100|raft-1x4k)$", "-stores=sync$|rocksdb|bolt", "-rounds=2"}, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -182,7 +182,7 @@ func TestOneLostTransactionFailsTheTrial(t *testing.T) {
 }
 
 func TestSummaryRunsOnlyWhatItsTableNeeds(t *testing.T) {
-	s, err := parseFlags([]string{"-summary", "-workloads=^(put-4k|put-256|ycsb-c)$", "-rounds=1"}, io.Discard)
+	s, err := parseFlags([]string{"-summary", "-workloads=^(put-4k|put-100|ycsb-c)$", "-rounds=1"}, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -190,7 +190,7 @@ func TestSummaryRunsOnlyWhatItsTableNeeds(t *testing.T) {
 	for _, turn := range schedule(s, func(string) bool { return true }) {
 		got = append(got, turn.folder())
 	}
-	if want := strings.Fields("put-4k.untorn put-4k.pebble-sep ycsb.untorn ycsb.pebble ycsb.bbolt"); !slices.Equal(got, want) {
+	if want := strings.Fields("put-4k.untorn put-4k.pebble-sep put-100.untorn put-100.pebble ycsb.untorn ycsb.pebble ycsb.bbolt"); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

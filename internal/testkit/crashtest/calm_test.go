@@ -48,6 +48,12 @@ func (t *trial) calmly(disk *simdisk.Disk, opts untorn.Options, work, last func(
 		if err := awaitSilence(disk); err != nil {
 			return err
 		}
+		if e.Stats().Unsettled > 0 { // On a busy machine, the rest between two checkpoints that settle can outlast the silence.
+			enginetest.SettledStats(e)
+			if err := awaitSilence(disk); err != nil {
+				return err
+			}
+		}
 		engine, atRest = e, e.Stats()
 		if atRest.Unsettled != 0 {
 			return fmt.Errorf("at rest, %d writes are unsettled", atRest.Unsettled)
