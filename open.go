@@ -139,7 +139,7 @@ func (e *Engine) mount(opts Options, log *slog.Logger, accept superblock.State) 
 		e.txns.Resize(shares.Conflicts)
 	})
 	e.discarder = &discard.Discarder{Health: e.health, Log: log, Volume: e.volume, Space: e.store.Space(), ZoneStart: sb.DataStart()}
-	e.reaper = expire.New(e.health, log, e.store, e.txns)
+	e.reaper = expire.New(e.health, log, e.store, e.txns, e.checkpoints.MakeRoom)
 	e.mover.Intake, e.mover.Grow, e.mover.Reaper = e.intake, e.resizer.MakeRoom, e.reaper
 	e.scrubber = scrub.New(scrub.Config{
 		Health: e.health, Log: log, Volume: e.volume, Store: e.store, Pipeline: e.intake.Pipeline, Checkpoints: e.checkpoints, Mover: e.mover,

@@ -21,6 +21,8 @@ type Intake struct {
 	Store *store.Store
 	// Loading says that the volume is being restored or imported. How fast it reads afterwards then matters more than the writes.
 	Loading bool
+	// DeletesNeverWait has deletes that lack room fail with [fault.ErrFull]. It is for a caller that the mover may be waiting for.
+	DeletesNeverWait bool
 	// Journal lengthens the journal for writes that it cannot hold yet.
 	Journal interface {
 		// MaxBatchBytes is what the longest journal that can be had holds.
@@ -136,6 +138,8 @@ func (in Intake) reserve(ctx context.Context, writes []Write, cost *cost) error 
 	if need.Entries == 0 {
 		if in.credit.draw(blocks, cost) || blocks.TryReserve(need, space.Deleting) {
 			return nil
+		} else if in.DeletesNeverWait {
+			return fault.ErrFull
 		}
 		return blocks.Reserve(ctx, need, space.Deleting)
 	}

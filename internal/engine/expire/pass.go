@@ -71,13 +71,25 @@ func (r *Reaper) step() {
 		r.fail(r.scan())
 	}
 	if keys := p.takeBatch(); len(keys) > 0 {
-		deleted, err := r.txns.DeleteExpired(context.Background(), keys, p.rest.ExpiredAt)
-		r.reaped.Add(uint64(deleted))
-		r.fail(err)
+		r.fail(r.deleteBatch(keys))
 	}
 	if p.open = !p.scanned || len(p.found) > 0; !p.open {
 		p.page, p.found = index.Page{}, nil
 		r.passFrom.Store(0)
+	}
+}
+
+// deleteBatch makes the checkpoints that its deletes need. The mover does that for other deletes, but it may be waiting for these.
+func (r *Reaper) deleteBatch(keys [][]byte) error {
+	for tries := 1; ; tries++ {
+		deleted, err := r.txns.DeleteExpired(keys, r.pass.rest.ExpiredAt)
+		r.reaped.Add(uint64(deleted))
+		if !errors.Is(err, fault.ErrFull) || tries == maxTriesForRoom {
+			return err
+		}
+		if err := r.makeRoom(); err != nil {
+			return err
+		}
 	}
 }
 

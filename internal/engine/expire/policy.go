@@ -10,6 +10,8 @@ const (
 	// A batch stays within these, since other writes share its commit. The shortest journal holds twice as much.
 	maxBatchKeys        = 4096
 	maxBatchRecordBytes = 96 << 10
+	// maxTriesForRoom allows for other deletes that take the room which was made for a batch.
+	maxTriesForRoom = 8
 
 	// The rest between passes lets expired keys gather, so that a commit or a leaf serves many. It is
 	// at least minRest, and long enough that scanning takes at most a fifth of the time.

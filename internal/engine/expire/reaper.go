@@ -12,7 +12,7 @@
 //   - No key expires before [Reaper.NextExpiry], unless its part of the index is damaged.
 //   - A standby deletes nothing. It gets the deletes of its primary.
 //   - With nothing due, the reaper neither runs nor reads.
-//   - A batch never waits for room, for the mover or for a transaction. So the mover may wait for one.
+//   - A batch never waits for the mover or for a transaction, and makes its own room. So the mover may wait for one.
 //
 // Reaper.mu is the one lock. It is held for one batch, across that batch's reads and its commit.
 package expire
@@ -40,6 +40,8 @@ type Reaper struct {
 	log    *slog.Logger
 	store  *store.Store
 	txns   *txn.Manager
+	// makeRoom makes the checkpoints that deletes need on a full volume that is mostly index.
+	makeRoom func() error
 
 	running sync.WaitGroup
 	reaped  atomic.Uint64
@@ -52,8 +54,8 @@ type Reaper struct {
 }
 
 // New returns a reaper that deletes nothing unasked until it is started.
-func New(h *health.Health, log *slog.Logger, s *store.Store, txns *txn.Manager) *Reaper {
-	return &Reaper{health: h, log: log, store: s, txns: txns, wake: make(chan struct{}, 1)}
+func New(h *health.Health, log *slog.Logger, s *store.Store, txns *txn.Manager, makeRoom func() error) *Reaper {
+	return &Reaper{health: h, log: log, store: s, txns: txns, makeRoom: makeRoom, wake: make(chan struct{}, 1)}
 }
 
 // NextExpiry returns a time before which no key that is stored expires, or zero if none has an expiry.

@@ -30,8 +30,9 @@ func (m *Manager) Horizon(now int64) int64 {
 // It never deletes a key that has been written again meanwhile. The keys must ascend, and their records must fit
 // in one commit. It returns how many it has deleted, once that is durable.
 //
-// It returns [fault.ErrConflict] if so much was written meanwhile that it cannot tell which keys were.
-func (m *Manager) DeleteExpired(ctx context.Context, keys [][]byte, at int64) (deleted int, err error) {
+// It returns [fault.ErrConflict] if so much was written meanwhile that it cannot tell which keys were. It does
+// not wait for room, and returns [fault.ErrFull] if the deletes need a checkpoint first.
+func (m *Manager) DeleteExpired(keys [][]byte, at int64) (deleted int, err error) {
 	s, err := m.snapshot(nil)
 	if err != nil {
 		return 0, err
@@ -42,13 +43,15 @@ func (m *Manager) DeleteExpired(ctx context.Context, keys [][]byte, at int64) (d
 	if err != nil {
 		return 0, err
 	}
+	intake := m.intake
+	intake.DeletesNeverWait = true
 	r := reaping{at: &s.at, deletes: deletes, spared: make([]bool, len(deletes))}
 	for {
 		if r.check(); r.lost {
 			return 0, fault.ErrConflict
 		}
 		r.dropSpared()
-		id, err := m.intake.SubmitIf(ctx, r.deletes, true, r.admit)
+		id, err := intake.SubmitIf(context.Background(), r.deletes, true, r.admit)
 		if errors.Is(err, fault.ErrConflict) {
 			continue
 		} else if err == nil {
