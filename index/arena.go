@@ -9,6 +9,7 @@ import (
 
 const (
 	regionBytes    = 4 << 20
+	maxAllocBytes  = regionBytes / 2 // the most that a user of an arena may ask for at once
 	grainBytes     = 128
 	regionGrains   = regionBytes / grainBytes
 	chunkHeadBytes = int(unsafe.Sizeof(chunk{}))
@@ -83,6 +84,24 @@ func (a *arena) alloc(n int) block {
 	a.usedBytes.Add(int64(grains) * grainBytes)
 	start := int(p%regionGrains)*grainBytes + chunkHeadBytes
 	return block{a.regions[p/regionGrains-1].mem[start : start+n : start+n], p}
+}
+
+// allocAligned returns a block with one user, and n of its bytes that start on a cache line.
+func (a *arena) allocAligned(n int) (block, []byte) {
+	const padding = cacheLineBytes - chunkHeadBytes
+	b := a.alloc(padding + n)
+	return b, b.b[padding:]
+}
+
+// used returns what all blocks take together.
+func (a *arena) used() int64 { return a.usedBytes.Load() }
+
+// sizeOf returns what b adds to the bytes in use. No other call may run beside it.
+func (a *arena) sizeOf(b block) int64 {
+	if b.addr == 0 {
+		return 0
+	}
+	return int64(a.chunk(b.addr).grains) * grainBytes
 }
 
 // take finds a free chunk of at least the given size.
@@ -225,6 +244,7 @@ func (r *region) release() {
 	*r = region{}
 }
 
+// close returns all memory to the system.
 func (a *arena) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()

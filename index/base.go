@@ -67,18 +67,6 @@ func (b *base) separator(i int) []byte {
 	return all[start : b.mark(i)&smallMask]
 }
 
-// head returns the first four bytes of s, padded with zeros.
-func head(s []byte) uint64 {
-	if len(s) >= 4 {
-		return uint64(binary.BigEndian.Uint32(s))
-	}
-	var h uint64
-	for i, c := range s {
-		h |= uint64(c) << (24 - 8*i)
-	}
-	return h
-}
-
 // floorMark returns the last mark at or before key, or -1, and how many bytes
 // at least key shares with its separator, exactly so if they differ within it.
 func (b *base) floorMark(key []byte) (i, shared int) {

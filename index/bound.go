@@ -3,80 +3,6 @@ package index
 import "encoding/binary"
 
 const (
-	blockBytes = 4096
-
-	// A put first splits a leaf that is over splitBytes, into two of at least
-	// minPieceBytes. So each split uses up minPieceBytes of the excess that
-	// leaves have over calmBytes, which bounds the splits to come.
-	splitBytes    = 4*blockBytes - splitSlackBytes - 1
-	minPieceBytes = blockBytes
-	calmBytes     = splitBytes - minPieceBytes
-
-	// A leaf's size is an estimate, so it gets this much leeway before it is
-	// rebuilt to find out.
-	splitSlackBytes = 512
-
-	// The most that a leaf adds beyond its entries and fence: its tag, its
-	// entry in a page, and a share of that page's own entry. Like the fence it
-	// counts twice, since the top page may be saved twice. An entry of the top
-	// page owes no share to another page, which leaves it room for a summary.
-	// Pages store sums of this number, so it is part of the format.
-	leafOverheadBytes = 48
-	// The most that an entry adds beyond its key and location.
-	entryOverheadBytes = 7
-
-	topBlobs = 3 // the root and two copies of the top page
-)
-
-// totals are the sums over a subtree's leaves that MaxBlocks needs.
-type totals struct{ leaves, bytes, excess int64 }
-
-func leafTotals(fence string, size int) totals {
-	return totals{1, int64(size + 2*(len(fence)+leafOverheadBytes)), int64(max(0, size-calmBytes))}
-}
-
-func (l *leaf) totals() totals { return leafTotals(l.lo, int(l.size)) }
-
-func (a totals) plus(b totals) totals {
-	return totals{a.leaves + b.leaves, a.bytes + b.bytes, a.excess + b.excess}
-}
-
-func (a totals) minus(b totals) totals {
-	return totals{a.leaves - b.leaves, a.bytes - b.bytes, a.excess - b.excess}
-}
-
-func (a totals) maxBlocks(puts, bytes int64) int64 {
-	growth := bytes + puts*entryOverheadBytes
-	splits := min(puts, (a.excess+growth)/minPieceBytes)
-	leaves := a.leaves + splits
-	pages := leaves / (minPageEntries - 1)
-
-	// Each page spells its first fence in full. References grow by 8 bytes a
-	// block, and each blob may waste most of its last block.
-	bytes = a.bytes + growth + splits*2*(maxKeyBytes+leafOverheadBytes) + pages*maxKeyBytes
-	return (bytes+bytes/256)/blockBytes + leaves + pages + topBlobs
-}
-
-// adjust adds d to the tree's totals. The order, the reverse of MaxBlocks's,
-// means that a split is never seen to spend excess without adding its leaf.
-func (t *Tree) adjust(d totals) {
-	if d.leaves != 0 {
-		t.leaves.Add(d.leaves)
-	}
-	if d.bytes != 0 {
-		t.bytes.Add(d.bytes)
-	}
-	if d.excess != 0 {
-		t.excess.Add(d.excess)
-	}
-}
-
-// MaxBlocks bounds the 4 KiB blocks that the whole tree takes after any deletes
-// and the given number of puts, whose keys and locations total the given bytes.
-// Deletes never raise it. It takes no lock.
-func (t *Tree) MaxBlocks(puts, bytes int64) int64 { return t.Bound().MaxBlocks(puts, bytes) }
-
-const (
 	// A checkpoint with a limit has room to rewrite a 128th of the tree, within these bounds.
 	pushShare     = 128
 	minPushBlocks = 1 << 20 / blockBytes
@@ -98,11 +24,8 @@ type Bound struct {
 	saved       shelfSizes
 }
 
-// Bound returns the tree's present bound. It takes no lock.
-func (t *Tree) Bound() Bound {
-	excess := t.excess.Load()
-	return Bound{totals: totals{excess: excess, bytes: t.bytes.Load(), leaves: t.leaves.Load()}, topBytes: t.topBytes.Load()}
-}
+// boundOf returns a tree's present bound. It takes no lock.
+func boundOf(t *Tree) Bound { return Bound{totals: t.Totals(), topBytes: t.TopBytes()} }
 
 // with adds the tiers to the bound of a tree. Either buffer may be nil.
 func (b Bound) with(s *shelf, fresh, frozen *buffer) Bound {

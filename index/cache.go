@@ -11,6 +11,9 @@ import (
 // reference, its share of the nodes, and the collector's default headroom.
 const leafHeapBytes = 512
 
+// leafShare is the divisor of the least part of a shared budget that is left for leaves and chunks.
+const leafShare = 8
+
 // cache evicts clean leaves, oldest first, with a second chance for those that
 // were read meanwhile.
 type cache struct {
@@ -26,6 +29,25 @@ type cache struct {
 // errReplaced tells a reader of the live tree to look for its leaf again.
 var errReplaced = errors.New("leaf was replaced")
 
+// budget returns the memory to stay near, or 0 for no limit.
+func (t *Tree) budget() int64 { return t.cache.budgetBytes.Load() }
+
+// SetBudget changes the budget from one limit to another, and evicts what is then too much.
+func (t *Tree) SetBudget(n int64) {
+	t.cache.budgetBytes.Store(n)
+	t.trim()
+}
+
+// shareBudget has the budget cover the memory that others reports too. It comes before any other call.
+func (t *Tree) shareBudget(others func() int64) { t.cache.tierBytes = others }
+
+// allResident says that every leaf and chunk is in memory.
+func (t *Tree) allResident() bool { return t.absentLeaves.Load() == 0 }
+
+// DirtyBytes returns the memory that cannot be evicted until it is saved.
+func (t *Tree) DirtyBytes() int64 { return t.dirtyBytes.Load() }
+
+// heapBytes returns about what the loaded nodes and leaves take on the Go heap.
 func (t *Tree) heapBytes() int64 {
 	return (t.leaves.Load() - t.pagedOutLeaves.Load()) * leafHeapBytes
 }

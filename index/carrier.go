@@ -3,18 +3,28 @@ package index
 import (
 	"errors"
 	"slices"
+	"sync"
 )
 
 // rootRoomBlocks is the room for what a root with tiers takes besides its
 // partitions: the root and a spare copy, and the last block of each directory.
 const rootRoomBlocks = 8
 
+// A workspace is the memory for encoding and decoding the tiers' blobs.
+type workspace struct {
+	encoder   encoder
+	key       keyBuffer
+	blob, ref []byte
+}
+
+var workspacePool = sync.Pool{New: func() any { return new(workspace) }}
+
 // A carrier is one call of [Checkpoint.Save] that has borrowed the tree. It takes the
 // partitions in key order, and moves the changes to each into a run or into the tree.
 type carrier struct {
 	*Checkpoint
 	SaveOptions
-	*scratch
+	*workspace
 	w Saver
 	t *Tree
 
@@ -113,7 +123,7 @@ func (m *carrier) chooseMerge(s *step) int {
 	if s.changes.entries == 0 || !crowded && m.hurry() {
 		return 0
 	}
-	switch err := m.preloadLeaves(chunksOf(s.runs[:count])); {
+	switch err := m.t.preloadLeaves(chunksOf(s.runs[:count])); {
 	case err == nil:
 		return count
 	case crowded || errors.Is(err, ErrDamaged):
@@ -133,7 +143,7 @@ func chunksOf(runs []*run) (chunks []*leaf) {
 // them cannot be read just now, so that the action can wait rather than give that up.
 // A checkpoint that only serves scans does not give up a damaged one either.
 func (m *carrier) preload(s *step) error {
-	if m.t.absentLeaves.Load() == 0 {
+	if m.t.allResident() {
 		return nil
 	}
 	var leaves []*leaf
@@ -141,35 +151,19 @@ func (m *carrier) preload(s *step) error {
 		leaves = chunksOf(s.runs)
 	}
 	for at := s.lo; at < s.hi; {
-		l, page, err := m.t.find(m.t.top.Load(), view(at), holding)
-		switch {
+		l, extent, err := m.t.leafAt(view(at))
+		switch at = extent.hi; {
 		case err == nil:
-			leaves, at = append(leaves, l), l.hi
+			leaves = append(leaves, l)
 		case errors.Is(err, ErrDamaged) && !m.flattening:
-			at = page.stub.hi
 		default:
 			return err
 		}
 	}
-	if err := m.preloadLeaves(leaves); !errors.Is(err, ErrDamaged) || m.flattening {
+	if err := m.t.preloadLeaves(leaves); !errors.Is(err, ErrDamaged) || m.flattening {
 		return err
 	}
 	return nil
-}
-
-// preloadLeaves returns ErrDamaged if the only failures are damage.
-func (m *carrier) preloadLeaves(leaves []*leaf) error {
-	leaves = slices.DeleteFunc(leaves, (*leaf).isResident)
-	damaged := make([]bool, len(leaves))
-	err := inParallel(len(leaves), func(i int) error {
-		err := m.t.preload(leaves[i], false)
-		damaged[i] = errors.Is(err, ErrDamaged)
-		return err
-	})
-	if err == nil && slices.Contains(damaged, true) {
-		return ErrDamaged
-	}
-	return err
 }
 
 func (m *carrier) fits(bytes int64) bool {
@@ -187,8 +181,6 @@ func (m *carrier) cost(p *partition) (bytes int64) {
 	m.blob = appendPartition(m.blob[:0], p, &m.encoder)
 	return max(0, bytes-w.putBytes-w.puts*entryOverheadBytes) + directoryCopies*int64(len(m.blob))
 }
-
-func wholeBlocks(bytes int) int64 { return int64(bytes+blockBytes-1) / blockBytes * blockBytes }
 
 // worstFilterBytes bounds what a filter takes of the room.
 func worstFilterBytes(keys int64, bitsPerKey int) int64 {

@@ -52,13 +52,6 @@ type SaveOptions struct {
 	Insist func(err error, again func() error) error
 }
 
-// snapshotToSave is Snapshot for a checkpoint, after which every leaf counts as unchanged.
-func (t *Tree) snapshotToSave() *Snapshot {
-	t.rewriteAfter, t.rewriteBytes, t.spilled = t.generation, 0, ""
-	t.floor.age()
-	return t.Snapshot()
-}
-
 // Checkpoint freezes the index for saving.
 func (x *Tiered) Checkpoint() *Checkpoint {
 	c, s := &Checkpoint{x: x, flattening: x.flatten.Swap(false), settling: x.settle.Swap(false), rewrite: x.rewrite.Swap(nil)}, x.now.Load()
@@ -67,7 +60,7 @@ func (x *Tiered) Checkpoint() *Checkpoint {
 		c.tree = x.base.snapshotToSave()
 		return c
 	}
-	x.publish(&stack{shelf: s.shelf, loan: &loan{frozen: s.fresh, erased: s.erased, base: x.base.Snapshot(), bound: x.base.Bound()}})
+	x.publish(&stack{shelf: s.shelf, loan: &loan{frozen: s.fresh, erased: s.erased, base: x.base.Snapshot(), bound: boundOf(x.base)}})
 	c.pinned = x.pin()
 	c.layers = x.layersOf(c.pinned.stack)
 	c.layers.inBase = source{}
@@ -87,8 +80,8 @@ func (c *Checkpoint) Save(w Saver, opts SaveOptions) (root []byte, err error) {
 		return nil, errors.New("save the index: SaveOptions.Drain is not set")
 	}
 	t := c.x.base
-	m := carrier{Checkpoint: c, SaveOptions: opts, w: w, t: t, scratch: scratchPool.Get().(*scratch)}
-	defer scratchPool.Put(m.scratch)
+	m := carrier{Checkpoint: c, SaveOptions: opts, w: w, t: t, workspace: workspacePool.Get().(*workspace)}
+	defer workspacePool.Put(m.workspace)
 	move := m.moveAll
 	if opts.LimitBlocks > 0 {
 		move = m.moveSome
@@ -102,15 +95,15 @@ func (c *Checkpoint) Save(w Saver, opts SaveOptions) (root []byte, err error) {
 	}
 	directory := directoryBlob(m.directory, c.next.leftover)
 	c.next.directoryBytes, c.next.leftoverBlocks = int64(len(directory)), blocksFor(int64(len(c.leftover.encoded)))
-	if !m.changed && c.tree.top == t.saved.top {
-		return t.saved.root(), nil
+	if !m.changed && c.tree.unchanged() {
+		return c.tree.Save(w) // It writes nothing, and returns the last root.
 	}
 	return c.tree.save(w, directory)
 }
 
 // changesTree says that Save may write leaves.
 func (c *Checkpoint) changesTree() bool {
-	return c.layers.stack != nil || c.tree.top != c.x.base.saved.top
+	return c.layers.stack != nil || !c.tree.unchanged()
 }
 
 // Reach says whether Save began with the first key, and whether it came to the last. One with a limit
@@ -156,11 +149,11 @@ func (c *Checkpoint) Finish() (superseded []Item) {
 // borrow the tree for the writes that came during the last, and an index that is
 // small or ordered would never be flat again.
 func (x *Tiered) drain(s *stack) {
-	if s.fresh.entries.Load() > maxDrainedEntries || s.fresh.unsettled.Load() > 0 || x.base.absentLeaves.Load() > 0 {
+	if s.fresh.entries.Load() > maxDrainedEntries || s.fresh.unsettled.Load() > 0 || !x.base.allResident() {
 		return
 	}
 	var failure error
-	l := layers{x: x, stack: s, inFresh: source{Tree: s.fresh.Tree}}
+	l := layers{x: x, stack: s, inFresh: s.fresh.live()}
 	_ = l.each(nil, view(beyond), reading, func(w *window) (more bool) { // A buffer reads nothing.
 		failure = x.base.apply(w.items)
 		return failure == nil

@@ -3,7 +3,6 @@ package index
 import (
 	"encoding/binary"
 	"math/bits"
-	"strings"
 	"unsafe"
 )
 
@@ -24,12 +23,6 @@ const (
 	tagLeftover  = 'B'
 	tagFilter    = 'F'
 )
-
-// beyond sorts after every key. It is the upper end of the last leaf.
-var beyond = strings.Repeat("\xff", maxKeyBytes+1)
-
-// span is the keys in [lo, hi).
-type span struct{ lo, hi string }
 
 // view returns the bytes of s, which must not be written to.
 func view(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
@@ -191,4 +184,29 @@ func decodeLeaf(blob []byte, r span, size int, k *keyBuffer) ([]byte, error) {
 		}
 	}
 	return run, nil
+}
+
+// head returns the first four bytes of s, padded with zeros.
+func head(s []byte) uint64 {
+	if len(s) >= 4 {
+		return uint64(binary.BigEndian.Uint32(s))
+	}
+	var h uint64
+	for i, c := range s {
+		h |= uint64(c) << (24 - 8*i)
+	}
+	return h
+}
+
+// unsettledMark comes before the location of an unsettled entry. A location that starts with these bytes is refused.
+const unsettledMark = "\x00\xff"
+
+func isUnsettled(loc []byte) bool { return len(loc) >= 2 && string(loc[:2]) == unsettledMark }
+
+// unmarked returns the location of an entry, which is empty for a tombstone.
+func unmarked(loc []byte) []byte {
+	if isUnsettled(loc) {
+		return loc[len(unsettledMark):]
+	}
+	return loc
 }

@@ -16,7 +16,7 @@ const (
 	leafBitsPerKey = 10
 
 	lineBytes      = cacheLineBytes
-	maxFilterBytes = regionBytes / 2
+	maxFilterBytes = maxAllocBytes
 	maxProbes      = 16
 )
 
@@ -103,35 +103,29 @@ func (f *filter) check(blob []byte) error {
 
 // keep puts a checked blob in memory.
 func (f *filter) keep(mem *arena, blob []byte) {
-	const padding = lineBytes - chunkHeadBytes // starts each line on a cache line
-	f.mem = mem.alloc(padding + f.size)
-	copy(f.mem.b[padding:], blob[2:])
-	f.loaded.Store(&filterBits{lines: f.mem.b[padding:], probes: blob[1]})
+	var lines []byte
+	f.mem, lines = mem.allocAligned(f.size)
+	copy(lines, blob[2:])
+	f.loaded.Store(&filterBits{lines: lines, probes: blob[1]})
 }
 
 // loadFilter returns f's bits, or nil if its blob is damaged. A filter only saves
 // reads, so its loss costs no key.
 func (x *Tiered) loadFilter(f *filter) (*filterBits, error) {
 	for f.loaded.Load() == nil && !f.damaged.Load() {
-		leads, err := x.base.flights.lead(f)
-		if leads {
-			err = x.readFilter(f)
-			x.base.flights.land(f, err)
-		}
-		if err != nil {
+		if err := x.base.readOnce(f, func() error { return x.readFilter(f) }); err != nil {
 			return nil, err
 		}
 	}
 	return f.loaded.Load(), nil
 }
 
-// readFilter is for the leader of f's flight.
+// readFilter runs in one goroutine at a time for each filter.
 func (x *Tiered) readFilter(f *filter) error {
 	if f.loaded.Load() != nil {
 		return nil
 	}
-	x.base.loads.Add(1)
-	blob, err := x.base.loader.Load([]byte(f.ref), nil)
+	blob, err := x.base.loadBlob(f.ref)
 	if err == nil {
 		err = f.check(blob)
 	}

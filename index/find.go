@@ -1,21 +1,5 @@
 package index
 
-// side says which leaf to find when a key equals a fence.
-type side bool
-
-const (
-	holding side = false // the leaf that starts there
-	before  side = true  // the leaf that ends there
-)
-
-// passes reports whether a search for key goes at least as far right as fence.
-func (s side) passes(key []byte, fence string) bool {
-	if s == before {
-		return fence < string(key)
-	}
-	return fence <= string(key)
-}
-
 // find returns the leaf with the last fence that key passes, loading pages on
 // the way. If one fails to load, it returns that page's node with the error.
 func (t *Tree) find(top *node, key []byte, s side) (*leaf, *node, error) {
@@ -82,4 +66,14 @@ func (t *Tree) last(c child) (*leaf, *node, error) {
 	}
 	c.leaf.warm()
 	return c.leaf, nil, nil
+}
+
+// leafAt returns key's leaf in the live tree, and that leaf's span. It reads pages and no leaf. If a page
+// cannot be read, it returns the page's span with the error.
+func (t *Tree) leafAt(key []byte) (*leaf, span, error) {
+	l, page, err := t.find(t.top.Load(), key, holding)
+	if err != nil {
+		return nil, page.stub.span, err
+	}
+	return l, l.span, nil
 }

@@ -49,3 +49,20 @@ func (f *flights) land(blob any, err error) {
 	own.err = err
 	own.done.Done()
 }
+
+// readOnce calls read, unless another goroutine is reading the same blob. It then waits for that one, and returns
+// its error. blob is any pointer that stands for the blob. The read counts towards the tree's limit on reads at once.
+func (t *Tree) readOnce(blob any, read func() error) error {
+	leads, err := t.flights.lead(blob)
+	if leads {
+		err = read()
+		t.flights.land(blob, err)
+	}
+	return err
+}
+
+// loadBlob reads a blob that is not the tree's own, and counts the read.
+func (t *Tree) loadBlob(ref string) ([]byte, error) {
+	t.loads.Add(1)
+	return t.loader.Load([]byte(ref), nil)
+}

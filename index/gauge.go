@@ -8,6 +8,10 @@ const (
 	pageChildBytes = 64
 )
 
+// topCopies is how often a byte of the top page or the directory counts. Each is saved twice, and
+// the next checkpoint needs room for two more copies.
+const topCopies = 4
+
 // maxRefBytes bounds the reference to a blob of so many blocks.
 func maxRefBytes(blocks int64) int64 { return 24 + 8*blocks }
 
@@ -78,4 +82,25 @@ func (g *gauge) child(c child) stretch {
 func (g *gauge) touches(path string) bool {
 	r := g.touched
 	return path < r.hi && (path >= r.lo || strings.HasPrefix(r.lo, path))
+}
+
+// unsavedBlocksAfter bounds what Save would write after some puts to a span, whose keys and locations
+// total putBytes, even if all of the span's leaves are rewritten and packed.
+func (t *Tree) unsavedBlocksAfter(r span, puts, putBytes int64) int64 {
+	// A leaf at either end may be merged with its neighbour.
+	var sum totals
+	at := r.lo
+	for i := 0; i < 2 && at > ""; i++ {
+		extent, _ := t.totalsAt(view(at), before)
+		at = extent.lo
+	}
+	wider := span{at, at}
+	for past := 0; past < 2 && wider.hi < beyond; {
+		if wider.hi >= r.hi {
+			past++
+		}
+		extent, part := t.totalsAt(view(wider.hi), holding)
+		wider.hi, sum = extent.hi, sum.plus(part)
+	}
+	return t.unsavedBlocks(wider) + sum.maxBlocks(puts, putBytes)
 }

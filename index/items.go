@@ -2,6 +2,7 @@ package index
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/untorn-kv/untorn/internal/base/stamp"
@@ -26,6 +27,7 @@ type Page struct {
 	resume []byte
 }
 
+// reset empties the page, and keeps its memory.
 func (p *Page) reset() { p.Items, p.Counted, p.NextExpiry, p.arena = p.Items[:0], 0, 0, p.arena[:0] }
 
 func (p *Page) setEdge(edge []byte) { p.Edge = copyBound(p.Edge, edge) }
@@ -49,6 +51,7 @@ func copyBound(buf, bound []byte) []byte {
 	return append(buf[:0], bound...)
 }
 
+// add appends an item with copies of key and loc.
 func (p *Page) add(key, loc []byte) {
 	start := len(p.arena)
 	p.arena = append(append(p.arena, key...), loc...)
@@ -123,4 +126,30 @@ func (p *Page) takeLast(c *cursor, l *leaf, start, end []byte) []byte {
 		p.add(c.key, c.loc)
 	}
 	return start
+}
+
+// A leafReader copies a window of a locked leaf into a page. Its zero value is ready for use.
+type leafReader struct {
+	cursor cursor
+	mark   []byte
+}
+
+// readFirst adds the first entries of [lo, hi), a part of l's span, to p. It takes at most limit of them, unless
+// that is 0. It returns where the part that it has read ends, in hi's storage.
+func (r *leafReader) readFirst(l held, lo, hi []byte, limit int, p *Page) (end []byte) {
+	c := &r.cursor
+	if c.seek(l.leaf, lo); p.take(c, l.leaf, hi, cmp.Or(limit, pageBytes)) {
+		return append(hi[:0], c.key...)
+	}
+	return hi
+}
+
+// readLast adds about the last limit entries of [lo, hi), a part of l's span, to p in ascending order.
+// It returns where the part that it has read starts, in lo's storage.
+func (r *leafReader) readLast(l held, lo, hi []byte, limit int, p *Page) (start []byte) {
+	r.mark = l.base.markBefore(r.mark, hi, min(limit/keysPerMark, maxWindowMarks), l.span)
+	if bytes.Compare(r.mark, lo) > 0 {
+		lo = append(lo[:0], r.mark...)
+	}
+	return p.takeLast(&r.cursor, l.leaf, lo, hi)
 }

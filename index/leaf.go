@@ -49,6 +49,13 @@ type held struct {
 	reader stripe.Reader
 }
 
+// bounds returns the span of the keys that l may hold.
+func (l *leaf) bounds() span { return l.span }
+
+// Size returns at least the bytes that l's entries take on disk. It is the writer's.
+func (l *leaf) Size() int { return int(l.size) }
+
+// unlock ends the hold.
 func (l held) unlock() { l.mu.RUnlock(l.reader) }
 
 // spot says where a key is, or would be, in a leaf.

@@ -39,30 +39,6 @@ func storedEnd(hi string) string {
 	return hi
 }
 
-// union returns the spans that cover the same keys as some others, which it reorders.
-func union(parts []span) (all spans) {
-	slices.SortFunc(parts, func(a, b span) int { return cmp.Compare(a.lo, b.lo) })
-	for _, r := range parts {
-		if last := len(all) - 1; last >= 0 && r.lo <= all[last].hi {
-			all[last].hi = max(all[last].hi, r.hi)
-		} else {
-			all = append(all, r)
-		}
-	}
-	return all
-}
-
-// clip returns the parts of the spans that lie in r.
-func (all spans) clip(r span) (parts spans) {
-	first, _ := slices.BinarySearchFunc(all, r.lo, func(s span, lo string) int { return cmp.Compare(s.hi, lo) })
-	for i := first; i < len(all) && all[i].lo < r.hi; i++ {
-		if part := (span{max(all[i].lo, r.lo), min(all[i].hi, r.hi)}); part.lo < part.hi {
-			parts = append(parts, part)
-		}
-	}
-	return parts
-}
-
 // A leftover is the frozen buffer's changes that a checkpoint has not moved.
 type leftover struct {
 	// keys are the spans that it covers, and ranges the parts of those that have been deleted.
@@ -153,7 +129,7 @@ func (d *directoryDecoder) leftover() (refs []string) {
 }
 
 // readLeftover loads and checks the blobs of a leftover.
-func readLeftover(l Loader, refs []string, s *scratch) (leftover []byte, err error) {
+func readLeftover(l Loader, refs []string, s *workspace) (leftover []byte, err error) {
 	if len(refs) == 0 {
 		return nil, nil
 	}
@@ -166,7 +142,7 @@ func readLeftover(l Loader, refs []string, s *scratch) (leftover []byte, err err
 		}
 		leftover = append(leftover, s.blob...)
 	}
-	_, err = decodeLeftover(leftover, &s.builder.key, func(_, _ []byte) {})
+	_, err = decodeLeftover(leftover, &s.key, func(_, _ []byte) {})
 	return leftover, err
 }
 

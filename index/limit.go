@@ -9,9 +9,6 @@ import "slices"
 const (
 	// clipBlocks covers what the leftover's ranges gain when they are cut at both ends of the span that was moved.
 	clipBlocks = 4*maxKeyBytes/blockBytes + 1
-	// topCopies is how often a byte of the top page or the directory counts. Each is saved twice, and
-	// the next checkpoint needs room for two more copies.
-	topCopies = 4
 	// A checkpoint stops when this part of its limit is left, since steps would become tiny.
 	lastShare = 16
 	// A piece of a gap between partitions has at most maxPieceBytes of leaves, and ends after
@@ -39,8 +36,6 @@ func (w *countingSaver) Save(blob []byte) ([]byte, error) {
 	w.blocks += blocksFor(int64(len(blob)))
 	return w.Saver.Save(blob)
 }
-
-func blocksFor(bytes int64) int64 { return (bytes + blockBytes - 1) / blockBytes }
 
 // limit is what a carrier knows of its [SaveOptions.LimitBlocks].
 type limit struct {
@@ -209,13 +204,11 @@ func (m *carrier) nextWork(at string) (next string) {
 	if m.Tidy {
 		next = min(next, max(at, m.x.progress.packedUpTo))
 	}
-	for c := &m.cursor; m.layers.inFrozen.Tree != nil && at < next; {
+	for m.layers.inFrozen.exists() && at < next {
 		l := m.layers.inFrozen.lockBuffer(view(at), holding)
-		if c.seek(l.leaf, view(at)); c.next() && string(c.key) < next {
-			next = string(c.key)
-		}
+		next = l.firstKey(view(at), next)
 		l.unlock()
-		at = l.hi
+		at = l.bounds().hi
 	}
 	return next
 }
@@ -269,22 +262,7 @@ func (m *carrier) firstChanges(r span, putBytes int64) (end string, sum weight) 
 // affordsPush says whether the limit covers a push of some changes to a span, even if that rewrites and packs
 // all of the span's leaves. If so, it counts the push as made.
 func (m *carrier) affordsPush(r span, changes weight) bool {
-	// A leaf at either end may be merged with its neighbour.
-	var sum totals
-	at := r.lo
-	for i := 0; i < 2 && at > ""; i++ {
-		extent, _ := m.t.totalsAt(view(at), before)
-		at = extent.lo
-	}
-	wider := span{at, at}
-	for past := 0; past < 2 && wider.hi < beyond; {
-		if wider.hi >= r.hi {
-			past++
-		}
-		extent, t := m.t.totalsAt(view(wider.hi), holding)
-		wider.hi, sum = extent.hi, sum.plus(t)
-	}
-	blocks := m.t.unsavedBlocks(wider) + sum.maxBlocks(changes.puts, changes.putBytes)
+	blocks := m.t.unsavedBlocksAfter(r, changes.puts, changes.putBytes)
 	if blocks-m.unsavedBlocks > m.left() {
 		return false
 	}
@@ -299,13 +277,4 @@ func (m *carrier) affords(bytes int64) bool {
 	}
 	m.unsavedBlocks = m.t.unsavedBlocks(span{}) // The last push may have taken far less than its bound.
 	return blocksFor(bytes) <= m.left()
-}
-
-// totalsAt returns the span and the totals of key's leaf, or of the page above it if that cannot be read.
-func (t *Tree) totalsAt(key []byte, at side) (span, totals) {
-	l, page, err := t.find(t.top.Load(), key, at)
-	if err != nil {
-		return page.stub.span, page.page.Load().totals
-	}
-	return l.span, l.totals()
 }

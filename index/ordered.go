@@ -1,11 +1,5 @@
 package index
 
-// MinTogether puts that go to one leaf cost less together, in one rebuild of the leaf, than one by one in its delta.
-const MinTogether = 24
-
-// MaxTogetherBytes bounds the keys and locations that one rebuild takes.
-const MaxTogetherBytes = 2 * minPieceBytes
-
 // PutOrdered is Put for as many of the first items as go to one leaf of the tree or the buffer, and returns how many
 // those were. The keys must ascend. It puts none unless they are at least [MinTogether] and their leaf can be
 // read. The caller then uses Put, which deals with all else.
@@ -40,13 +34,10 @@ func (x *Tiered) putOrderedAbove(items []Item) (replaced []Item) {
 	}
 	b := s.fresh
 	items = items[:countTogether(items, string(end))]
-	leaf := l.inFresh.lockBuffer(first, holding)
-	if len(items) < MinTogether || leaf.size > b.splitBytes+splitSlackBytes {
-		leaf.unlock()
+	leaf, _, _ := b.leafAt(first) // A buffer reads nothing.
+	if len(items) < MinTogether || !b.putInto(leaf, items, &x.replaced) {
 		return nil
 	}
-	x.replaced.reset()
-	_ = b.rebuildWith(leaf, items, &x.replaced) // A buffer reads nothing.
 	b.countPuts(items)
 	return x.replaced.Items
 }
@@ -68,35 +59,15 @@ func (b *buffer) countPuts(items []Item) {
 // putOrderedThrough is PutOrdered for items that go straight to the tree.
 func (x *Tiered) putOrderedThrough(items []Item) (replaced []Item) {
 	t, first := x.base, items[0].Key
-	found, _, err := t.find(t.top.Load(), first, holding)
-	if err != nil || countTogether(items[:min(len(items), MinTogether)], found.hi) < MinTogether {
+	leaf, extent, err := t.leafAt(first)
+	if err != nil || countTogether(items[:min(len(items), MinTogether)], extent.hi) < MinTogether {
 		return nil
 	}
-	items = items[:countTogether(items, min(found.hi, x.throughUpTo(first)))]
-	if len(items) < MinTogether || found.size > t.splitBytes+splitSlackBytes {
+	items = items[:countTogether(items, min(extent.hi, x.throughUpTo(first)))]
+	if len(items) < MinTogether || !t.putInto(leaf, items, &x.replaced) {
 		return nil
 	}
-	l, err := t.lock(found, true)
-	if err != nil {
-		return nil
-	}
-	x.replaced.reset()
-	// The puts are made even if the leaf cannot be split just now. The next put to it tries again.
-	_ = t.rebuildWith(l, items, &x.replaced)
 	return x.replaced.Items
-}
-
-// countTogether counts the first items that are puts before end, and that one rebuild can take. More
-// bytes could call for a second split.
-func countTogether(items []Item, end string) (count int) {
-	for size := 0; count < len(items); count++ {
-		item := &items[count]
-		size += entryOverheadBytes + len(item.Key) + len(item.Loc)
-		if len(item.Key) == 0 || len(item.Key) > maxKeyBytes || len(item.Loc) == 0 || isUnsettled(item.Loc) || size > MaxTogetherBytes || string(item.Key) >= end {
-			break
-		}
-	}
-	return count
 }
 
 // throughUpTo returns the end of the keys, from this one on, that no tier has anything to say about. It returns
@@ -114,9 +85,5 @@ func (x *Tiered) throughUpTo(key []byte) (end string) {
 	}
 	buffered := l.inFresh.lockBuffer(key, holding)
 	defer buffered.unlock()
-	c := &x.base.scratch.cursor
-	if c.seek(buffered.leaf, key); c.next() {
-		return min(end, string(c.key))
-	}
-	return min(end, buffered.hi)
+	return buffered.firstKey(key, min(end, buffered.bounds().hi))
 }

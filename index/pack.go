@@ -13,29 +13,25 @@ const (
 	packedLeafBlocks = 3
 )
 
-// pack packs the leaves from m.packFrom up to a key. Unless the checkpoint tidies, it skips windows without a changed leaf.
-func (m *carrier) pack(end string) {
-	if !m.Pack {
-		return
-	}
+// pack packs the leaves of a span. Unless all is set, it skips windows without a changed leaf.
+func (t *Tree) pack(r span, all bool) {
 	var leaves []*leaf
-	for at := max(m.packFrom, m.t.spilled); at < end; {
-		l, page, err := m.t.find(m.t.top.Load(), view(at), holding)
+	for at := max(r.lo, t.spilled); at < r.hi; {
+		l, page, err := t.find(t.top.Load(), view(at), holding)
 		if err != nil {
 			at = page.stub.hi
 		} else if at = l.hi; !l.lossy { // The span of a lossy leaf records a loss.
 			leaves = append(leaves, l)
 			continue
 		}
-		m.packWindows(leaves)
+		t.packWindows(leaves, all)
 		leaves = leaves[:0]
 	}
-	m.packWindows(leaves)
-	m.packFrom = end
+	t.packWindows(leaves, all)
 }
 
 // packWindows cuts some neighbouring leaves into windows. The last window takes the remainder, so that none is short.
-func (m *carrier) packWindows(leaves []*leaf) {
+func (t *Tree) packWindows(leaves []*leaf, all bool) {
 	left := int64(0)
 	for _, l := range leaves {
 		left += leafBlocks(int(l.size))
@@ -45,17 +41,17 @@ func (m *carrier) packWindows(leaves []*leaf) {
 		for ; n < len(leaves) && (blocks < packWindowBlocks || left < 2*packWindowBlocks); n++ {
 			blocks += leafBlocks(int(leaves[n].size))
 		}
-		if window := leaves[:n]; m.worthPacking(window) && m.preloadLeaves(slices.Clone(window)) == nil {
-			m.t.repack(window)
+		if window := leaves[:n]; worthPacking(window, all) && t.preloadLeaves(slices.Clone(window)) == nil {
+			t.repack(window)
 		}
 		leaves, left = leaves[n:], left-blocks
 	}
 }
 
 // worthPacking goes by the leaves' sizes, and reads none of them.
-func (m *carrier) worthPacking(window []*leaf) bool {
+func worthPacking(window []*leaf, all bool) bool {
 	var bytes, blocks int64
-	changed := m.Tidy
+	changed := all
 	for _, l := range window {
 		bytes, blocks = bytes+int64(l.size), blocks+leafBlocks(int(l.size))
 		changed = changed || !l.saved

@@ -205,12 +205,7 @@ func (t *Tree) expand(n *node) (*node, error) {
 		if top := n.loaded(); top != nil {
 			return top, nil
 		}
-		leads, err := t.flights.lead(n.stub)
-		if leads {
-			err = t.loadPage(n)
-			t.flights.land(n.stub, err)
-		}
-		if err != nil {
+		if err := t.readOnce(n.stub, func() error { return t.loadPage(n) }); err != nil {
 			return nil, err
 		}
 	}

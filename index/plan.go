@@ -210,19 +210,10 @@ func (a *weight) add(item Item) {
 	}
 }
 
-// extent returns the span and the size of key's leaf, or of the page above it if that cannot be read.
-func (t *Tree) extent(key []byte) (r span, size int64) {
-	l, page, err := t.find(t.top.Load(), key, holding)
-	if err != nil {
-		return page.stub.span, page.page.Load().totals.bytes
-	}
-	return l.span, int64(l.size)
-}
-
 // cut parts a span into partitions at fences of the tree. It reads pages, and no leaf.
 func (m *carrier) cut(whole span) (pieces []*partition) {
-	target := m.t.bytes.Load()
-	if budget := m.t.cache.budgetBytes.Load(); budget > 0 {
+	target := m.t.Bytes()
+	if budget := m.t.budget(); budget > 0 {
 		target = min(target, budget)
 	}
 	if m.LimitBlocks > 0 {

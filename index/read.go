@@ -1,6 +1,9 @@
 package index
 
-import "errors"
+import (
+	"errors"
+	"slices"
+)
 
 // lockLive locks the live tree's leaf for key.
 func (t *Tree) lockLive(key []byte, s side) (held, error) {
@@ -87,10 +90,72 @@ func (t *Tree) preload(l *leaf, live bool) error {
 	return err
 }
 
-// clampEnd turns a caller's upper bound into one that is at most beyond.
-func clampEnd(end []byte) []byte {
-	if end == nil || string(end) > beyond {
-		return view(beyond)
+// preloadLeaves reads leaves or chunks, many at once, and may reorder the slice. It returns ErrDamaged if the only failures are damage.
+func (t *Tree) preloadLeaves(leaves []*leaf) error {
+	leaves = slices.DeleteFunc(leaves, (*leaf).isResident)
+	damaged := make([]bool, len(leaves))
+	err := inParallel(len(leaves), func(i int) error {
+		err := t.preload(leaves[i], false)
+		damaged[i] = errors.Is(err, ErrDamaged)
+		return err
+	})
+	if err == nil && slices.Contains(damaged, true) {
+		return ErrDamaged
+	}
+	return err
+}
+
+// isResident says whether l is in memory. It counts as a read, so that the leaf stays for the one that follows.
+func (l *leaf) isResident() bool {
+	h, resident, _ := l.lockIfResident(false)
+	if resident {
+		h.unlock()
+	}
+	return resident
+}
+
+// hasInMemory says whether key's leaf is in memory, as isResident does.
+func (t *Tree) hasInMemory(key []byte) bool {
+	l, _, err := t.find(t.top.Load(), key, holding)
+	return err == nil && l.isResident()
+}
+
+// firstKey returns l's first key at or after from if that is before end, and otherwise end.
+func (l held) firstKey(from []byte, end string) string {
+	s := scratchPool.Get().(*scratch)
+	defer scratchPool.Put(s)
+	c := &s.cursor
+	if c.seek(l.leaf, from); c.next() && string(c.key) < end {
+		return string(c.key)
 	}
 	return end
+}
+
+// loss returns the damage that l records, or nil if it has lost no key.
+func (l held) loss() *DamageError {
+	if !l.lossy {
+		return nil
+	}
+	return l.recordedLoss()
+}
+
+// eachKey passes the live tree's keys in a span to visit, which must not keep them or call the tree. It stops
+// with an error at a leaf that cannot be read, and after a leaf that has lost keys.
+func (t *Tree) eachKey(r span, visit func(key []byte)) error {
+	s := scratchPool.Get().(*scratch)
+	defer scratchPool.Put(s)
+	for c, at := &s.cursor, r.lo; at < r.hi; {
+		l, err := t.lockLive(view(at), holding)
+		if err != nil {
+			return err
+		}
+		for c.seek(l.leaf, view(at)); c.next() && (l.hi <= r.hi || string(c.key) < r.hi); {
+			visit(c.key)
+		}
+		l.unlock()
+		if at = l.hi; l.lossy {
+			return l.recordedLoss()
+		}
+	}
+	return nil
 }

@@ -65,29 +65,22 @@ func (w *runWriter) add(item Item) error {
 // in memory if there is room to spare, since a merge or a push will read it.
 func (w *runWriter) endChunk(hi string) error {
 	entries := w.encoder.out
-	ref, err := w.store(tagLeaf, entries)
+	w.blob = append(append(w.blob[:0], tagLeaf), entries...)
+	ref, err := w.w.Save(w.blob)
 	if err != nil {
 		return err
 	}
-	t, c := w.t, savedLeaf(span{w.lo, hi}, len(entries), ref)
-	c.summary = summarize(entries, false)
-	w.summary = w.summary.plus(c.summary)
-	t.absentLeaves.Add(1)
-	if budget := t.cache.budgetBytes.Load(); budget == 0 || w.x.Stats().ResidentBytes < budget/4*3 {
-		b, count := w.builder.build(&t.mem, entries, c.span)
-		c.base, c.count, c.resident = b, int32(count), true
-		t.recount(c)
+	budget := w.t.budget()
+	keep := budget == 0 || w.x.Stats().ResidentBytes < budget/4*3
+	c := w.t.newChunk(span{w.lo, hi}, entries, string(ref), keep)
+	w.summary = w.summary.plus(c.chunkSummary())
+	if keep {
 		w.kept = append(w.kept, c)
 	}
 	w.weight.bytes += int64(len(entries))
 	w.chunks, w.lo = append(w.chunks, c), hi
 	w.encoder.reset(hi)
 	return nil
-}
-
-func (m *carrier) store(tag byte, body []byte) (string, error) {
-	v := saving{scratch: m.scratch, w: m.w}
-	return v.store(tag, body)
 }
 
 // writeFilter saves a filter of m.hashes, and leaves its blob in m.blob.
@@ -102,20 +95,9 @@ func (m *carrier) writeFilter(bitsPerKey int) (*filter, error) {
 // so a span with one has no filter.
 func (m *carrier) writeLeafFilter(p *partition) error {
 	m.hashes = m.hashes[:0]
-	for c, at := &m.cursor, p.lo; at < p.hi; {
-		l, err := m.t.lockLive(view(at), holding)
-		if err != nil {
-			p.unfiltered = errors.Is(err, ErrDamaged)
-			return nil
-		}
-		for c.seek(l.leaf, view(at)); c.next() && (l.hi <= p.hi || string(c.key) < p.hi); {
-			m.hashes = append(m.hashes, hashKey(c.key))
-		}
-		l.unlock()
-		at, p.unfiltered = l.hi, l.lossy
-		if l.lossy {
-			return nil
-		}
+	err := m.t.eachKey(p.span, func(key []byte) { m.hashes = append(m.hashes, hashKey(key)) })
+	if p.unfiltered = errors.Is(err, ErrDamaged); err != nil {
+		return nil
 	}
 	if !m.fits(m.cost(p) + worstFilterBytes(int64(len(m.hashes)), leafBitsPerKey)) {
 		return nil

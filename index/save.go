@@ -39,11 +39,14 @@ func (s *savedTree) root() []byte {
 // empty tree and otherwise the last blob written. It runs beside the writer.
 // Snapshots are saved one at a time and in order, and none after a failure.
 func (s *Snapshot) Save(w Saver) (root []byte, err error) {
-	if s.top == s.tree.saved.top {
+	if s.unchanged() {
 		return s.tree.saved.root(), nil
 	}
 	return s.save(w, nil)
 }
+
+// unchanged says that the snapshot is the tree that was last saved or opened.
+func (s *Snapshot) unchanged() bool { return s.top == s.tree.saved.top }
 
 // save writes a new root, which also names the tiers' directory unless that is empty.
 func (s *Snapshot) save(w Saver, directory []byte) (root []byte, err error) {

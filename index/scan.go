@@ -65,8 +65,10 @@ type scanner struct {
 	// lo and hi bound the keys that are still to be read. Their bytes may be anyone's.
 	lo, hi []byte
 	// edge holds the bound that moves, if nothing else does.
-	edge    []byte
-	start   []byte // of a reverse scan's window
+	edge  []byte
+	start []byte // of a reverse scan's window
+	// spare is memory for the lookups that confirm matches.
+	spare   []byte
 	cursor  cursor
 	finders []finder // of a selective scan
 	// reaping says that it is a scan of the live tiers for expired entries alone.
@@ -91,6 +93,7 @@ func (t *Tree) scan(frozen *node, q Query, p *Page) (more bool, err error) {
 	return s.end(more, err)
 }
 
+// beginScan returns a scanner for q. Its caller lists keys into p, and then ends the scanner.
 func beginScan(q Query, p *Page) *scanner {
 	p.reset()
 	s := scannerPool.Get().(*scanner)
@@ -221,4 +224,57 @@ func (s *scanner) stepBack(from source) (full bool, err error) {
 		return false, l.recordedLoss()
 	}
 	return false, nil
+}
+
+// passed says that the scan has left some damage behind.
+func (s *scanner) passed(d *DamageError) bool {
+	if d == nil {
+		return false
+	}
+	if s.Reverse {
+		return bytes.Compare(s.hi, d.Start) <= 0
+	}
+	return d.End != nil && bytes.Compare(s.lo, d.End) >= 0
+}
+
+// clip ends damage where the scan stands, because a range delete hides the rest of it.
+func (s *scanner) clip(d *DamageError) *DamageError {
+	if s.Reverse {
+		return d.over(span{string(s.hi), d.span().hi})
+	}
+	return d.over(span{string(d.Start), string(s.lo)})
+}
+
+// list adds the items of [lo, hi), which ascend, to the page, and moves the scan past those that fit. Like step, it says
+// that the page is full only once there is another item.
+func (s *scanner) list(items []Item, lo, hi []byte) (full bool) {
+	if s.CountOnly && s.room() > 0 {
+		for i := range items {
+			if s.counts(stamp.ExpiryOf(items[i].Loc)) {
+				s.page.Counted++
+			}
+		}
+		items = nil
+	}
+	if s.Reverse {
+		slices.Reverse(items)
+	}
+	for i, item := range items {
+		switch {
+		case s.room() > 0:
+			s.page.add(item.Key, item.Loc)
+			continue
+		case !s.Reverse:
+			s.lo = s.keep(item.Key)
+		case i > 0:
+			s.hi = s.keep(items[i-1].Key)
+		}
+		return true
+	}
+	if s.Reverse {
+		s.hi = s.keep(lo)
+	} else {
+		s.lo = s.keep(hi)
+	}
+	return false
 }

@@ -19,6 +19,7 @@ import (
 
 var errReverseSelection = errors.New("scan the index: a scan by version or expiry cannot be in reverse")
 
+// selective says that q lists only recent or expired entries.
 func (q *Query) selective() bool { return q.MinVersion != 0 || q.ExpiredAt != 0 }
 
 // admits says whether an entry with this stamp matches, or whether an entry under this summary may.
@@ -159,6 +160,7 @@ func (t source) topNode() *node {
 	return t.top.Load()
 }
 
+// end implements selectable for a tree.
 func (t source) end(key []byte) string {
 	l, page, err := t.find(t.topNode(), key, holding)
 	if err != nil {
@@ -209,42 +211,6 @@ func (t *Tree) firstMatch(s *scanner, c child, from string) (fence string, found
 	return fence, found
 }
 
-// A runTier is the runs that have the same place in their partitions, counted from the newest.
-type runTier struct {
-	*layers
-	place int
-}
-
-func (t runTier) skip(s *scanner, from string) string {
-	all := t.shelf.partitions
-	for _, p := range all[sort.Search(len(all), func(i int) bool { return all[i].hi > from }):] {
-		if p.lo >= string(s.hi) {
-			break
-		}
-		if t.place >= len(p.runs) || !s.admits(p.runs[t.place].summary) {
-			continue
-		}
-		chunks := p.runs[t.place].chunks
-		for _, c := range chunks[sort.Search(len(chunks), func(i int) bool { return chunks[i].hi > from }):] {
-			if s.admitsLeaf(c, c.summary) {
-				return max(c.lo, from)
-			}
-		}
-	}
-	return beyond
-}
-
-func (t runTier) chunk(key []byte, at side) *leaf {
-	p, _ := t.shelf.around(key, at)
-	return p.runs[t.place].chunk(key, at)
-}
-
-func (t runTier) lock(key []byte, at side) (held, error) {
-	return t.x.base.lock(t.chunk(key, at), false)
-}
-
-func (t runTier) end(key []byte) string { return t.chunk(key, holding).hi }
-
 // addFinder starts a finder where the scan stands. It keeps the memory of an earlier one.
 func (s *scanner) addFinder(tier selectable, erased spans) {
 	var list Page
@@ -270,46 +236,6 @@ func (s *scanner) selectInTree(from source) (full bool, err error) {
 
 // errRestacked ends a selective scan of the live tiers once they have been rearranged. The scan goes on in the new ones.
 var errRestacked = errors.New("the tiers were rearranged")
-
-// selectInTiers is a selective scan of a snapshot's layers, or with nil of the live ones.
-func (s *scanner) selectInTiers(x *Tiered, frozen *layers) (full bool, err error) {
-	if frozen != nil {
-		return s.selectInLayers(frozen, func() bool { return true })
-	}
-	s.reaping = s.MinVersion == 0
-	for {
-		pinned := x.pin()
-		l := x.layersOf(pinned.stack)
-		full, err = s.selectInLayers(&l, func() bool { return x.now.Load() == l.stack })
-		x.unpin(pinned)
-		if !errors.Is(err, errRestacked) {
-			return full, err
-		}
-	}
-}
-
-func (s *scanner) selectInLayers(l *layers, current func() bool) (full bool, err error) {
-	erased := l.erased
-	if l.inFresh.Tree != nil {
-		s.addFinder(l.inFresh, nil)
-	}
-	if l.inFrozen.Tree != nil {
-		s.addFinder(l.inFrozen, erased)
-	}
-	if l.loan != nil {
-		for _, r := range l.loan.erased {
-			erased = erased.with(r)
-		}
-	}
-	for place := range l.shelf.mostRuns {
-		s.addFinder(runTier{l, place}, erased)
-	}
-	s.addFinder(l.inBase, erased)
-	return s.listMatches(func(item Item) (loc []byte, err error) {
-		s.start, _, err = l.get(item.Key, s.start)
-		return s.start, err
-	}, current)
-}
 
 // listMatches merges the finders. latest returns the location that a key has in the newest tier, which is empty
 // if the key is deleted. current says whether all that has been read so far still holds.

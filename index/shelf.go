@@ -101,23 +101,6 @@ func newShelf(partitions []*partition) *shelf {
 	return s
 }
 
-// locate finds key among n spans in order. It returns the one that has it, or else
-// -1 and the gap between two that has it.
-func locate(n int, at func(i int) span, key []byte, s side) (int, span) {
-	i := sort.Search(n, func(i int) bool { return !s.passes(key, at(i).hi) })
-	gap := span{"", beyond}
-	if i < n {
-		if s.passes(key, at(i).lo) {
-			return i, at(i)
-		}
-		gap.hi = at(i).lo
-	}
-	if i > 0 {
-		gap.lo = at(i - 1).hi
-	}
-	return -1, gap
-}
-
 // around returns key's partition and its span, or nil and the span of the gap that key is in.
 func (s *shelf) around(key []byte, at side) (*partition, span) {
 	i, r := locate(len(s.partitions), func(i int) span { return s.partitions[i].span }, key, at)
@@ -156,7 +139,7 @@ func (s *shelf) find(key []byte) *partition {
 
 // chunk returns the chunk for a key of the run's partition.
 func (r *run) chunk(key []byte, at side) *leaf {
-	return r.chunks[sort.Search(len(r.chunks)-1, func(i int) bool { return !at.passes(key, r.chunks[i].hi) })]
+	return r.chunks[sort.Search(len(r.chunks)-1, func(i int) bool { return !at.passes(key, r.chunks[i].bounds().hi) })]
 }
 
 // eachBlob passes each of p's blobs to fn, with its length.
@@ -167,7 +150,8 @@ func (p *partition) eachBlob(fn func(ref string, size int)) {
 	for _, r := range p.runs {
 		fn(r.filter.ref, r.filter.size+2)
 		for _, c := range r.chunks {
-			fn(c.ref, int(c.savedSize)+1)
+			b := c.info()
+			fn(b.ref, b.size+1)
 		}
 	}
 }
@@ -198,11 +182,12 @@ func appendPartition(b []byte, p *partition, w *encoder) []byte {
 			b = binary.AppendUvarint(b, uint64(n))
 		}
 		w.reset(p.lo)
-		for _, c := range r.chunks {
+		for _, chunk := range r.chunks {
+			c := chunk.info()
 			if value = value[:0]; c.summary != (summary{}) {
 				value = c.summary.appendTo(append(value, 0))
 			}
-			value = append(binary.AppendUvarint(value, uint64(c.savedSize)), c.ref...)
+			value = append(binary.AppendUvarint(value, uint64(c.size)), c.ref...)
 			w.add(view(c.lo), value)
 		}
 		b = wire.AppendField(appendFilter(b, r.filter), w.out)
@@ -218,14 +203,14 @@ func appendFilter(b []byte, f *filter) []byte {
 }
 
 // readShelf loads a directory.
-func readShelf(l Loader, directory twins, s *scratch) (found *shelf, err error) {
+func readShelf(l Loader, directory twins, s *workspace) (found *shelf, err error) {
 	if directory == (twins{}) {
 		return newShelf(nil), nil
 	}
 	err = directory.read(func(ref string) error {
 		blob, err := l.Load([]byte(ref), nil)
 		if err == nil {
-			found, err = decodeDirectory(blob, &s.builder.key)
+			found, err = decodeDirectory(blob, &s.key)
 		}
 		return err
 	})
@@ -301,6 +286,7 @@ func (d *directoryDecoder) run(whole span) *run {
 	}
 	r.weight.puts, r.weight.putBytes = d.number(maxTotal), d.number(maxTotal)
 	r.filter = d.filter()
+	var chunks []blobInfo
 	err := eachEntry(d.Field(), whole.lo, maxLeafBytes, d.key, func(fence, value []byte) error {
 		var sum summary
 		if len(value) > 0 && value[0] == 0 {
@@ -309,16 +295,18 @@ func (d *directoryDecoder) run(whole span) *run {
 		v := wire.NewReader(value)
 		size := v.Uvarint()
 		d.require(size > 0 && size <= maxLeafBytes && len(v.Rest()) > 0 && string(fence) < whole.hi)
-		c := savedLeaf(span{string(fence), whole.hi}, int(min(size, maxLeafBytes)), string(v.Rest()))
-		c.summary, r.summary = sum, r.summary.plus(sum)
-		if n := len(r.chunks); n > 0 {
-			r.chunks[n-1].hi = c.lo
+		c := blobInfo{span{string(fence), whole.hi}, int(min(size, maxLeafBytes)), sum, string(v.Rest())}
+		if n := len(chunks); n > 0 {
+			chunks[n-1].hi = c.lo
 		}
-		r.chunks = append(r.chunks, c)
+		chunks, r.summary = append(chunks, c), r.summary.plus(sum)
 		r.weight.bytes += int64(c.size)
 		return nil
 	})
-	d.require(err == nil && r.filter != nil && len(r.chunks) > 0 && r.chunks[0].lo == whole.lo)
+	for _, c := range chunks {
+		r.chunks = append(r.chunks, savedChunk(c))
+	}
+	d.require(err == nil && r.filter != nil && len(chunks) > 0 && chunks[0].lo == whole.lo)
 	// What a run claims to hold sets the reserve, so it must fit in its chunks.
 	d.require(max(r.weight.puts, r.weight.unsettled) <= r.weight.entries && r.weight.entries <= r.weight.bytes &&
 		r.weight.putBytes <= r.weight.bytes+r.weight.puts*maxKeyBytes)

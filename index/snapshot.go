@@ -139,3 +139,10 @@ func (c child) ref() string {
 	}
 	return ""
 }
+
+// snapshotToSave is Snapshot for a checkpoint, after which every leaf counts as unchanged.
+func (t *Tree) snapshotToSave() *Snapshot {
+	t.rewriteAfter, t.rewriteBytes, t.spilled = t.generation, 0, ""
+	t.floor.age()
+	return t.Snapshot()
+}

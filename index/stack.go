@@ -1,7 +1,6 @@
 package index
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/internal/base/stripe"
@@ -44,41 +43,6 @@ type loan struct {
 	base  *Snapshot
 	bound Bound
 	users int // the stacks that have it; guarded by Tiered.owners
-}
-
-// spans are in order, and do not touch.
-type spans []span
-
-// around says whether key is in one of the spans, and how far that stays so.
-func (all spans) around(key []byte, at side) (within bool, extent span) {
-	i, r := locate(len(all), func(i int) span { return all[i] }, key, at)
-	return i >= 0, r
-}
-
-func (all spans) has(key []byte) bool {
-	if len(all) == 0 {
-		return false
-	}
-	within, _ := all.around(key, holding)
-	return within
-}
-
-func (all spans) overlap(r span) bool {
-	within, extent := all.around(view(r.lo), holding)
-	return within || extent.hi < r.hi
-}
-
-// with returns a copy that covers r too.
-func (all spans) with(r span) spans {
-	i := 0
-	for i < len(all) && all[i].hi < r.lo {
-		i++
-	}
-	j := i
-	for ; j < len(all) && all[j].lo <= r.hi; j++ {
-		r = span{min(r.lo, all[j].lo), max(r.hi, all[j].hi)}
-	}
-	return slices.Concat(all[:i], spans{r}, all[j:])
 }
 
 func (b *buffer) weight() weight {
@@ -259,11 +223,7 @@ func (x *Tiered) disownShelf(s *shelf) {
 		for _, r := range p.runs {
 			x.disownFilter(r.filter)
 			for i := 0; i < len(r.chunks) && r.filter.users == 0; i++ {
-				c := r.chunks[i]
-				c.mu.Lock()
-				c.dead = true
-				x.base.unload(c)
-				c.mu.Unlock()
+				x.base.freeChunk(r.chunks[i])
 			}
 		}
 	}

@@ -1,8 +1,6 @@
 package index
 
 import (
-	"sync/atomic"
-
 	"github.com/untorn-kv/untorn/internal/base/stamp"
 )
 
@@ -39,13 +37,6 @@ func summarize(run []byte, lossy bool) (sum summary) {
 	return sum
 }
 
-func sumSummaries(entries []pageEntry) (sum summary) {
-	for i := range entries {
-		sum = sum.plus(entries[i].summary)
-	}
-	return sum
-}
-
 // appendTo encodes a summary as a stamp. The zero summary takes no bytes.
 func (a summary) appendTo(b []byte) []byte { return stamp.Stamp(a).Append(b) }
 
@@ -54,61 +45,3 @@ func cutSummary(b []byte) (sum summary, rest []byte) {
 	s, rest := stamp.Cut(b)
 	return summary(s), rest
 }
-
-// currentSummary returns the summary of a leaf that the caller has not locked.
-func (l *leaf) currentSummary() summary {
-	defer l.mu.RUnlock(l.mu.RLock())
-	return l.summary
-}
-
-// An expiryFloor is a time before which no entry of a tree expires. It is kept in two
-// parts, so that a checkpoint can make the older part exact while the writer goes on.
-type expiryFloor struct {
-	// older covers the entries as of the last checkpoint's start, and recent those put since.
-	older, recent atomic.Int64
-}
-
-// lower is the writer's.
-func (f *expiryFloor) lower(expires int64) {
-	if expires == 0 {
-		return
-	}
-	if recent := f.recent.Load(); recent == 0 || expires < recent {
-		f.recent.Store(expires)
-	}
-}
-
-// age is the writer's, at the start of a checkpoint. It stores in the reverse of the order in which time loads.
-func (f *expiryFloor) age() {
-	f.older.Store(f.time())
-	f.recent.Store(0)
-}
-
-func (f *expiryFloor) time() int64 {
-	recent := f.recent.Load()
-	return stamp.Earlier(recent, f.older.Load())
-}
-
-func (b *buffer) earliestExpiry() int64 {
-	if b == nil {
-		return 0
-	}
-	return b.floor.time()
-}
-
-// EarliestExpiry returns a time before which no entry expires, or 0 if none has an expiry. It reads nothing.
-// An entry that has been replaced or deleted counts until a checkpoint has removed it from its tier.
-// So the time is exact after a checkpoint that leaves the index flat.
-func (x *Tiered) EarliestExpiry() int64 {
-	for {
-		s := x.now.Load()
-		above := stamp.Earlier(s.fresh.earliestExpiry(), s.frozen().earliestExpiry())
-		earliest := stamp.Earlier(above, stamp.Earlier(s.shelf.summary.Expires, x.base.floor.time()))
-		if x.now.Load() == s {
-			return earliest
-		}
-	}
-}
-
-// EarliestExpiry is [Tiered.EarliestExpiry] as of the snapshot's moment.
-func (s *TieredSnapshot) EarliestExpiry() int64 { return s.earliestExpiry }

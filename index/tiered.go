@@ -10,7 +10,6 @@ import (
 
 // How a budget is shared out. Each is the divisor of its part.
 const (
-	leafShare    = 8  // the least for leaves and chunks
 	rewriteShare = 8  // the most for saved leaves that writes change
 	bufferShare  = 20 // a buffer that is due to be saved
 )
@@ -25,9 +24,6 @@ const (
 	buffersInATree    = 160
 	chunkHeapBytes    = leafHeapBytes / 2
 	maxPointDeletions = 1024
-
-	// A buffer's leaves are never saved as they are, and short ones cost less to rebuild.
-	bufferSplitBytes = 2*minPieceBytes + splitSlackBytes
 )
 
 // TieredOptions configures [OpenTiered].
@@ -90,10 +86,12 @@ func OpenTiered(l Loader, root []byte, opts TieredOptions) (*Tiered, error) {
 	if err != nil {
 		return nil, err
 	}
-	shelf, err := readShelf(l, directory, &base.scratch)
+	s := workspacePool.Get().(*workspace)
+	defer workspacePool.Put(s)
+	shelf, err := readShelf(l, directory, s)
 	var leftover []byte
 	if err == nil {
-		leftover, err = readLeftover(l, shelf.leftover, &base.scratch)
+		leftover, err = readLeftover(l, shelf.leftover, s)
 		shelf.leftoverBlocks = blocksFor(int64(len(leftover)))
 	}
 	if errors.Is(err, ErrDamaged) && opts.LostRuns != nil {
@@ -105,8 +103,8 @@ func OpenTiered(l Loader, root []byte, opts TieredOptions) (*Tiered, error) {
 	}
 	x := &Tiered{base: base, buffers: map[*buffer]bool{}}
 	x.SetRewriteBytes(opts.RewriteBytes)
-	base.cache.tierBytes = x.tierBytes
-	base.absentLeaves.Add(shelf.chunks)
+	base.shareBudget(x.tierBytes)
+	base.adoptChunks(shelf.chunks)
 	x.publish(&stack{shelf: shelf})
 	if leftover != nil {
 		x.reload(leftover)
@@ -115,10 +113,7 @@ func OpenTiered(l Loader, root []byte, opts TieredOptions) (*Tiered, error) {
 }
 
 // SetBudget changes [TieredOptions.BudgetBytes] from one limit to another, and evicts what is then too much.
-func (x *Tiered) SetBudget(n int64) {
-	x.base.cache.budgetBytes.Store(n)
-	x.base.trim()
-}
+func (x *Tiered) SetBudget(n int64) { x.base.SetBudget(n) }
 
 // SetRewriteBytes changes [TieredOptions.RewriteBytes].
 func (x *Tiered) SetRewriteBytes(n int64) {
@@ -131,7 +126,7 @@ func (x *Tiered) SetWriteThrough(may bool) { x.buffersAll = !may }
 
 // mayRewrite returns how much of the saved tree writes may change between two checkpoints.
 func (x *Tiered) mayRewrite() int64 {
-	if budget := x.base.cache.budgetBytes.Load(); budget > 0 {
+	if budget := x.base.budget(); budget > 0 {
 		return min(x.rewriteBytes.Load(), budget/rewriteShare)
 	}
 	return x.rewriteBytes.Load()
@@ -163,13 +158,13 @@ func (x *Tiered) Stats() Stats {
 
 func (x *Tiered) tierBytes() int64 {
 	s := x.now.Load()
-	return x.filters.usedBytes.Load() + s.shelf.chunks*chunkHeapBytes + s.fresh.memory() + s.frozen().memory()
+	return x.filters.used() + s.shelf.chunks*chunkHeapBytes + s.fresh.memory() + s.frozen().memory()
 }
 
 // bufferBytes is the memory at which a buffer is due to be saved.
 func (x *Tiered) bufferBytes() int64 {
-	limit := max(usualBufferBytes, x.base.bytes.Load()/buffersInATree)
-	if budget := x.base.cache.budgetBytes.Load(); budget > 0 {
+	limit := max(usualBufferBytes, x.base.Bytes()/buffersInATree)
+	if budget := x.base.budget(); budget > 0 {
 		return max(tinyBufferBytes, min(limit, budget/bufferShare))
 	}
 	return limit
@@ -179,8 +174,8 @@ func (x *Tiered) bufferBytes() int64 {
 // all else that is never evicted once it has been loaded. A filter saves far more
 // reads than as many bytes of leaves, so it may take half of their part too.
 func (x *Tiered) hasRoomFor(f *filter) bool {
-	budget := x.base.cache.budgetBytes.Load()
-	kept := x.base.leaves.Load()*leafHeapBytes + x.now.Load().shelf.chunks*chunkHeapBytes + x.filters.usedBytes.Load()
+	budget := x.base.budget()
+	kept := x.base.Totals().leaves*leafHeapBytes + x.now.Load().shelf.chunks*chunkHeapBytes + x.filters.used()
 	return budget == 0 || kept+2*x.bufferBytes()+int64(f.size) <= budget-budget/(2*leafShare)
 }
 
@@ -189,9 +184,9 @@ func (x *Tiered) hasRoomFor(f *filter) bool {
 func (x *Tiered) Dirty() (percent int64) {
 	s := x.now.Load()
 	percent = s.fresh.memory() * DirtyDue / x.bufferBytes()
-	if budget := x.base.cache.budgetBytes.Load(); budget > 0 && s.loan == nil {
+	if budget := x.base.budget(); budget > 0 && s.loan == nil {
 		room := max(budget-x.tierBytes()-x.base.heapBytes(), budget/4, tinyBufferBytes)
-		percent = max(percent, x.base.dirtyBytes.Load()*100/room)
+		percent = max(percent, x.base.DirtyBytes()*100/room)
 	}
 	if x.urged.Load() {
 		return max(percent, DirtyDue)
@@ -208,22 +203,22 @@ func (x *Tiered) Bound() Bound {
 	if s.loan != nil {
 		return s.loan.bound.with(s.shelf, s.fresh, s.loan.frozen)
 	}
-	return x.base.Bound().with(s.shelf, s.fresh, nil)
+	return boundOf(x.base).with(s.shelf, s.fresh, nil)
 }
 
 // Bytes returns about what the index takes when it is saved.
-func (x *Tiered) Bytes() int64 { return x.base.bytes.Load() + x.now.Load().shelf.weight.bytes }
+func (x *Tiered) Bytes() int64 { return x.base.Bytes() + x.now.Load().shelf.weight.bytes }
 
 // OverBudget says that the leaves cannot all be in memory beside what else the budget has to hold.
 func (x *Tiered) OverBudget() bool {
-	budget := x.base.cache.budgetBytes.Load()
+	budget := x.base.budget()
 	return budget > 0 && x.Bytes() > budget/4*3
 }
 
 // HasRoomForValues says that the leaves take less than half of the budget. Until then, locations that hold their
 // values cost no reads. The other half is for the keys that are still to come.
 func (x *Tiered) HasRoomForValues() bool {
-	budget := x.base.cache.budgetBytes.Load()
+	budget := x.base.budget()
 	return budget == 0 || x.Bytes() < budget/2
 }
 

@@ -42,7 +42,7 @@ func (x *Tiered) deleteDoomed(start, end []byte, found findings, removed func(ke
 	switch {
 	case keys > maxPointDeletions || found.tombstones > maxPassedTombstones:
 		return x.erase(start, end), nil
-	case x.Flat() && !x.buffersAll && (found.damaged || keys > fewKeys && x.base.rewriteBytes <= x.mayRewrite()):
+	case x.Flat() && !x.buffersAll && (found.damaged || keys > fewKeys && x.base.rewrittenBytes() <= x.mayRewrite()):
 		return nil, x.base.DeleteRange(start, end, removed)
 	case found.damaged:
 		return x.erase(start, end), nil

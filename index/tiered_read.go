@@ -1,47 +1,21 @@
 package index
 
 import (
-	"errors"
-	"sync"
 	"sync/atomic"
+
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 )
 
-// prefetchers is how many goroutines load for one call of Prefetch, at most.
-const prefetchers = 96
-
-// A source is a tree as one reader sees it.
-type source struct {
-	*Tree
-	frozen *node // a snapshot's top; nil for the live tree
-}
-
-func (s source) lock(key []byte, at side) (held, error) {
-	if s.frozen == nil {
-		return s.lockLive(key, at)
-	}
-	l, _, err := s.find(s.frozen, key, at)
-	if err != nil {
-		return held{}, err
-	}
-	return s.Tree.lock(l, false)
-}
-
-// lockBuffer is lock for a buffer, which has nothing to load.
-func (s source) lockBuffer(key []byte, at side) held {
-	l, _ := s.lock(key, at)
-	return l
-}
-
-// change returns what a buffer, if there is one, has for key.
-func (s source) change(key, buf []byte) (loc []byte, found bool) {
-	if s.Tree == nil {
+// changeIn returns what a buffer, if there is one, has for key.
+func changeIn(s source, key, buf []byte) (loc []byte, found bool) {
+	if !s.exists() {
 		return buf[:0], false
 	}
-	return s.lockBuffer(key, holding).readChange(key, buf)
+	return readChange(s.lockBuffer(key, holding), key, buf)
 }
 
 // readChange is read for a leaf of a buffer or a run. The location of a deleted key is empty.
-func (l held) readChange(key, buf []byte) (loc []byte, found bool) {
+func readChange(l held, key, buf []byte) (loc []byte, found bool) {
 	if loc, found, _ = l.read(key, buf); isUnsettled(loc) {
 		loc = append(loc[:0], unmarked(loc)...)
 	}
@@ -56,18 +30,18 @@ type layers struct {
 }
 
 func (x *Tiered) layersOf(s *stack) layers {
-	l := layers{x: x, stack: s, inBase: source{Tree: x.base}}
+	l := layers{x: x, stack: s, inBase: x.base.live()}
 	if s.fresh != nil {
-		l.inFresh.Tree = s.fresh.Tree
+		l.inFresh = s.fresh.live()
 	}
 	if frozen := s.frozen(); frozen != nil {
-		l.inFrozen.Tree = frozen.Tree
+		l.inFrozen = frozen.live()
 	}
 	return l
 }
 
 func (l *layers) get(key, buf []byte) (loc []byte, found bool, err error) {
-	if loc, changed := l.inFresh.change(key, buf); changed {
+	if loc, changed := changeIn(l.inFresh, key, buf); changed {
 		return loc, len(loc) > 0, nil
 	}
 	return l.getOlder(key, buf, l.shelf.find(key), hashKey(key))
@@ -79,7 +53,7 @@ func (l *layers) getOlder(key, buf []byte, p *partition, hash uint64) (loc []byt
 		return buf[:0], false, nil
 	}
 	if frozen := l.frozen(); frozen != nil && frozen.keys.mayHold(hash) {
-		if loc, changed := l.inFrozen.change(key, buf); changed {
+		if loc, changed := changeIn(l.inFrozen, key, buf); changed {
 			return loc, len(loc) > 0, nil
 		}
 	}
@@ -92,11 +66,11 @@ func (l *layers) getOlder(key, buf []byte, p *partition, hash uint64) (loc []byt
 			if !passed.has(i) || !l.x.runFilter(p.runs[i]).mayHold(hash) {
 				continue
 			}
-			chunk, err := l.x.base.lock(p.runs[i].chunk(key, holding), false)
+			chunk, err := l.x.base.lockChunk(p.runs[i].chunk(key, holding))
 			if err != nil {
 				return buf[:0], false, err
 			}
-			if loc, changed := chunk.readChange(key, buf); changed {
+			if loc, changed := readChange(chunk, key, buf); changed {
 				return loc, len(loc) > 0, nil
 			}
 		}
@@ -132,7 +106,7 @@ func (x *Tiered) Get(key, buf []byte) (loc []byte, found bool, err error) {
 
 // AtHand says whether a lookup of key would find all that it needs in memory.
 func (x *Tiered) AtHand(key []byte) bool {
-	if x.base.absentLeaves.Load() == 0 {
+	if x.base.allResident() {
 		return true
 	}
 	s := x.pin()
@@ -170,50 +144,12 @@ func (x *Tiered) atHand(s *stack, key []byte) bool {
 			return true
 		}
 	}
-	l, _, err := x.base.find(x.base.top.Load(), key, holding)
-	return err == nil && l.isResident()
-}
-
-// isResident counts as a read, so that the leaf stays for the one that follows.
-func (l *leaf) isResident() bool {
-	h, resident, _ := l.lockIfResident(false)
-	if resident {
-		h.unlock()
-	}
-	return resident
-}
-
-// inParallel calls load for each number below count, and stops at an error that is not damage.
-func inParallel(count int, load func(i int) error) error {
-	var next atomic.Int64
-	var failure atomic.Pointer[error]
-	work := func() {
-		for i := next.Add(1) - 1; i < int64(count) && failure.Load() == nil; i = next.Add(1) - 1 {
-			if err := load(int(i)); err != nil && !errors.Is(err, ErrDamaged) {
-				failed := err
-				failure.CompareAndSwap(nil, &failed)
-			}
-		}
-	}
-	var helpers sync.WaitGroup
-	for range min(count, prefetchers) - 1 {
-		helpers.Add(1)
-		go func() {
-			defer helpers.Done()
-			work()
-		}()
-	}
-	work()
-	helpers.Wait()
-	if err := failure.Load(); err != nil {
-		return *err
-	}
-	return nil
+	return x.base.hasInMemory(key)
 }
 
 // PrefetchRange loads what a DeleteRange of [start, end) will read before it returns.
 func (x *Tiered) PrefetchRange(start, end []byte) error {
-	if x.base.absentLeaves.Load() == 0 {
+	if x.base.allResident() {
 		return nil
 	}
 	s := x.pin()
@@ -243,17 +179,17 @@ type TieredSnapshot struct {
 func (x *Tiered) Snapshot() *TieredSnapshot {
 	pinned := x.pin()
 	s := &TieredSnapshot{layers: x.layersOf(pinned.stack), pinned: pinned, earliestExpiry: x.EarliestExpiry()}
-	freeze := func(t *Tree) *node {
+	freeze := func(t *Tree) source {
 		s.own = append(s.own, t.Snapshot())
-		return s.own[len(s.own)-1].top
+		return s.own[len(s.own)-1].source()
 	}
 	if s.fresh != nil {
-		s.inFresh.frozen = freeze(s.fresh.Tree)
+		s.inFresh = freeze(s.fresh.Tree)
 	}
 	if s.loan != nil {
-		s.inBase.frozen = s.loan.base.top
+		s.inBase = s.loan.base.source()
 	} else {
-		s.inBase.frozen = freeze(x.base)
+		s.inBase = freeze(x.base)
 	}
 	return s
 }
@@ -273,3 +209,27 @@ func (s *TieredSnapshot) Release() {
 	}
 	s.x.unpin(s.pinned)
 }
+
+func (b *buffer) earliestExpiry() int64 {
+	if b == nil {
+		return 0
+	}
+	return b.EarliestExpiry()
+}
+
+// EarliestExpiry returns a time before which no entry expires, or 0 if none has an expiry. It reads nothing.
+// An entry that has been replaced or deleted counts until a checkpoint has removed it from its tier.
+// So the time is exact after a checkpoint that leaves the index flat.
+func (x *Tiered) EarliestExpiry() int64 {
+	for {
+		s := x.now.Load()
+		above := stamp.Earlier(s.fresh.earliestExpiry(), s.frozen().earliestExpiry())
+		earliest := stamp.Earlier(above, stamp.Earlier(s.shelf.summary.Expires, x.base.EarliestExpiry()))
+		if x.now.Load() == s {
+			return earliest
+		}
+	}
+}
+
+// EarliestExpiry is [Tiered.EarliestExpiry] as of the snapshot's moment.
+func (s *TieredSnapshot) EarliestExpiry() int64 { return s.earliestExpiry }

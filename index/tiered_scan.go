@@ -3,8 +3,6 @@ package index
 import (
 	"bytes"
 	"slices"
-
-	"github.com/untorn-kv/untorn/internal/base/stamp"
 )
 
 const (
@@ -21,8 +19,8 @@ func (x *Tiered) Scan(q Query, p *Page) (more bool, err error) {
 	for {
 		s := x.now.Load()
 		if !s.plain() {
-			scanner := beginScan(q, p)
-			return scanner.end(scanner.listTiers(x, nil))
+			scan := beginScan(q, p)
+			return scan.end(listTiers(scan, x, nil))
 		}
 		more, err = x.base.Scan(q, p)
 		if x.now.Load() == s {
@@ -34,14 +32,14 @@ func (x *Tiered) Scan(q Query, p *Page) (more bool, err error) {
 // Scan is [Tiered.Scan] on the snapshot.
 func (s *TieredSnapshot) Scan(q Query, p *Page) (more bool, err error) {
 	if s.plain() {
-		return s.x.base.scan(s.inBase.frozen, q, p)
+		return s.inBase.Scan(q, p)
 	}
-	scanner := beginScan(q, p)
-	return scanner.end(scanner.listTiers(s.x, &s.layers))
+	scan := beginScan(q, p)
+	return scan.end(listTiers(scan, s.x, &s.layers))
 }
 
 // nextWindow fills w from a snapshot's layers, or with nil from the live ones.
-func (s *scanner) nextWindow(w *window, x *Tiered, frozen *layers) error {
+func nextWindow(s *scanner, w *window, x *Tiered, frozen *layers) error {
 	for {
 		w.lo, w.hi = append(w.lo[:0], s.lo...), append(w.hi[:0], s.hi...)
 		if frozen != nil {
@@ -59,9 +57,9 @@ func (s *scanner) nextWindow(w *window, x *Tiered, frozen *layers) error {
 
 // listTiers lists one window after another. Damage may span many, and is reported
 // after the last of them.
-func (s *scanner) listTiers(x *Tiered, frozen *layers) (full bool, err error) {
+func listTiers(s *scanner, x *Tiered, frozen *layers) (full bool, err error) {
 	if s.selective() {
-		return s.selectInTiers(x, frozen)
+		return selectInTiers(s, x, frozen)
 	}
 	w := windowPool.Get().(*window)
 	defer windowPool.Put(w)
@@ -69,7 +67,7 @@ func (s *scanner) listTiers(x *Tiered, frozen *layers) (full bool, err error) {
 	var damage *DamageError
 	for deleted := 0; bytes.Compare(s.lo, s.hi) < 0 && !s.passed(damage); {
 		w.limit = min(max(s.room()+1, deleted, minWindowEntries), maxWindowEntries)
-		if err := s.nextWindow(w, x, frozen); err != nil {
+		if err := nextWindow(s, w, x, frozen); err != nil {
 			return false, err
 		}
 		if w.damage != nil {
@@ -83,7 +81,7 @@ func (s *scanner) listTiers(x *Tiered, frozen *layers) (full bool, err error) {
 		if frozen == nil && deleted > urgingDeletions+len(s.page.Items)+s.page.Counted {
 			x.urge(w.lo)
 		}
-		if s.list(w) {
+		if s.list(w.items, w.lo, w.hi) {
 			return true, nil
 		}
 	}
@@ -91,59 +89,6 @@ func (s *scanner) listTiers(x *Tiered, frozen *layers) (full bool, err error) {
 		return false, damage
 	}
 	return false, nil
-}
-
-// passed says that the scan has left some damage behind.
-func (s *scanner) passed(d *DamageError) bool {
-	if d == nil {
-		return false
-	}
-	if s.Reverse {
-		return bytes.Compare(s.hi, d.Start) <= 0
-	}
-	return d.End != nil && bytes.Compare(s.lo, d.End) >= 0
-}
-
-// clip ends damage where the scan stands, because a range delete hides the rest of it.
-func (s *scanner) clip(d *DamageError) *DamageError {
-	if s.Reverse {
-		return d.over(span{string(s.hi), d.span().hi})
-	}
-	return d.over(span{string(d.Start), string(s.lo)})
-}
-
-// list adds a window's items to the page, and moves the scan past those that fit. Like step, it says
-// that the page is full only once there is another item.
-func (s *scanner) list(w *window) (full bool) {
-	if s.CountOnly && s.room() > 0 {
-		for i := range w.items {
-			if s.counts(stamp.ExpiryOf(w.items[i].Loc)) {
-				s.page.Counted++
-			}
-		}
-		w.items = nil
-	}
-	if s.Reverse {
-		slices.Reverse(w.items)
-	}
-	for i, item := range w.items {
-		switch {
-		case s.room() > 0:
-			s.page.add(item.Key, item.Loc)
-			continue
-		case !s.Reverse:
-			s.lo = s.keep(item.Key)
-		case i > 0:
-			s.hi = s.keep(w.items[i-1].Key)
-		}
-		return true
-	}
-	if s.Reverse {
-		s.hi = s.keep(w.lo)
-	} else {
-		s.lo = s.keep(w.hi)
-	}
-	return false
 }
 
 // urge asks the next checkpoint to push the deletes around key down into the tree.

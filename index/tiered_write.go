@@ -25,12 +25,7 @@ func (x *Tiered) writesThrough(s *stack, key []byte) bool {
 	if s.loan != nil || x.buffersAll || s.erased.has(key) {
 		return false
 	}
-	t := x.base
-	if t.rewriteBytes <= x.mayRewrite() {
-		return true
-	}
-	l, _, err := t.find(t.top.Load(), key, holding)
-	return err == nil && l.born > t.rewriteAfter
+	return x.base.rewrittenBytes() <= x.mayRewrite() || x.base.isRewritten(key)
 }
 
 // checkChange refuses what a put or, with an empty location, a delete cannot take.
@@ -71,7 +66,7 @@ func (x *Tiered) change(key, loc, buf []byte) (old []byte, found bool, err error
 	if len(loc) > 0 && l.fresh != nil && (l.loan != nil || p != nil) {
 		return x.putAbove(&l, p, key, loc, buf)
 	}
-	old, buffered := l.inFresh.change(key, buf)
+	old, buffered := changeIn(l.inFresh, key, buf)
 	found = len(old) > 0
 	switch {
 	case buffered:
@@ -123,7 +118,7 @@ func (x *Tiered) giveUp(s *stack, key []byte, damage *DamageError) {
 	if damage.Recorded {
 		return
 	}
-	x.base.losses.Add(1)
+	x.base.countLoss()
 	if p := s.shelf.find(key); p != nil {
 		p.urged.Store(true)
 	}
@@ -144,11 +139,8 @@ func (x *Tiered) Set(key, loc []byte) error {
 func (x *Tiered) freshBuffer() *buffer {
 	s := x.now.Load()
 	if s.fresh == nil {
-		t, _ := Open(nil, nil, 0) // An empty tree reads nothing.
-		t.splitBytes = bufferSplitBytes
-		t.replace(t.top.Load().exact.get().leaf, t.newLeaf(span{"", beyond}, nil, false))
 		s = s.clone()
-		s.fresh = &buffer{Tree: t}
+		s.fresh = &buffer{Tree: newBufferTree()}
 		if len(s.shelf.partitions) > 0 {
 			s.fresh.keys = newBufferFilter(x.bufferBytes())
 		}

@@ -122,3 +122,26 @@ func (t *Tree) Stats() Stats {
 		Losses:        t.losses.Load(),
 	}
 }
+
+// A buffer's leaves are never saved as they are, and short ones cost less to rebuild.
+const bufferSplitBytes = 2*minPieceBytes + splitSlackBytes
+
+// newBufferTree returns an empty tree that is never saved, so that it never has anything to load.
+func newBufferTree() *Tree {
+	t, _ := Open(nil, nil, 0) // An empty tree reads nothing.
+	t.splitBytes = bufferSplitBytes
+	t.replace(t.top.Load().exact.get().leaf, t.newLeaf(span{"", beyond}, nil, false))
+	return t
+}
+
+// countLoss adds a damaged blob that the caller has given up on to [Stats.Losses].
+func (t *Tree) countLoss() { t.losses.Add(1) }
+
+// rewrittenBytes sums the saved leaves that have been changed since the last snapshotToSave. It is the writer's.
+func (t *Tree) rewrittenBytes() int64 { return t.rewriteBytes }
+
+// isRewritten says that key's leaf has been changed since the last snapshotToSave. It is the writer's.
+func (t *Tree) isRewritten(key []byte) bool {
+	l, _, err := t.find(t.top.Load(), key, holding)
+	return err == nil && l.born > t.rewriteAfter
+}

@@ -21,19 +21,6 @@ import (
 // The mark is stored with the entry, and a checkpoint reports each superseded entry in the same step that
 // removes the mark. So no value is freed twice or never, whichever checkpoint survives a crash.
 
-// unsettledMark comes before the location of an unsettled entry. A location that starts with these bytes is refused.
-const unsettledMark = "\x00\xff"
-
-func isUnsettled(loc []byte) bool { return len(loc) >= 2 && string(loc[:2]) == unsettledMark }
-
-// unmarked returns the location of an entry, which is empty for a tombstone.
-func unmarked(loc []byte) []byte {
-	if isUnsettled(loc) {
-		return loc[len(unsettledMark):]
-	}
-	return loc
-}
-
 // PutBlind is Put, or with an empty location Delete, that reads nothing. If what it replaces is in the
 // buffer, it returns that. Otherwise the write is unsettled, and a later checkpoint reports what it replaced.
 func (x *Tiered) PutBlind(key, loc, buf []byte) (old []byte, settled bool, err error) {
@@ -53,7 +40,7 @@ func (x *Tiered) PutBlind(key, loc, buf []byte) (old []byte, settled bool, err e
 // While only a small part of the leaves can be in memory, finding out whether key's leaf is there would cost more than it gains.
 func (x *Tiered) CheapToSettle(key []byte) bool {
 	s := x.now.Load()
-	if p := s.shelf.find(key); p != nil && x.Bytes() > 2*x.base.cache.budgetBytes.Load() {
+	if p := s.shelf.find(key); p != nil && x.Bytes() > 2*x.base.budget() {
 		return p.sieve().sift(hashKey(key)) == 0
 	}
 	return x.atHand(s, key)
@@ -89,7 +76,7 @@ func (s *TieredSnapshot) allSuperseded(visit func(key, loc []byte) error) (err e
 
 // findSuperseded fills w.superseded for the first window of a span. It reads a leaf of the tree only for an unsettled entry.
 func (l layers) findSuperseded(w *window, r span) error {
-	tree := l.inBase
+	base := l.inBase
 	l.inBase = source{}
 	w.start(r, settling)
 	if err := l.fill(w); err != nil {
@@ -100,7 +87,7 @@ func (l layers) findSuperseded(w *window, r span) error {
 		if !isUnsettled(item.Loc) || w.doubtful(item.Key) {
 			continue
 		}
-		leaf, err := tree.lock(item.Key, holding)
+		leaf, err := base.lock(item.Key, holding)
 		if err == nil {
 			loc, _, err = leaf.read(item.Key, loc)
 		}
@@ -150,7 +137,7 @@ func (m *carrier) awaitsSector(s *step) bool {
 		return false
 	}
 	unreadable := func(err error) bool { return err != nil && !errors.Is(err, ErrDamaged) }
-	if unreadable(m.preloadLeaves(chunksOf(s.runs))) {
+	if unreadable(m.t.preloadLeaves(chunksOf(s.runs))) {
 		return true
 	}
 	var leaves []*leaf
@@ -158,17 +145,17 @@ func (m *carrier) awaitsSector(s *step) bool {
 	err := m.only(s.partition).each(view(s.lo), view(s.hi), reading, func(w *window) (more bool) {
 		for i := 0; i < len(w.items) && !failed; i++ {
 			key := w.items[i].Key
-			if len(leaves) > 0 && string(key) < leaves[len(leaves)-1].hi {
+			if len(leaves) > 0 && string(key) < leaves[len(leaves)-1].bounds().hi {
 				continue
 			}
-			l, _, err := m.t.find(m.t.top.Load(), key, holding)
+			l, _, err := m.t.leafAt(key)
 			if failed = unreadable(err); err == nil {
 				leaves = append(leaves, l)
 			}
 		}
 		return !failed
 	})
-	return failed || err != nil || unreadable(m.preloadLeaves(leaves))
+	return failed || err != nil || unreadable(m.t.preloadLeaves(leaves))
 }
 
 // settle reports all that the frozen buffer and the runs supersede in a span. It comes once, before the entries
@@ -176,7 +163,7 @@ func (m *carrier) awaitsSector(s *step) bool {
 func (m *carrier) settle(r span) error {
 	l, w := m.layers, windowPool.Get().(*window)
 	defer windowPool.Put(w)
-	l.inBase = source{Tree: m.t}
+	l.inBase = m.t.live()
 	if !l.unsettledIn(r) {
 		return nil
 	}
@@ -185,7 +172,7 @@ func (m *carrier) settle(r span) error {
 			return err
 		}
 		if w.damage != nil && !w.damage.Recorded {
-			m.t.losses.Add(1)
+			m.t.countLoss()
 		}
 		if err := w.reportSuperseded(m.Superseded); err != nil {
 			return err

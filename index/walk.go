@@ -4,10 +4,7 @@ import (
 	"errors"
 )
 
-// walkBudgetBytes leaves room for the leaf and the chunks that a scan is merging.
-const walkBudgetBytes = 8 << 20
-
-// Visitor receives what Walk finds. A nil function is skipped, and an error
+// Visitor receives what a walk finds. A nil function is skipped, and an error
 // from one ends the walk. Slices are valid only during the call.
 type Visitor struct {
 	Blob  func(ref []byte) error // each reachable blob, damaged or not
@@ -19,11 +16,9 @@ type Visitor struct {
 	BadFilter func(error) error
 }
 
-// Walk reads the tree that was saved as root, in key order. It holds only the
-// pages above the leaf that it is reading. If the root has tiers, it names all blobs
-// before the first entry, and the entries take about the memory of an open index
-// under its smallest budget.
-func Walk(l Loader, root []byte, v Visitor) error {
+// walkTree reads the tree that was saved as root, in key order. It holds only the pages above the leaf that it is
+// reading. If the root names a directory, it reads the top page and leaves the rest of the walk to withTiers.
+func walkTree(l Loader, root []byte, v Visitor, withTiers func(w *walker, directory twins) error) error {
 	if len(root) == 0 {
 		return nil
 	}
@@ -42,118 +37,38 @@ func Walk(l Loader, root []byte, v Visitor) error {
 	case err != nil:
 		return w.unreadable(topEntry.span, err)
 	case directory != twins{}:
-		return w.tiers(root, entries, directory)
+		w.top = entries
+		return withTiers(&w, directory)
 	}
 	return w.visit(entries)
 }
 
-// tiers is Walk for a root that has them.
-func (w *walker) tiers(root []byte, top []pageEntry, directory twins) error {
-	shelf, err := readShelf(w.loader, directory, &w.scratch)
-	if err != nil {
-		return w.unreadable(topEntry.span, err)
-	}
-	for _, ref := range shelf.leftover {
-		if err := w.reached(ref); err != nil {
-			return err
-		}
-	}
-	if _, err := readLeftover(w.loader, shelf.leftover, &w.scratch); err != nil {
-		return w.unreadable(topEntry.span, err)
-	}
-	v := w.Visitor
-	if v.Entry != nil { // The scan reads the leaves and chunks, and meets their damage in its place.
-		w.Entry, w.Damage, w.namesOnly = nil, nil, true
-	}
-	for _, p := range shelf.partitions {
-		if err := w.partition(p); err != nil {
-			return err
-		}
-	}
-	if err := w.visit(top); err != nil || v.Entry == nil {
-		return err
-	}
-	x, err := OpenTiered(w.loader, root, TieredOptions{BudgetBytes: walkBudgetBytes})
-	if err != nil {
-		return err
-	}
-	defer x.Close()
-	if err := x.walkEntries(v); err != nil || v.Superseded == nil {
-		return err
-	}
-	s := x.Snapshot()
-	defer s.Release()
-	return s.allSuperseded(v.Superseded)
-}
-
-func (w *walker) partition(p *partition) error {
-	if p.filter != nil {
-		if err := w.filter(p.filter); err != nil {
-			return err
-		}
-	}
-	for _, r := range p.runs {
-		chunks := make([]pageEntry, len(r.chunks))
-		for i, c := range r.chunks {
-			chunks[i] = pageEntry{span: c.span, size: int(c.savedSize), summary: c.summary, ref: c.ref}
-		}
-		if err := w.filter(r.filter); err != nil {
-			return err
-		}
-		if err := w.visit(chunks); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *walker) filter(f *filter) error {
-	if err := w.reached(f.ref); err != nil || w.BadFilter == nil {
-		return err
-	}
-	blob, err := w.loader.Load([]byte(f.ref), w.scratch.blob)
-	if err == nil {
-		w.scratch.blob, err = blob, f.check(blob)
-	}
-	if errors.Is(err, ErrDamaged) {
-		return w.BadFilter(err)
-	}
-	return err
-}
-
-func (x *Tiered) walkEntries(v Visitor) error {
-	var q Query
-	var p Page
-	for more := true; more; q = q.After(&p) {
-		var err error
-		more, err = x.Scan(q, &p)
-		for _, item := range p.Items {
-			if err := v.Entry(item.Key, item.Loc); err != nil {
-				return err
-			}
-		}
-		var damage *DamageError
-		if errors.As(err, &damage) {
-			err = nil
-			if v.Damage != nil {
-				err = v.Damage(damage)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
+// A walker is one walk over a saved index.
 type walker struct {
 	Visitor
 	loader  Loader
 	scratch scratch
+	top     []pageEntry
 	// namesOnly leaves the leaves unread.
 	namesOnly bool
 }
 
+// skipLeaves has the rest of the walk name the blobs and read only the pages. It reports no entry and no damage.
+func (w *walker) skipLeaves() { w.Entry, w.Damage, w.namesOnly = nil, nil, true }
+
+// visitTree walks the tree under the tiers.
+func (w *walker) visitTree() error { return w.visit(w.top) }
+
+// visitChunks walks the chunks of a run as if they were leaves.
+func (w *walker) visitChunks(chunks []*leaf) error {
+	entries := make([]pageEntry, len(chunks))
+	for i, c := range chunks {
+		entries[i] = pageEntry{span: c.span, size: int(c.savedSize), summary: c.summary, ref: c.ref}
+	}
+	return w.visit(entries)
+}
+
+// reached names a blob to the visitor.
 func (w *walker) reached(ref string) error {
 	if ref == "" || w.Blob == nil {
 		return nil
@@ -206,6 +121,7 @@ func (w *walker) leaf(e pageEntry) error {
 	return nil
 }
 
+// unreadable reports err as damage to a span, or returns err if it is not damage.
 func (w *walker) unreadable(r span, err error) error {
 	switch {
 	case !errors.Is(err, ErrDamaged):

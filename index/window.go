@@ -27,8 +27,7 @@ type window struct {
 	limit   int // about the most entries to take from a layer; 0 for no limit
 	lists   []Page
 	merged  [2][]Item
-	cursor  cursor
-	mark    []byte
+	reader  leafReader
 	// marked holds the locations that a merge has marked as unsettled.
 	marked []byte
 }
@@ -81,22 +80,14 @@ func (w *window) narrow(r span) {
 // take copies l's part of the window, which it may narrow, and unlocks l.
 func (w *window) take(l held, list *Page) {
 	defer l.unlock()
-	w.narrow(l.span)
-	if l.lossy {
-		w.damage = w.damage.join(l.recordedLoss())
+	w.narrow(l.bounds())
+	if lost := l.loss(); lost != nil {
+		w.damage = w.damage.join(lost)
 	}
-	c := &w.cursor
 	if w.reverse {
-		w.mark = l.base.markBefore(w.mark, w.hi, min(w.limit/keysPerMark, maxWindowMarks), l.span)
-		if bytes.Compare(w.mark, w.lo) > 0 {
-			w.lo = append(w.lo[:0], w.mark...)
-		}
-		w.lo = list.takeLast(c, l.leaf, w.lo, w.hi)
-		return
-	}
-	c.seek(l.leaf, w.lo)
-	if list.take(c, l.leaf, w.hi, cmp.Or(w.limit, pageBytes)) {
-		w.hi = append(w.hi[:0], c.key...)
+		w.lo = w.reader.readLast(l, w.lo, w.hi, w.limit, list)
+	} else {
+		w.hi = w.reader.readFirst(l, w.lo, w.hi, w.limit, list)
 	}
 }
 
@@ -122,10 +113,10 @@ func (l *layers) fill(w *window) error {
 	if w.purpose != settling {
 		erased, hidden = l.erasure(w)
 	}
-	if l.inFresh.Tree != nil {
+	if l.inFresh.exists() {
 		w.take(l.inFresh.lockBuffer(key, at), &w.lists[freshList])
 	}
-	if l.inFrozen.Tree != nil && !erased {
+	if l.inFrozen.exists() && !erased {
 		w.take(l.inFrozen.lockBuffer(key, at), &w.lists[frozenList])
 	}
 	if !hidden {
@@ -151,7 +142,7 @@ func (l *layers) erasure(w *window) (erased, hidden bool) {
 }
 
 func (l *layers) takeBase(w *window) error {
-	if l.inBase.Tree == nil {
+	if !l.inBase.exists() {
 		return nil
 	}
 	leaf, err := l.inBase.lock(w.edge())
@@ -170,11 +161,11 @@ func (l *layers) takeRuns(w *window) error {
 		return nil
 	}
 	for _, r := range p.runs {
-		w.narrow(r.chunk(key, at).span)
+		w.narrow(r.chunk(key, at).bounds())
 	}
 	for i, r := range p.runs {
 		list := &w.lists[frozenList+1+i]
-		if chunk, err := l.x.base.lock(r.chunk(key, at), false); err == nil {
+		if chunk, err := l.x.base.lockChunk(r.chunk(key, at)); err == nil {
 			w.take(chunk, list)
 			w.doubt(list)
 			continue

@@ -163,9 +163,6 @@ func (t *Tree) DeleteRange(start, end []byte, removed func(key, loc []byte)) err
 	return nil
 }
 
-// within reports whether all of r is in [start, end).
-func (r span) within(start, end []byte) bool { return r.lo >= string(start) && r.hi <= string(end) }
-
 // partition encodes l's keys outside [start, end) after its fence, and those
 // inside it after the empty key.
 func (s *scratch) partition(l *leaf, start, end []byte, inside *encoder) (kept, gone []byte) {
