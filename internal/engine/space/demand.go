@@ -22,8 +22,12 @@ type Demand struct {
 func (m *Manager) TryReserve(need Need, rank Rank) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return (len(m.line) == 0 || rank >= Moving) && m.promise(need, rank)
+	passes := len(m.line) == 0 || rank == Moving || rank == Deleting && !m.deleteWaits()
+	return passes && m.promise(need, rank)
 }
+
+// deleteWaits says that the first write in line only deletes. It needs mu.
+func (m *Manager) deleteWaits() bool { return len(m.line) > 0 && m.line[0].rank == Deleting }
 
 // Fits says whether there is room for a write now, and promises nothing.
 func (m *Manager) Fits(need Need, rank Rank) bool {
@@ -135,7 +139,8 @@ type Pressure struct {
 	// Spare is what ordinary writes could take now.
 	Spare int64
 	// Unsettled says that some admitted write has yet to be applied, or that freed
-	// blocks are waiting for a commit, a read, a discard or the journal's move.
+	// blocks are waiting for a commit, a read, a discard or the journal's move. Deletes
+	// count only while a delete waits. They pass any other write, so they might never pause.
 	Unsettled bool
 	// Shrunk says that checkpoints may make room, and Tiered that the index has changes above its tree.
 	Shrunk, Tiered bool
@@ -161,8 +166,12 @@ func (m *Manager) Pressure() Pressure {
 	m.reclaim()
 	r := m.room()
 	spare := -r.shortfall(Need{}, Ordinary)
+	underWay := m.promised
+	if !m.deleteWaits() {
+		underWay.ChangeBytes = 0
+	}
 	p := Pressure{
-		Spare: spare, Unsettled: m.promised != Need{} || m.discarding.Blocks+m.nextJournal.Blocks > 0 || m.blocks.Waiting() > 0,
+		Spare: spare, Unsettled: underWay != Need{} || m.discarding.Blocks+m.nextJournal.Blocks > 0 || m.blocks.Waiting() > 0,
 		Shrunk: m.checkpointHelps(r), Tiered: m.books.Tiered,
 		Kept: m.blocks.Held(), Usage: m.books.Usage, Gainable: m.gainable(),
 		MoveDue: m.moveDue(), Scarce: m.scarce(spare), CanGrow: m.canGrow, Roomy: m.roomy(spare),

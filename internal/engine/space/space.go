@@ -14,7 +14,7 @@
 //   - The states add up to the zone.
 //   - What is promised to admitted writes is free, so placing a commit never fails.
 //   - Writes that lack room are served in the order in which they came. Only the
-//     mover and deletes pass them, since those make room.
+//     mover and deletes pass them, since those make room. No delete passes another.
 //   - A freed block goes through one queue, whoever reads it. A [Pin] stops that
 //     queue for one read, and a [Hold] picks out the blocks of frozen views.
 //

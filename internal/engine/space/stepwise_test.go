@@ -1,6 +1,7 @@
 package space
 
 import (
+	"context"
 	"testing"
 
 	"github.com/untorn-kv/untorn/datazone"
@@ -30,4 +31,43 @@ func TestChangesBesideACheckpointLeaveItsOptionalBlocksAlone(t *testing.T) {
 	if r.free -= r.optional; admitted == 0 || r.free < 2*r.leastCheckpoint(r.promised, 0) {
 		t.Errorf("after %d writes, %d blocks are left for two checkpoints of %d", admitted, r.free, r.leastCheckpoint(r.promised, 0))
 	}
+}
+
+func TestSmallDeletesDoNotPassADeleteThatWaits(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.stepwise = true
+		small, large := Need{ChangeBytes: 100}, Need{ChangeBytes: 1 << 19}
+		for r.TryReserve(large, Deleting) {
+			// Each one leaves less room for the buffer.
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		r.queue(ctx, 1000)
+		if !r.TryReserve(small, Deleting) {
+			t.Error("a delete waits behind a put")
+		}
+		verdict := make(chan error, 1)
+		go func() { verdict <- r.Reserve(ctx, large, Deleting) }()
+		r.wantVerdict("the large delete", verdict, errWaiting)
+		if r.TryReserve(small, Deleting) {
+			t.Error("a small delete takes room that the large one waits for")
+		}
+		if !r.Pressure().Unsettled {
+			t.Error("the checkpoints for the large delete may begin before the earlier deletes are in the index")
+		}
+		r.Cancel(large)
+		r.wantVerdict("the large delete, with room", verdict, nil)
+	})
+}
+
+// Deletes pass a put that waits, so many writers may have some under way at all times.
+func TestDeletesUnderWayDoNotKeepRoomFromBeingMadeForAPut(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		r.queue(ctx, 2000)
+		if !r.TryReserve(Need{ChangeBytes: 100}, Deleting) || r.Pressure().Unsettled {
+			t.Error("the delete is refused, or the mover has to wait for it")
+		}
+	})
 }
