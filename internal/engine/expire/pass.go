@@ -79,7 +79,8 @@ func (r *Reaper) step() {
 	}
 }
 
-// deleteBatch makes the checkpoints that its deletes need. The mover does that for other deletes, but it may be waiting for these.
+// deleteBatch makes the room that its deletes need. That takes checkpoints, and then the end of the views that keep
+// the old leaves. The mover does that for other deletes, but it may be waiting for these.
 func (r *Reaper) deleteBatch(keys [][]byte) error {
 	for tries := 1; ; tries++ {
 		deleted, err := r.txns.DeleteExpired(keys, r.pass.rest.ExpiredAt)
@@ -87,9 +88,19 @@ func (r *Reaper) deleteBatch(keys [][]byte) error {
 		if !errors.Is(err, fault.ErrFull) || tries == maxTriesForRoom {
 			return err
 		}
-		if err := r.makeRoom(); err != nil {
+		if kept := r.store.Space().Pressure().Kept; tries > 1 && kept > 0 {
+			r.awaitViews(kept)
+			tries = 0
+		} else if err := r.makeRoom(); err != nil {
 			return err
 		}
+	}
+}
+
+// awaitViews returns once views keep fewer than so many blocks. It expires a view that stands still, as a write does.
+func (r *Reaper) awaitViews(kept int64) {
+	for r.store.Space().Pressure().Kept >= kept && r.health.Admit() == nil {
+		r.store.PressViews()
 	}
 }
 
