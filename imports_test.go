@@ -37,7 +37,7 @@ var knowsOf = map[string]string{
 }
 
 // buildingBlocks lie below the parts, and may import none of them.
-var buildingBlocks = []string{"blockdev", "contract", "datazone", "fallback", "index", "journal", "nvmeid", "internal/disk/superblock"}
+var buildingBlocks = []string{"blockdev", "contract", "datazone", "fallback", "index", "index/core", "index/tiers", "index/tree", "journal", "nvmeid", "internal/disk/superblock"}
 
 // importsOf returns the module's packages that a folder's files import on any system, tests apart.
 func importsOf(t *testing.T, dir string) (imports []string) {
@@ -70,6 +70,8 @@ func mayImport(from, to string) bool {
 		return true
 	case strings.HasPrefix(to, "internal/testkit/"):
 		return false
+	case strings.HasPrefix(to, "index/"): // All others use the index through its facade.
+		return from == "index" || strings.HasPrefix(from, "index/")
 	case toPart && fromPart:
 		return slices.Contains(strings.Fields(knowsOf[from]), path.Base(to))
 	case toPart:

@@ -1,20 +1,12 @@
-// Package index maps keys to locations with a fractal adaptive radix tree.
-// Of a location it reads only the stamp, blob references are opaque to it, and it does
-// no I/O of its own. Of this module it imports only packages of internal/base.
+// Package index maps keys to locations. Of a location it reads only the stamp, blob references are opaque
+// to it, and it does no I/O of its own. docs/index.md gives the reasons for its design.
 //
 // This package is not for users of untorn. Its API may change freely between releases.
 //
-// Radix nodes of 4, 16, 48 or 256 edges, with path compression, lead to leaves.
-// A leaf hangs where its fence, the lowest key that it may hold, leads, and
-// covers every edge up to the next fence. So each key has exactly one leaf.
-// The keys of a leaf live outside the Go heap, in a sorted base and a small
-// delta of recent changes. On disk a leaf is one blob, and so is each page,
-// a subtree of nodes. docs/index.md gives the reasons.
-//
-// A [Tree] rewrites each leaf that has changed when it is saved. A [Tiered] puts
-// buffers and sorted runs above a Tree, so that scattered changes cost the same
-// however large it is. Start at tiered.go for that, and at plan.go for what its
-// checkpoints decide.
+// It only names what the engine uses of the two halves, which share no fields. Package tree is the radix
+// tree, which rewrites each changed leaf when it is saved. Package tiers puts buffers and sorted runs above
+// a tree. Package core has what both need. Each of them states its own invariants and locks. Of the rest
+// of this module they import only packages of internal/base.
 //
 // # Format
 //
@@ -44,22 +36,7 @@
 //	copies | 'C' | len(first ref) | first ref | second ref |
 //
 // With tiers, the root names two copies of the top page and two of the directory.
-// shelf.go has the directory, and filter.go a filter. A chunk of a run is a leaf.
+// tiers/shelf.go has the directory, and tiers/filter.go a filter. A chunk of a run is a leaf.
 //
 //	tiers  | 'T' | len | top page | len | top page | len | directory | directory |
-//
-// # Locks
-//
-// Nodes take no lock: their edges never change, and a change of shape copies
-// the path and swaps the top. In locking order:
-//
-//	Tiered.owners     who uses each buffer, run and filter
-//	history.sweeping  the entries taken off the retired list, and Close
-//	history.mu        the live snapshots and the retired list
-//	leaf.mu           a leaf's memory and flags; never held across I/O. Its readers
-//	                  write no shared memory unless the leaf has been changed lately.
-//	arena.mu          the allocator
-//
-// cache.mu, flights.mu and stub.mu each guard their own struct, and no other
-// lock is taken under them.
 package index

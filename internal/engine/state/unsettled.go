@@ -17,7 +17,7 @@ import (
 
 // Once the index is larger than its budget, looking up what a write replaces would read a leaf for most
 // writes. So writes are blind: the replaced entry stays in the ledger and the totals until a checkpoint
-// brings the two entries together. index/unsettled.go has the invariant. It holds across a crash because:
+// brings the two entries together. index/tiers/unsettled.go has the invariant. It holds across a crash because:
 //
 //   - A checkpoint takes the entries that it reports out of the space map that it saves. The live ledger
 //     lets go of them only when both superblock copies name that checkpoint.

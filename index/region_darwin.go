@@ -1,5 +1,0 @@
-//go:build !race
-
-package index
-
-func adviseHugePages([]byte) {}

@@ -1,0 +1,146 @@
+package tiers
+
+import (
+	"sync/atomic"
+
+	"github.com/untorn-kv/untorn/index/tree"
+)
+
+// Most keys that a write looks up are new, and lie in no tier. The types here say
+// so with few waits for main memory. Nothing of them is stored.
+
+// A sieve has all the filters of a partition side by side, so that a lookup follows
+// no pointer to reach them: those of the runs, newest first, and then the leaves'.
+type sieve struct {
+	count   int
+	filters [maxRuns + 1]filterBits
+	// cleared has some hashes that pass no filter, or zeros. The filters never change, so neither does that.
+	cleared [64]atomic.Uint64
+}
+
+// sieve returns nil until all of p's filters are in memory.
+func (p *partition) sieve() *sieve {
+	if s := p.gathered.Load(); s != nil {
+		return s
+	}
+	return p.gather()
+}
+
+func (p *partition) gather() *sieve {
+	if p.filter == nil || p.filter.loaded.Load() == nil {
+		return nil
+	}
+	for _, r := range p.runs {
+		if r.filter.loaded.Load() == nil {
+			return nil
+		}
+	}
+	s := &sieve{count: len(p.runs) + 1}
+	for i, r := range p.runs {
+		s.filters[i] = *r.filter.loaded.Load()
+	}
+	s.filters[len(p.runs)] = *p.filter.loaded.Load()
+	p.gathered.Store(s)
+	return s
+}
+
+// suspects has a bit for each filter of a partition that may pass a key.
+type suspects uint32
+
+func (s suspects) has(filter int) bool { return s>>filter&1 != 0 }
+
+// sift suspects all filters if s is nil.
+func (s *sieve) sift(hash uint64) (passed suspects) {
+	if s == nil {
+		return ^suspects(0)
+	}
+	if s.hasCleared(hash) {
+		return 0
+	}
+	s.warm(hash)
+	for i := range s.count {
+		if s.filters[i].mayHold(hash) {
+			passed |= 1 << i
+		}
+	}
+	return passed
+}
+
+func (s *sieve) slot(hash uint64) *atomic.Uint64 { return &s.cleared[hash%uint64(len(s.cleared))] }
+
+func (s *sieve) hasCleared(hash uint64) bool { return hash != 0 && s.slot(hash).Load() == hash }
+
+// clear says whether no filter passes a key, and remembers it for the write that is to come.
+func (s *sieve) clear(hash uint64) bool {
+	if s.sift(hash) != 0 {
+		return false
+	}
+	s.slot(hash).Store(hash)
+	return true
+}
+
+// warm reads a key's line of each filter, so that the waits for memory overlap.
+//
+//go:noinline
+func (s *sieve) warm(hash uint64) (x byte) {
+	for i := range s.count {
+		x += s.filters[i].line(hash)[0]
+	}
+	return x
+}
+
+// newBufferFilter returns an empty filter for a buffer that is saved at this size.
+// That gives it about ten bits for a short entry. More entries only make it pass more keys.
+func newBufferFilter(bufferBytes int64) *filterBits {
+	const share, probes = 32, 4
+	return &filterBits{lines: make([]byte, (bufferBytes/share/lineBytes+1)*lineBytes), probes: probes}
+}
+
+// A sifting is up to lanes keys on their way through the filters, in step.
+type sifting struct {
+	hashes [tree.Lanes]uint64
+	// sieves has nil for a key that has none, or that is cleared already.
+	sieves [tree.Lanes]*sieve
+}
+
+// begin reads ahead what the keys' sieves will look at.
+func (g *sifting) begin(s *shelf, keys [][]byte) {
+	*g = sifting{}
+	for i, key := range keys {
+		if p := s.find(key); p != nil {
+			g.hashes[i], g.sieves[i] = hashKey(key), p.sieve()
+		}
+	}
+	for i, sieve := range g.sieves {
+		if sieve != nil && sieve.hasCleared(g.hashes[i]) {
+			g.sieves[i] = nil
+		}
+	}
+	for i, sieve := range g.sieves {
+		if sieve != nil {
+			sieve.warm(g.hashes[i])
+		}
+	}
+}
+
+// warmFilters is [Tiered.Warm] for the filters.
+func (s *stack) warmFilters(keys [][]byte) {
+	var g sifting
+	for ; len(keys) > 0; keys = keys[min(tree.Lanes, len(keys)):] {
+		count := min(tree.Lanes, len(keys))
+		g.begin(s.shelf, keys[:count])
+		for _, b := range [...]*buffer{s.fresh, s.frozen()} {
+			if b != nil && b.keys != nil {
+				b.keys.warm(g.hashes[:count])
+			}
+		}
+	}
+}
+
+//go:noinline
+func (f *filterBits) warm(hashes []uint64) (x byte) {
+	for _, hash := range hashes {
+		x += f.line(hash)[0]
+	}
+	return x
+}
