@@ -108,6 +108,7 @@ func (x *Tiered) putAbove(l *layers, p *partition, key, loc, buf []byte) (old []
 		if !errors.As(err, &damage) {
 			_, _, _ = b.Delete(key, nil)
 			b.count(key, loc, -1)
+			b.changeBytes.Add(-ChangeBytes(int64(len(key) + len(loc))))
 			return old, false, err
 		}
 		x.giveUp(l.stack, key, damage)
