@@ -248,6 +248,22 @@ func TestATransactionHidesExpiredPutsThatAreNotYetDurable(t *testing.T) {
 	}
 }
 
+func TestDeletingAnExpiredLeaseKeepsAnEarlierTransactionFromRenewingIt(t *testing.T) {
+	e, lease := openTimed(t, untorn.Options{}), []byte("lease")
+	e.putFor("lease", time.Hour)
+	renewal, err := e.Begin(t.Context())
+	must(t, err)
+	wantValue(t, renewal, lease, []byte("value"))
+	e.clock.Pass(2 * time.Hour)
+	must(t, e.Update(t.Context(), func(tx *untorn.Tx) error {
+		_, err := tx.Get(lease)
+		wantError(t, err, untorn.ErrNotFound)
+		return errors.Join(tx.Delete(lease), tx.Put([]byte("closed"), nil))
+	}))
+	must(t, renewal.PutUntil(lease, nil, e.clock.In(time.Hour)))
+	wantError(t, renewal.Commit(), untorn.ErrConflict)
+}
+
 // After two conflicts a transaction moves to a newer view whenever it reads a key that has changed.
 func TestATransactionWithAClaimKeepsItsTime(t *testing.T) {
 	e := openTimed(t, untorn.Options{})
