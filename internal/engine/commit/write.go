@@ -55,7 +55,7 @@ func (w *Write) Keys() keyrange.Range {
 // Touches says whether w changes a key of r.
 func (w *Write) Touches(r keyrange.Range) bool {
 	if w.Kind == journal.DeleteRange {
-		return !r.Within(keyrange.Range{Start: w.Key, End: keyrange.End(w.Arg)}).Empty()
+		return !r.Within(w.Keys()).Empty()
 	}
 	return r.Has(w.Key)
 }
@@ -63,7 +63,7 @@ func (w *Write) Touches(r keyrange.Range) bool {
 // Changes says whether w changes key.
 func (w *Write) Changes(key []byte) bool {
 	if w.Kind == journal.DeleteRange {
-		return keyrange.Range{Start: w.Key, End: keyrange.End(w.Arg)}.Has(key)
+		return w.Keys().Has(key)
 	}
 	return bytes.Equal(w.Key, key)
 }
