@@ -36,7 +36,7 @@
 //	copies | 'C' | len(first ref) | first ref | second ref |
 //
 // With tiers, the root names two copies of the top page and two of the directory.
-// tiers/shelf.go has the directory, and tiers/filter.go a filter. A chunk of a run is a leaf.
+// tiers/runset.go has the directory, and tiers/filter.go a filter. A chunk of a run is a leaf.
 //
 //	tiers  | 'T' | len | top page | len | top page | len | directory | directory |
 package index

@@ -26,15 +26,15 @@ type Bound struct {
 	runBytes int64
 	// changeBytes bounds the leftover of both buffers together.
 	changeBytes int64
-	saved       shelfSizes
+	saved       runSetSizes
 }
 
 // boundOf returns a tree's present bound. It takes no lock.
 func boundOf(t *tree.Tree) Bound { return Bound{totals: t.Totals(), topBytes: t.TopBytes()} }
 
 // with adds the tiers to the bound of a tree. Either buffer may be nil.
-func (b Bound) with(s *shelf, fresh, frozen *buffer) Bound {
-	b.above, b.runBytes, b.saved = s.weight, s.weight.putBytes, s.shelfSizes
+func (b Bound) with(s *runSet, fresh, frozen *buffer) Bound {
+	b.above, b.runBytes, b.saved = s.weight, s.weight.putBytes, s.runSetSizes
 	for _, buffer := range [...]*buffer{fresh, frozen} {
 		b.above, b.changeBytes = b.above.plus(buffer.weight()), b.changeBytes+buffer.countedBytes()
 	}
@@ -78,6 +78,6 @@ func (b Bound) Flattened() Bound {
 	growth := b.above.putBytes + b.above.puts*tree.EntryOverheadBytes
 	return Bound{
 		totals: b.totals.Plus(tree.Totals{Leaves: growth / tree.CalmBytes, Bytes: growth}), topBytes: b.topBytes,
-		runBytes: b.runBytes - b.above.putBytes, saved: shelfSizes{leftoverBlocks: b.saved.leftoverBlocks},
+		runBytes: b.runBytes - b.above.putBytes, saved: runSetSizes{leftoverBlocks: b.saved.leftoverBlocks},
 	}
 }

@@ -26,7 +26,7 @@ type Checkpoint struct {
 	pinned pinned
 	tree   *tree.Snapshot
 
-	next *shelf
+	next *runSet
 	// kept are the new chunks that are in memory.
 	kept     []*tree.Leaf
 	leftover leftover
@@ -65,7 +65,7 @@ func (x *Tiered) Checkpoint() *Checkpoint {
 		c.tree = x.base.SnapshotToSave()
 		return c
 	}
-	x.publish(&stack{shelf: s.shelf, loan: &loan{frozen: s.fresh, erased: s.erased, base: x.base.Snapshot(), bound: boundOf(x.base)}})
+	x.publish(&stack{runSet: s.runSet, loan: &loan{frozen: s.fresh, erased: s.erased, base: x.base.Snapshot(), bound: boundOf(x.base)}})
 	c.pinned = x.pin()
 	c.layers = x.layersOf(c.pinned.stack)
 	c.layers.inBase = tree.Source{}
@@ -85,7 +85,7 @@ func (c *Checkpoint) Save(w tree.Saver, opts SaveOptions) (root []byte, err erro
 		return nil, errors.New("save the index: SaveOptions.Drain is not set")
 	}
 	t := c.x.base
-	m := carrier{Checkpoint: c, SaveOptions: opts, w: w, t: t, workspace: workspacePool.Get().(*workspace)}
+	m := compaction{Checkpoint: c, SaveOptions: opts, w: w, t: t, workspace: workspacePool.Get().(*workspace)}
 	defer workspacePool.Put(m.workspace)
 	move := m.moveAll
 	if opts.LimitBlocks > 0 {
@@ -94,7 +94,7 @@ func (c *Checkpoint) Save(w tree.Saver, opts SaveOptions) (root []byte, err erro
 	if err := move(); err != nil {
 		return nil, err
 	}
-	c.next, c.tree = newShelf(m.partitions), t.SnapshotToSave()
+	c.next, c.tree = newRunSet(m.partitions), t.SnapshotToSave()
 	if c.next.leftover, err = m.saveLeftover(); err != nil {
 		return nil, err
 	}
@@ -142,9 +142,9 @@ func (c *Checkpoint) Finish() (superseded []tree.Item) {
 		erased, superseded = c.restore()
 	}
 	s := x.now.Load().clone()
-	s.loan, s.shelf, s.erased = nil, c.next, erased
+	s.loan, s.runSet, s.erased = nil, c.next, erased
 	x.publish(s)
-	if !x.buffersAll && len(s.shelf.partitions) == 0 && len(s.erased) == 0 && s.fresh != nil {
+	if !x.buffersAll && len(s.runSet.partitions) == 0 && len(s.erased) == 0 && s.fresh != nil {
 		x.drain(s)
 	}
 	return superseded
@@ -164,7 +164,7 @@ func (x *Tiered) drain(s *stack) {
 		return failure == nil
 	})
 	if failure == nil { // Otherwise the buffer goes on hiding what was moved.
-		x.publish(&stack{shelf: s.shelf})
+		x.publish(&stack{runSet: s.runSet})
 	}
 }
 

@@ -37,7 +37,7 @@ func newTieredFixture(t *testing.T) *tieredFixture {
 		f.Model = append(f.Model, &indextest.Pair{Key: string(key), Loc: string(loc)})
 		return nil
 	}}))
-	f.partition = x.now.Load().shelf.partitions[1]
+	f.partition = x.now.Load().runSet.partitions[1]
 	if p := f.partition; len(p.runs) != 2 || p.filter == nil {
 		t.Fatalf("the partition has %d runs and the filter %v", len(p.runs), p.filter)
 	}
@@ -46,7 +46,7 @@ func newTieredFixture(t *testing.T) *tieredFixture {
 
 // urgeAll has the next checkpoint push every partition that it can.
 func urgeAll(x *Tiered) {
-	for _, p := range x.now.Load().shelf.partitions {
+	for _, p := range x.now.Load().runSet.partitions {
 		p.urged.Store(true)
 	}
 }
@@ -178,7 +178,7 @@ func TestUnreadableBlobDelaysAPushThatCanWait(t *testing.T) {
 	x := openTiered(f.Disk, f.Root, TieredOptions{RewriteBytes: 1})
 	urgeAll(x)
 	saveTiered(f.Disk, x, ampleRoom)
-	if left := x.now.Load().shelf.partitions; len(left) != 1 || left[0].Span != whole.partition.Span {
+	if left := x.now.Load().runSet.partitions; len(left) != 1 || left[0].Span != whole.partition.Span {
 		t.Fatalf("%d partitions are left", len(left))
 	}
 
@@ -231,7 +231,7 @@ func TestRangeDeleteClearsDamageInARangeThatWasEmptiedBefore(t *testing.T) {
 	}
 	deleteRange(nil, []byte{0xf0})
 	root := saveTiered(f.Disk, x, ampleRoom)
-	chunk := x.now.Load().shelf.partitions[1].runs[0].chunks[0]
+	chunk := x.now.Load().runSet.partitions[1].runs[0].chunks[0]
 	f.Faults[chunk.Info().Ref] = core.ErrDamaged
 	x.SetBudget(1)
 	found := f.Damage(root)

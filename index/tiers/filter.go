@@ -38,7 +38,7 @@ type filter struct {
 	loaded  atomic.Pointer[filterBits]
 	mem     tree.Block // of loaded, and set before it
 	damaged atomic.Bool
-	users   int // the shelves that have it; guarded by Tiered.owners
+	users   int // the runSets that have it; guarded by Tiered.owners
 }
 
 // filterBits is a filter in memory.

@@ -40,7 +40,7 @@ func TestTieredFormat(t *testing.T) {
 	must(t, err)
 	defer x.Close()
 	indextest.CheckScan(t, x.Scan, indextest.SortedMap{{Key: "a1", Loc: "new"}, {Key: "b1", Loc: "old"}}, tree.Query{}, 1)
-	if again := appendPartition([]byte{'D'}, x.now.Load().shelf.partitions[0], new(core.Encoder)); string(again) != seedDirectory {
+	if again := appendPartition([]byte{'D'}, x.now.Load().runSet.partitions[0], new(core.Encoder)); string(again) != seedDirectory {
 		t.Errorf("the directory is written as %q", again)
 	}
 }

@@ -50,7 +50,7 @@ type leftover struct {
 }
 
 // leaveOver returns the changes outside the span that has been moved.
-func (m *carrier) leaveOver(moved core.Span) (l leftover) {
+func (m *compaction) leaveOver(moved core.Span) (l leftover) {
 	deleted := slices.Clone(m.layers.loan.erased)
 	if frozen := m.layers.frozen(); frozen != nil {
 		deleted = append(deleted, frozen.cleared...)
@@ -79,7 +79,7 @@ func (l *leftover) implies(item tree.Item) bool { return len(item.Loc) == 0 && l
 
 // eachLeftOver visits the frozen buffer's entries in l's spans, with their marks.
 func (c *Checkpoint) eachLeftOver(l *leftover, visit func(tree.Item)) {
-	frozen := layers{x: c.x, stack: &stack{shelf: newShelf(nil)}, inFrozen: c.layers.inFrozen}
+	frozen := layers{x: c.x, stack: &stack{runSet: newRunSet(nil)}, inFrozen: c.layers.inFrozen}
 	for _, r := range l.keys {
 		_ = frozen.each(core.View(r.Lo), core.View(r.Hi), merging, func(w *window) (more bool) { // A buffer reads nothing.
 			for _, item := range w.items {
@@ -91,8 +91,8 @@ func (c *Checkpoint) eachLeftOver(l *leftover, visit func(tree.Item)) {
 }
 
 // saveLeftover drops the last checkpoint's leftover, and saves this one's. It returns the new blobs.
-func (m *carrier) saveLeftover() (refs []string, err error) {
-	for _, ref := range m.layers.shelf.leftover {
+func (m *compaction) saveLeftover() (refs []string, err error) {
+	for _, ref := range m.layers.runSet.leftover {
 		m.w.Drop([]byte(ref))
 		m.changed = true
 	}

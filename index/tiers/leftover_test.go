@@ -21,7 +21,7 @@ func withLeftover(tb testing.TB, d *indextest.Disk) (root []byte, refs []string)
 	_, _, err = x.PutBlind(indextest.CounterKey(nil, 2000), nil, nil)
 	must(tb, err)
 	root, _ = saveLimited(d, x, 0, SaveOptions{}, func() {})
-	return root, x.now.Load().shelf.leftover
+	return root, x.now.Load().runSet.leftover
 }
 
 func TestDamagedLeftoverIsReportedAndNeverPassedOver(t *testing.T) {

@@ -42,7 +42,7 @@ func (w *countingSaver) Save(blob []byte) ([]byte, error) {
 	return w.Saver.Save(blob)
 }
 
-// limit is what a carrier knows of its [SaveOptions.LimitBlocks].
+// limit is what a compaction knows of its [SaveOptions.LimitBlocks].
 type limit struct {
 	// optionalBlocks is the limit less what the checkpoint cannot do without.
 	optionalBlocks int64
@@ -52,25 +52,25 @@ type limit struct {
 }
 
 // left returns how many blocks further steps may take.
-func (m *carrier) left() int64 {
+func (m *compaction) left() int64 {
 	return m.optionalBlocks - m.written.blocks - m.unsavedBlocks - core.BlocksFor(tree.TopCopies*int64(len(m.directory)))
 }
 
 // moveSome is moveAll for a checkpoint with a limit.
-func (m *carrier) moveSome() error {
-	l, shelf := m.layers.loan, m.layers.shelf
-	bound := l.bound.with(shelf, nil, l.frozen)
+func (m *compaction) moveSome() error {
+	l, runSet := m.layers.loan, m.layers.runSet
+	bound := l.bound.with(runSet, nil, l.frozen)
 	m.written = &countingSaver{Saver: m.w}
 	m.w, m.optionalBlocks = m.written, m.LimitBlocks-bound.LeastBlocks(0, 0)-clipBlocks
 	m.unsavedBlocks = m.t.UnsavedBlocks(core.Span{})
 	cursor := &m.x.progress.flattenAt
 	if m.spentBytes = rootRoomBlocks * core.BlockBytes; m.RoomBlocks > 0 {
 		cursor, m.spentBytes = &m.x.progress.resumeAt, 0
-		for _, p := range shelf.partitions {
+		for _, p := range runSet.partitions {
 			m.spentBytes -= m.cost(p) // The tiers have these blocks already.
 		}
 	}
-	if p := shelf.find(core.View(*cursor)); p != nil {
+	if p := runSet.find(core.View(*cursor)); p != nil {
 		*cursor = p.Lo
 	}
 	steps := m.plan()
@@ -92,7 +92,7 @@ func (m *carrier) moveSome() error {
 
 // takeFrom takes the steps from a key on, as far as the limit goes, and keeps the other partitions as they
 // are. It returns the span whose changes it has moved, and the key at which the next checkpoint should begin.
-func (m *carrier) takeFrom(from string, steps []*step) (moved core.Span, resumeAt string, err error) {
+func (m *compaction) takeFrom(from string, steps []*step) (moved core.Span, resumeAt string, err error) {
 	for ; len(steps) > 0 && steps[0].Hi <= from; steps = steps[1:] {
 		m.keepIfSaved(steps[0])
 	}
@@ -130,22 +130,22 @@ func (m *carrier) takeFrom(from string, steps []*step) (moved core.Span, resumeA
 // saved says that the step's partition has blobs. Otherwise its keys are only in the buffer and the tree.
 func (s *step) saved() bool { return len(s.runs) > 0 || s.filter != nil }
 
-func (m *carrier) keepIfSaved(s *step) {
+func (m *compaction) keepIfSaved(s *step) {
 	if s.saved() {
 		m.keep(s.partition)
 	}
 }
 
 // takeWithinLimit is take, as far as the limit goes. It returns the key up to which it has moved the buffer's changes.
-func (m *carrier) takeWithinLimit(s *step) (reached string, err error) {
+func (m *compaction) takeWithinLimit(s *step) (reached string, err error) {
 	pending := s.weight().plus(s.changes)
 	// A push that was asked for waits for the next checkpoint. Any other optional push gives way to a run.
 	if s.optional && s.action >= push && !m.flattening && !m.settling && !m.affordsPush(s.Span, pending) {
-		s.action, s.optional = shelve, false
+		s.action, s.optional = addRun, false
 	}
 	switch merged := m.decide(s); {
 	case s.action <= refilter:
-		return s.Hi, m.shelve(s, merged)
+		return s.Hi, m.addRun(s, merged)
 	case !s.saved():
 		return m.pushPieces(s.Span)
 	case m.affordsPush(s.Span, pending):
@@ -154,14 +154,14 @@ func (m *carrier) takeWithinLimit(s *step) (reached string, err error) {
 		// The runs go down alone. The next checkpoint finds no partition here, and can take the buffer's changes in pieces.
 		all := m.layers
 		defer func() { m.layers = all }()
-		m.layers, s.action = layers{x: m.x, stack: &stack{shelf: all.shelf, loan: &loan{base: all.loan.base}}}, dissolve
+		m.layers, s.action = layers{x: m.x, stack: &stack{runSet: all.runSet, loan: &loan{base: all.loan.base}}}, dissolve
 		return s.Lo, m.push(s)
 	}
 	m.keep(s.partition)
 	return s.Lo, nil
 }
 
-func (m *carrier) discardAndPush(s *step) error {
+func (m *compaction) discardAndPush(s *step) error {
 	if err := m.discard(m.layers.loan.erased.Clip(s.Span)); err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func (m *carrier) discardAndPush(s *step) error {
 }
 
 // pushPieces moves the buffer's changes to a span without runs into the tree, and returns how far it has come.
-func (m *carrier) pushPieces(r core.Span) (reached string, err error) {
+func (m *compaction) pushPieces(r core.Span) (reached string, err error) {
 	for {
 		if r.Lo = min(m.nextWork(r.Lo), r.Hi); r.Lo == r.Hi {
 			return r.Hi, nil
@@ -186,7 +186,7 @@ func (m *carrier) pushPieces(r core.Span) (reached string, err error) {
 }
 
 // rewritePieces is rewriteTree, as far as the limit goes.
-func (m *carrier) rewritePieces(reach core.Span) {
+func (m *compaction) rewritePieces(reach core.Span) {
 	for reach.Lo < reach.Hi {
 		piece, ok := m.affordablePiece(reach, func(at string) string { return at })
 		if !ok {
@@ -198,7 +198,7 @@ func (m *carrier) rewritePieces(reach core.Span) {
 }
 
 // nextWork returns the first key from at on that has a change, lies in a deleted range, or is to be tidied.
-func (m *carrier) nextWork(at string) (next string) {
+func (m *compaction) nextWork(at string) (next string) {
 	if at == core.Beyond {
 		return core.Beyond
 	}
@@ -219,7 +219,7 @@ func (m *carrier) nextWork(at string) (next string) {
 }
 
 // affordablePiece returns a start of r whose push the limit covers, and counts that push as made.
-func (m *carrier) affordablePiece(r core.Span, nextWork func(at string) string) (piece core.Span, ok bool) {
+func (m *compaction) affordablePiece(r core.Span, nextWork func(at string) string) (piece core.Span, ok bool) {
 	m.unsavedBlocks = m.t.UnsavedBlocks(core.Span{})
 	if m.left() < m.optionalBlocks/lastShare {
 		return piece, false
@@ -246,7 +246,7 @@ func (m *carrier) affordablePiece(r core.Span, nextWork func(at string) string) 
 }
 
 // firstChanges weighs the buffer's changes to r, and ends r once their puts have so many bytes.
-func (m *carrier) firstChanges(r core.Span, putBytes int64) (end string, sum weight) {
+func (m *compaction) firstChanges(r core.Span, putBytes int64) (end string, sum weight) {
 	end = r.Hi
 	_ = m.only(nil).each(core.View(r.Lo), core.View(r.Hi), reading, func(w *window) (more bool) { // A buffer reads nothing.
 		i := slices.IndexFunc(w.items, func(item tree.Item) bool {
@@ -266,7 +266,7 @@ func (m *carrier) firstChanges(r core.Span, putBytes int64) (end string, sum wei
 
 // affordsPush says whether the limit covers a push of some changes to a span, even if that rewrites and packs
 // all of the span's leaves. If so, it counts the push as made.
-func (m *carrier) affordsPush(r core.Span, changes weight) bool {
+func (m *compaction) affordsPush(r core.Span, changes weight) bool {
 	blocks := m.t.UnsavedBlocksAfter(r, changes.puts, changes.putBytes)
 	if blocks-m.unsavedBlocks > m.left() {
 		return false
@@ -276,7 +276,7 @@ func (m *carrier) affordsPush(r core.Span, changes weight) bool {
 }
 
 // affords says whether the limit, if there is one, covers so many bytes of runs or filters.
-func (m *carrier) affords(bytes int64) bool {
+func (m *compaction) affords(bytes int64) bool {
 	if m.LimitBlocks == 0 || core.BlocksFor(bytes) <= m.left() {
 		return true
 	}

@@ -299,7 +299,7 @@ func (r *tieredTrial) checkpoint() (root []byte) {
 	if written, taken := int64(r.Disk.Blocks-blocks), r.Disk.Audit(root); max(written, taken) > limit {
 		r.T.Fatalf("a checkpoint wrote %d blocks and takes %d, with a bound and room of %d", written, taken, limit)
 	}
-	partitions := r.x.now.Load().shelf.partitions
+	partitions := r.x.now.Load().runSet.partitions
 	if room == 0 && len(partitions) > 0 {
 		r.T.Fatalf("a checkpoint with no room left %d partitions", len(partitions))
 	}
@@ -344,7 +344,7 @@ func checkTieredCounters(t *testing.T, x *Tiered) {
 			filterBytes += x.filters.SizeOf(f.mem)
 		}
 	}
-	for _, p := range x.now.Load().shelf.partitions {
+	for _, p := range x.now.Load().runSet.partitions {
 		chunks = append(chunks, chunksOf(p.runs)...)
 		count(p.filter)
 		for _, r := range p.runs {

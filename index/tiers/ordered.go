@@ -23,7 +23,7 @@ func (x *Tiered) PutOrdered(items []tree.Item) (replaced []tree.Item) {
 // putOrderedAbove is PutOrdered for new keys that have to be buffered. One look at the tiers shows that they replace nothing.
 func (x *Tiered) putOrderedAbove(items []tree.Item) (replaced []tree.Item) {
 	first, s := items[0].Key, x.now.Load()
-	p, gap := s.shelf.around(first, core.Holding)
+	p, gap := s.runSet.around(first, core.Holding)
 	if p != nil || s.fresh == nil || x.writesThrough(s, first) {
 		return nil
 	}
@@ -79,7 +79,7 @@ func (x *Tiered) putOrderedThrough(items []tree.Item) (replaced []tree.Item) {
 // nothing unless a change to key goes straight to the tree.
 func (x *Tiered) throughUpTo(key []byte) (end string) {
 	l := x.layersOf(x.now.Load())
-	p, gap := l.shelf.around(key, core.Holding)
+	p, gap := l.runSet.around(key, core.Holding)
 	if p != nil || !x.writesThrough(l.stack, key) {
 		return ""
 	}

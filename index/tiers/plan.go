@@ -30,9 +30,9 @@ const (
 type action uint8
 
 const (
-	// shelve saves the new changes as a run, perhaps merged with others.
-	shelve action = iota
-	// refilter is shelve, and also makes the filter of the leaves.
+	// addRun saves the new changes as a run, perhaps merged with others.
+	addRun action = iota
+	// refilter is addRun, and also makes the filter of the leaves.
 	refilter
 	// push moves all changes into the tree, and makes the filter of the leaves.
 	push
@@ -47,7 +47,7 @@ type step struct {
 	// changes is the frozen buffer's part of it.
 	changes weight
 	action  action
-	// optional says that the action can wait, and shelve would do.
+	// optional says that the action can wait, and addRun would do.
 	optional bool
 }
 
@@ -55,9 +55,9 @@ type step struct {
 func (s *step) pendingBytes() int64 { return s.weight().bytes + s.changes.bytes }
 
 // plan returns the steps in key order.
-func (m *carrier) plan() (steps []*step) {
+func (m *compaction) plan() (steps []*step) {
 	end := ""
-	for _, p := range m.layers.shelf.partitions {
+	for _, p := range m.layers.runSet.partitions {
 		steps = m.planGap(steps, core.Span{Lo: end, Hi: p.Lo})
 		steps = append(steps, &step{partition: p, changes: m.weigh(p.Span, nil)})
 		end = p.Hi
@@ -69,14 +69,14 @@ func (m *carrier) plan() (steps []*step) {
 	for _, s := range steps {
 		if small || m.layers.loan.erased.Overlap(s.Span) {
 			s.action = dissolve
-		} else if s.action == shelve {
+		} else if s.action == addRun {
 			s.action, s.optional = firstChoice(s)
 		}
 		if m.settling && s.action < push && s.weight().unsettled+s.changes.unsettled > 0 {
 			s.action, s.optional = push, true
 		}
 		if m.flattening && s.action != dissolve {
-			s.action, s.optional = dissolve, s.action == shelve
+			s.action, s.optional = dissolve, s.action == addRun
 		}
 	}
 	m.x.credit = spend(steps, m.x.credit)
@@ -93,7 +93,7 @@ func firstChoice(s *step) (a action, optional bool) {
 	case s.urged.Load() || s.hasDamagedFilter():
 		return dissolve, true
 	}
-	return shelve, false
+	return addRun, false
 }
 
 func (p *partition) hasDamagedFilter() bool {
@@ -107,7 +107,7 @@ func spend(steps []*step, credit int64) int64 {
 	var undecided []*step
 	earned := int64(0)
 	for _, s := range steps {
-		if s.action == shelve {
+		if s.action == addRun {
 			undecided = append(undecided, s)
 			earned += pushFactor * s.changes.bytes
 		}
@@ -147,7 +147,7 @@ func runsToMerge(runs []*run, newBytes int64) (count int) {
 
 // planGap plans for keys that have no partition. Changes that lie close together go
 // into the tree. Scattered ones get partitions.
-func (m *carrier) planGap(steps []*step, gap core.Span) []*step {
+func (m *compaction) planGap(steps []*step, gap core.Span) []*step {
 	if gap.Lo == gap.Hi {
 		return steps
 	}
@@ -169,7 +169,7 @@ func (m *carrier) planGap(steps []*step, gap core.Span) []*step {
 }
 
 // weighGap also says whether the changes pay for rewriting the leaves that they touch.
-func (m *carrier) weighGap(r core.Span) (changes weight, dense bool) {
+func (m *compaction) weighGap(r core.Span) (changes weight, dense bool) {
 	var last core.Span
 	touchedBytes := int64(0)
 	changes = m.weigh(r, func(key []byte) {
@@ -183,7 +183,7 @@ func (m *carrier) weighGap(r core.Span) (changes weight, dense bool) {
 }
 
 // weigh measures the frozen buffer's changes in a span, and passes their keys to visit, if that is set.
-func (m *carrier) weigh(r core.Span, visit func(key []byte)) (sum weight) {
+func (m *compaction) weigh(r core.Span, visit func(key []byte)) (sum weight) {
 	const lengthBytes = 3
 	only := m.only(nil)
 	_ = only.each(core.View(r.Lo), core.View(r.Hi), merging, func(w *window) (more bool) { // A buffer reads nothing.
@@ -214,7 +214,7 @@ func (a *weight) add(item tree.Item) {
 }
 
 // cut parts a span into partitions at fences of the tree. It reads pages, and no leaf.
-func (m *carrier) cut(whole core.Span) (pieces []*partition) {
+func (m *compaction) cut(whole core.Span) (pieces []*partition) {
 	target := m.t.Bytes()
 	if budget := m.t.Budget(); budget > 0 {
 		target = min(target, budget)

@@ -13,7 +13,7 @@ const (
 )
 
 // eachWindow visits the changes that the frozen buffer and p's runs hold. A visit that fails is made again.
-func (m *carrier) eachWindow(p *partition, why purpose, visit func(*window) error) error {
+func (m *compaction) eachWindow(p *partition, why purpose, visit func(*window) error) error {
 	only, w := m.only(p), windowPool.Get().(*window)
 	defer windowPool.Put(w)
 	for at := p.Lo; at < p.Hi; at = string(w.hi) {
@@ -32,7 +32,7 @@ func (m *carrier) eachWindow(p *partition, why purpose, visit func(*window) erro
 }
 
 // moveDown makes a window's changes in the tree.
-func (m *carrier) moveDown(w *window) error {
+func (m *compaction) moveDown(w *window) error {
 	if w.damage != nil {
 		if err := m.t.RecordLoss(core.Span{Lo: string(w.lo), Hi: string(w.hi)}, w.doubtful); err != nil {
 			return err
@@ -42,7 +42,7 @@ func (m *carrier) moveDown(w *window) error {
 }
 
 // applySpilling is apply within the budget, though each change may touch a leaf of its own.
-func (m *carrier) applySpilling(items []tree.Item) error {
+func (m *compaction) applySpilling(items []tree.Item) error {
 	for len(items) > 0 {
 		// A second try starts from the same item, and the leaves before the fence have theirs.
 		if m.t.IsSpilled(items[0].Key) {
@@ -62,7 +62,7 @@ func (m *carrier) applySpilling(items []tree.Item) error {
 }
 
 // spillIfLarge spills the leaves before key's, if the changed ones take this many times their share.
-func (m *carrier) spillIfLarge(key []byte, times int64) error {
+func (m *compaction) spillIfLarge(key []byte, times int64) error {
 	t := m.t
 	budget := t.Budget()
 	if budget == 0 || string(key) == core.Beyond || t.DirtyBytes()-m.unspilledBytes <= times*max(budget/spillShare, minSpillBytes) {
@@ -78,7 +78,7 @@ func (m *carrier) spillIfLarge(key []byte, times int64) error {
 }
 
 // pack packs the leaves from m.packFrom up to a key, if the checkpoint packs at all.
-func (m *carrier) pack(end string) {
+func (m *compaction) pack(end string) {
 	if m.Pack {
 		m.t.Pack(core.Span{Lo: m.packFrom, Hi: end}, m.Tidy)
 		m.packFrom = end

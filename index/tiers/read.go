@@ -46,7 +46,7 @@ func (l *layers) get(key, buf []byte) (loc []byte, found bool, err error) {
 	if loc, changed := changeIn(l.inFresh, key, buf); changed {
 		return loc, len(loc) > 0, nil
 	}
-	return l.getOlder(key, buf, l.shelf.find(key), hashKey(key))
+	return l.getOlder(key, buf, l.runSet.find(key), hashKey(key))
 }
 
 // getOlder is get for a key that the fresh buffer lacks. p is its partition, if it has one.
@@ -63,7 +63,7 @@ func (l *layers) getOlder(key, buf []byte, p *partition, hash uint64) (loc []byt
 		return buf[:0], false, nil
 	}
 	if p != nil {
-		passed := p.sieve().sift(hash)
+		passed := p.filterSet().sift(hash)
 		for i := range p.runs {
 			if !passed.has(i) || !l.x.runFilter(p.runs[i]).mayHold(hash) {
 				continue
@@ -132,9 +132,9 @@ func (x *Tiered) Prefetch(keys [][]byte) error {
 }
 
 func (x *Tiered) atHand(s *stack, key []byte) bool {
-	if p := s.shelf.find(key); p != nil {
+	if p := s.runSet.find(key); p != nil {
 		hash := hashKey(key)
-		if p.sieve().clear(hash) {
+		if p.filterSet().clear(hash) {
 			return true
 		}
 		for _, r := range p.runs {
@@ -226,7 +226,7 @@ func (x *Tiered) EarliestExpiry() int64 {
 	for {
 		s := x.now.Load()
 		above := stamp.Earlier(s.fresh.earliestExpiry(), s.frozen().earliestExpiry())
-		earliest := stamp.Earlier(above, stamp.Earlier(s.shelf.summary.Expires, x.base.EarliestExpiry()))
+		earliest := stamp.Earlier(above, stamp.Earlier(s.runSet.summary.Expires, x.base.EarliestExpiry()))
 		if x.now.Load() == s {
 			return earliest
 		}

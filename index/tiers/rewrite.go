@@ -55,7 +55,7 @@ func (c *Checkpoint) Rewrite() *Rewrite { return c.rewrite }
 
 // planRewrite chooses the keys that this checkpoint's step covers, and sees to it that the
 // selected partitions among them are pushed.
-func (m *carrier) planRewrite(steps []*step) core.Span {
+func (m *compaction) planRewrite(steps []*step) core.Span {
 	r := m.rewrite
 	if r == nil {
 		return core.Span{}
@@ -85,7 +85,7 @@ func (m *carrier) planRewrite(steps []*step) core.Span {
 
 // forcePush has a step move all of its changes into the tree, if the rewrite selects its
 // partition. It says whether that has changed the plan.
-func (m *carrier) forcePush(s *step) bool {
+func (m *compaction) forcePush(s *step) bool {
 	r := m.rewrite
 	dissolving := r.Select == nil || r.Flatten
 	selected := dissolving
@@ -116,7 +116,7 @@ func (m *carrier) forcePush(s *step) bool {
 
 // rewriteTree marks the selected leaves and pages of a span as changed, so that they are saved
 // again. It comes after the checkpoint's changes have been moved into the tree.
-func (m *carrier) rewriteTree(reach core.Span) {
+func (m *compaction) rewriteTree(reach core.Span) {
 	r := m.rewrite
 	if r == nil {
 		return

@@ -13,15 +13,15 @@ const chunkBytes = 3*core.BlockBytes - 1
 
 // A runWriter cuts changes, which come in order, into chunks.
 type runWriter struct {
-	*carrier
+	*compaction
 	run
 	// lo is the fence of the chunk that the encoder is filling.
 	lo string
 }
 
 // writeRun saves the frozen buffer's changes to p, over those of p's runs, as one run.
-func (m *carrier) writeRun(p *partition) (*run, error) {
-	w := runWriter{carrier: m, lo: p.Lo}
+func (m *compaction) writeRun(p *partition) (*run, error) {
+	w := runWriter{compaction: m, lo: p.Lo}
 	m.encoder.Reset(p.Lo)
 	m.hashes = m.hashes[:0]
 	err := m.eachWindow(p, merging, func(from *window) (err error) {
@@ -87,7 +87,7 @@ func (w *runWriter) endChunk(hi string) error {
 }
 
 // writeFilter saves a filter of m.hashes, and leaves its blob in m.blob.
-func (m *carrier) writeFilter(bitsPerKey int) (*filter, error) {
+func (m *compaction) writeFilter(bitsPerKey int) (*filter, error) {
 	m.blob = encodeFilter(m.blob, m.hashes, bitsPerKey)
 	ref, err := m.w.Save(m.blob)
 	return &filter{ref: string(ref), size: len(m.blob) - 2}, err
@@ -96,7 +96,7 @@ func (m *carrier) writeFilter(bitsPerKey int) (*filter, error) {
 // writeLeafFilter gives p a filter of the keys that the tree has in its span, if
 // there is room and they can all be read. A lookup must find out about a lossy leaf,
 // so a span with one has no filter.
-func (m *carrier) writeLeafFilter(p *partition) error {
+func (m *compaction) writeLeafFilter(p *partition) error {
 	m.hashes = m.hashes[:0]
 	err := m.t.EachKey(p.Span, func(key []byte) { m.hashes = append(m.hashes, hashKey(key)) })
 	if p.unfiltered = errors.Is(err, core.ErrDamaged); err != nil {

@@ -96,7 +96,7 @@ func listTiers(s *tree.Scanner, x *Tiered, frozen *layers) (full bool, err error
 
 // urge asks the next checkpoint to push the deletes around key down into the tree.
 func (x *Tiered) urge(key []byte) {
-	if p := x.now.Load().shelf.find(key); p != nil {
+	if p := x.now.Load().runSet.find(key); p != nil {
 		p.urged.Store(true)
 	}
 	x.urged.Store(true)

@@ -15,7 +15,7 @@ type runTier struct {
 }
 
 func (t runTier) Skip(s *tree.Scanner, from string) string {
-	all := t.shelf.partitions
+	all := t.runSet.partitions
 	for _, p := range all[sort.Search(len(all), func(i int) bool { return all[i].Hi > from }):] {
 		if p.Lo >= string(s.Hi) {
 			break
@@ -34,7 +34,7 @@ func (t runTier) Skip(s *tree.Scanner, from string) string {
 }
 
 func (t runTier) chunk(key []byte, at core.Side) *tree.Leaf {
-	p, _ := t.shelf.around(key, at)
+	p, _ := t.runSet.around(key, at)
 	return p.runs[t.place].chunk(key, at)
 }
 
@@ -74,7 +74,7 @@ func selectInLayers(s *tree.Scanner, l *layers, current func() bool) (full bool,
 			erased = erased.With(r)
 		}
 	}
-	for place := range l.shelf.mostRuns {
+	for place := range l.runSet.mostRuns {
 		s.AddFinder(runTier{l, place}, erased)
 	}
 	s.AddFinder(l.inBase, erased)

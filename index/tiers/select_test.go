@@ -51,7 +51,7 @@ func TestSummaryFormat(t *testing.T) {
 	must(t, err)
 	defer x.Close()
 	indextest.CheckScan(t, x.Scan, indextest.SortedMap{{Key: "a1", Loc: seedStamp + "new"}}, tree.Query{MinVersion: 2}, 1)
-	if again := appendPartition([]byte{'D'}, x.now.Load().shelf.partitions[0], new(core.Encoder)); string(again) != seedStampedDirectory {
+	if again := appendPartition([]byte{'D'}, x.now.Load().runSet.partitions[0], new(core.Encoder)); string(again) != seedStampedDirectory {
 		t.Errorf("the directory is written as %q", again)
 	}
 	if got := x.EarliestExpiry(); got != 7 {

@@ -16,7 +16,7 @@ type stack struct {
 	// erased is what range deletes have removed from all tiers below fresh.
 	erased core.Spans
 	loan   *loan // set while a checkpoint is the tree's writer
-	shelf  *shelf
+	runSet *runSet
 
 	users stripe.Refs
 }
@@ -106,11 +106,11 @@ func (b *buffer) count(key, loc []byte, sign int64) {
 
 // weight measures all the tiers.
 func (s *stack) weight() weight {
-	return s.fresh.weight().plus(s.frozen().weight()).plus(s.shelf.weight)
+	return s.fresh.weight().plus(s.frozen().weight()).plus(s.runSet.weight)
 }
 
 // plain says that the tree alone has every key.
-func (s *stack) plain() bool { return s.fresh == nil && s.loan == nil && len(s.shelf.partitions) == 0 }
+func (s *stack) plain() bool { return s.fresh == nil && s.loan == nil && len(s.runSet.partitions) == 0 }
 
 func (s *stack) frozen() *buffer {
 	if s.loan == nil {
@@ -120,7 +120,7 @@ func (s *stack) frozen() *buffer {
 }
 
 func (s *stack) clone() *stack {
-	return &stack{fresh: s.fresh, erased: s.erased, loan: s.loan, shelf: s.shelf}
+	return &stack{fresh: s.fresh, erased: s.erased, loan: s.loan, runSet: s.runSet}
 }
 
 // pinned is one user's hold on a stack.
@@ -160,9 +160,9 @@ func (x *Tiered) free(s *stack) {
 			l.base.Release()
 		}
 	}
-	s.shelf.users--
-	if s.shelf.users == 0 {
-		x.disownShelf(s.shelf)
+	s.runSet.users--
+	if s.runSet.users == 0 {
+		x.disownRunSet(s.runSet)
 	}
 }
 
@@ -184,11 +184,11 @@ func (x *Tiered) own(s *stack) {
 			x.ownBuffer(l.frozen)
 		}
 	}
-	s.shelf.users++
-	if s.shelf.users > 1 {
+	s.runSet.users++
+	if s.runSet.users > 1 {
 		return
 	}
-	for _, p := range s.shelf.partitions {
+	for _, p := range s.runSet.partitions {
 		if p.filter != nil {
 			p.filter.users++
 		}
@@ -216,8 +216,8 @@ func (x *Tiered) disownBuffer(b *buffer) {
 	}
 }
 
-// disownShelf frees the filters and chunks that no other shelf has. A run lives as long as its filter.
-func (x *Tiered) disownShelf(s *shelf) {
+// disownRunSet frees the filters and chunks that no other runSet has. A run lives as long as its filter.
+func (x *Tiered) disownRunSet(s *runSet) {
 	for _, p := range s.partitions {
 		if p.filter != nil {
 			x.disownFilter(p.filter)

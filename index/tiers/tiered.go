@@ -91,15 +91,15 @@ func OpenTiered(l tree.Loader, root []byte, opts TieredOptions) (*Tiered, error)
 	}
 	s := workspacePool.Get().(*workspace)
 	defer workspacePool.Put(s)
-	shelf, err := readShelf(l, directory, s)
+	runSet, err := readRunSet(l, directory, s)
 	var leftover []byte
 	if err == nil {
-		leftover, err = readLeftover(l, shelf.leftover, s)
-		shelf.leftoverBlocks = core.BlocksFor(int64(len(leftover)))
+		leftover, err = readLeftover(l, runSet.leftover, s)
+		runSet.leftoverBlocks = core.BlocksFor(int64(len(leftover)))
 	}
 	if errors.Is(err, core.ErrDamaged) && opts.LostRuns != nil {
 		opts.LostRuns(err)
-		shelf, leftover, err = cmp.Or(shelf, newShelf(nil)), nil, nil
+		runSet, leftover, err = cmp.Or(runSet, newRunSet(nil)), nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the directory of the index: %w", err)
@@ -107,8 +107,8 @@ func OpenTiered(l tree.Loader, root []byte, opts TieredOptions) (*Tiered, error)
 	x := &Tiered{base: base, buffers: map[*buffer]bool{}}
 	x.SetRewriteBytes(opts.RewriteBytes)
 	base.ShareBudget(x.tierBytes)
-	base.AdoptChunks(shelf.chunks)
-	x.publish(&stack{shelf: shelf})
+	base.AdoptChunks(runSet.chunks)
+	x.publish(&stack{runSet: runSet})
 	if leftover != nil {
 		x.reload(leftover)
 	}
@@ -145,7 +145,7 @@ func (x *Tiered) Close() {
 		b.Close()
 	}
 	x.buffers = nil
-	x.now.Store(&stack{shelf: newShelf(nil)})
+	x.now.Store(&stack{runSet: newRunSet(nil)})
 	x.filters.Close()
 	x.base.Close()
 }
@@ -153,7 +153,7 @@ func (x *Tiered) Close() {
 // Stats returns the counters of the tree and its tiers together.
 func (x *Tiered) Stats() tree.Stats {
 	stats, s := x.base.Stats(), x.now.Load()
-	stats.Blobs += s.shelf.chunks
+	stats.Blobs += s.runSet.chunks
 	stats.ResidentBytes += x.tierBytes()
 	stats.DirtyBytes += s.fresh.memory() + s.frozen().memory()
 	return stats
@@ -161,7 +161,7 @@ func (x *Tiered) Stats() tree.Stats {
 
 func (x *Tiered) tierBytes() int64 {
 	s := x.now.Load()
-	return x.filters.Used() + s.shelf.chunks*chunkHeapBytes + s.fresh.memory() + s.frozen().memory()
+	return x.filters.Used() + s.runSet.chunks*chunkHeapBytes + s.fresh.memory() + s.frozen().memory()
 }
 
 // bufferBytes is the memory at which a buffer is due to be saved.
@@ -178,7 +178,7 @@ func (x *Tiered) bufferBytes() int64 {
 // reads than as many bytes of leaves, so it may take half of their part too.
 func (x *Tiered) hasRoomFor(f *filter) bool {
 	budget := x.base.Budget()
-	kept := x.base.Totals().Leaves*tree.LeafHeapBytes + x.now.Load().shelf.chunks*chunkHeapBytes + x.filters.Used()
+	kept := x.base.Totals().Leaves*tree.LeafHeapBytes + x.now.Load().runSet.chunks*chunkHeapBytes + x.filters.Used()
 	return budget == 0 || kept+2*x.bufferBytes()+int64(f.size) <= budget-budget/(2*tree.LeafShare)
 }
 
@@ -204,13 +204,13 @@ const DirtyDue = 60
 func (x *Tiered) Bound() Bound {
 	s := x.now.Load()
 	if s.loan != nil {
-		return s.loan.bound.with(s.shelf, s.fresh, s.loan.frozen)
+		return s.loan.bound.with(s.runSet, s.fresh, s.loan.frozen)
 	}
-	return boundOf(x.base).with(s.shelf, s.fresh, nil)
+	return boundOf(x.base).with(s.runSet, s.fresh, nil)
 }
 
 // Bytes returns about what the index takes when it is saved.
-func (x *Tiered) Bytes() int64 { return x.base.Bytes() + x.now.Load().shelf.weight.bytes }
+func (x *Tiered) Bytes() int64 { return x.base.Bytes() + x.now.Load().runSet.weight.bytes }
 
 // OverBudget says that the leaves cannot all be in memory beside what else the budget has to hold.
 func (x *Tiered) OverBudget() bool {

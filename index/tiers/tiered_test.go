@@ -92,7 +92,7 @@ func TestScansOverManyDeletedKeysHaveThemRemoved(t *testing.T) {
 			break
 		}
 	}
-	if checkpoints != 1 || x.now.Load().shelf.find(p.Items[0].Key) != nil {
+	if checkpoints != 1 || x.now.Load().runSet.find(p.Items[0].Key) != nil {
 		t.Errorf("after %d checkpoints, the deleted keys are still in the tiers", checkpoints)
 	}
 }
@@ -221,7 +221,7 @@ func (r *tieredRace) save(d *indextest.Disk) {
 	}
 }
 
-func TestAShelfFindsKeysWhoseHeadsEqualItsBounds(t *testing.T) {
+func TestARunSetFindsKeysWhoseHeadsEqualItsBounds(t *testing.T) {
 	bounds := []string{"", "\x00", "a", "a\x00", "a\x00\x00\x00\x00\x00\x00\x00\x00", "abcde", "longer than", "longer than a head", "z", core.Beyond}
 	for kept := range 1 << (len(bounds) - 1) {
 		var partitions []*partition
@@ -230,7 +230,7 @@ func TestAShelfFindsKeysWhoseHeadsEqualItsBounds(t *testing.T) {
 				partitions = append(partitions, &partition{Span: core.Span{Lo: bounds[i], Hi: bounds[i+1]}})
 			}
 		}
-		s := newShelf(partitions)
+		s := newRunSet(partitions)
 		for _, bound := range bounds[:len(bounds)-1] {
 			for _, key := range []string{bound, bound + "\x00", bound + "\xff\xff\xff\xff\xff\xff\xff\xff", bound[:len(bound)/2]} {
 				if want, _ := s.around([]byte(key), core.Holding); s.find([]byte(key)) != want {

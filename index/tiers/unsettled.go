@@ -43,8 +43,8 @@ func (x *Tiered) PutBlind(key, loc, buf []byte) (old []byte, settled bool, err e
 // While only a small part of the leaves can be in memory, finding out whether key's leaf is there would cost more than it gains.
 func (x *Tiered) CheapToSettle(key []byte) bool {
 	s := x.now.Load()
-	if p := s.shelf.find(key); p != nil && x.Bytes() > 2*x.base.Budget() {
-		return p.sieve().sift(hashKey(key)) == 0
+	if p := s.runSet.find(key); p != nil && x.Bytes() > 2*x.base.Budget() {
+		return p.filterSet().sift(hashKey(key)) == 0
 	}
 	return x.atHand(s, key)
 }
@@ -135,7 +135,7 @@ func (w *window) reportSuperseded(visit func(key, loc []byte) error) error {
 // awaitsSector says that a step had better not push its unsettled entries now, because it would have to give up a
 // blob that cannot be read. No blind write is refused for such a blob, and its sector may recover. The
 // blobs that the push needs are loaded on the way, many at once.
-func (m *carrier) awaitsSector(s *step) bool {
+func (m *compaction) awaitsSector(s *step) bool {
 	if s.action < push || s.weight().unsettled+s.changes.unsettled == 0 || m.layers.loan.erased.Overlap(s.Span) {
 		return false
 	}
@@ -163,7 +163,7 @@ func (m *carrier) awaitsSector(s *step) bool {
 
 // settle reports all that the frozen buffer and the runs supersede in a span. It comes once, before the entries
 // there go into the tree or are discarded.
-func (m *carrier) settle(r core.Span) error {
+func (m *compaction) settle(r core.Span) error {
 	l, w := m.layers, windowPool.Get().(*window)
 	defer windowPool.Put(w)
 	l.inBase = m.t.Live()
@@ -185,7 +185,7 @@ func (m *carrier) settle(r core.Span) error {
 }
 
 // settleUnerased is settle for the parts of a span that the checkpoint's range deletes have left.
-func (m *carrier) settleUnerased(r core.Span) error {
+func (m *compaction) settleUnerased(r core.Span) error {
 	for at := r.Lo; at < r.Hi; {
 		erased, extent := m.layers.loan.erased.Around(core.View(at), core.Holding)
 		if end := min(extent.Hi, r.Hi); !erased {
@@ -203,7 +203,7 @@ func (l *layers) unsettledIn(r core.Span) bool {
 	if l.fresh.weight().plus(l.frozen().weight()).unsettled > 0 {
 		return true
 	}
-	for _, p := range l.shelf.partitions {
+	for _, p := range l.runSet.partitions {
 		if p.Lo < r.Hi && r.Lo < p.Hi && p.weight().unsettled > 0 {
 			return true
 		}

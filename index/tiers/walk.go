@@ -29,23 +29,23 @@ type tierWalker struct {
 
 // tiers is Walk for a root that has them.
 func (w *tierWalker) tiers(root []byte, directory tree.Copies) error {
-	shelf, err := readShelf(w.loader, directory, &w.scratch)
+	runSet, err := readRunSet(w.loader, directory, &w.scratch)
 	if err != nil {
 		return w.Unreadable(core.Span{Lo: "", Hi: core.Beyond}, err)
 	}
-	for _, ref := range shelf.leftover {
+	for _, ref := range runSet.leftover {
 		if err := w.Reached(ref); err != nil {
 			return err
 		}
 	}
-	if _, err := readLeftover(w.loader, shelf.leftover, &w.scratch); err != nil {
+	if _, err := readLeftover(w.loader, runSet.leftover, &w.scratch); err != nil {
 		return w.Unreadable(core.Span{Lo: "", Hi: core.Beyond}, err)
 	}
 	v := w.Visitor
 	if v.Entry != nil { // The scan reads the leaves and chunks, and meets their damage in its place.
 		w.SkipLeaves()
 	}
-	for _, p := range shelf.partitions {
+	for _, p := range runSet.partitions {
 		if err := w.partition(p); err != nil {
 			return err
 		}

@@ -158,7 +158,7 @@ func (l *layers) takeBase(w *window) error {
 
 func (l *layers) takeRuns(w *window) error {
 	key, at := w.edge()
-	p, extent := l.shelf.around(key, at)
+	p, extent := l.runSet.around(key, at)
 	w.narrow(extent)
 	if p == nil {
 		return nil

@@ -14,7 +14,7 @@ func (x *Tiered) Warm(keys [][]byte) {
 	if s.fresh != nil {
 		s.fresh.Warm(keys)
 	}
-	if len(s.shelf.partitions) == 0 && s.loan == nil {
+	if len(s.runSet.partitions) == 0 && s.loan == nil {
 		x.base.Warm(keys)
 		return
 	}
@@ -65,7 +65,7 @@ func (x *Tiered) change(key, loc, buf []byte) (old []byte, found bool, err error
 		x.noteFilled(key, key)
 	}
 	l := x.layersOf(x.now.Load())
-	p := l.shelf.find(key)
+	p := l.runSet.find(key)
 	if len(loc) > 0 && l.fresh != nil && (l.loan != nil || p != nil) {
 		return x.putAbove(&l, p, key, loc, buf)
 	}
@@ -123,7 +123,7 @@ func (x *Tiered) giveUp(s *stack, key []byte, damage *core.DamageError) {
 		return
 	}
 	x.base.CountLoss()
-	if p := s.shelf.find(key); p != nil {
+	if p := s.runSet.find(key); p != nil {
 		p.urged.Store(true)
 	}
 }
@@ -145,7 +145,7 @@ func (x *Tiered) freshBuffer() *buffer {
 	if s.fresh == nil {
 		s = s.clone()
 		s.fresh = &buffer{Tree: tree.NewBuffer()}
-		if len(s.shelf.partitions) > 0 {
+		if len(s.runSet.partitions) > 0 {
 			s.fresh.keys = newBufferFilter(x.bufferBytes())
 		}
 		x.publish(s)

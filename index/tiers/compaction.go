@@ -22,9 +22,9 @@ type workspace struct {
 
 var workspacePool = sync.Pool{New: func() any { return new(workspace) }}
 
-// A carrier is one call of [Checkpoint.Save] that has borrowed the tree. It takes the
+// A compaction is one call of [Checkpoint.Save] that has borrowed the tree. It takes the
 // partitions in key order, and moves the changes to each into a run or into the tree.
-type carrier struct {
+type compaction struct {
 	*Checkpoint
 	SaveOptions
 	*workspace
@@ -46,10 +46,10 @@ type carrier struct {
 	limit
 }
 
-func (m *carrier) hurry() bool { return m.Hurry != nil && m.Hurry() }
+func (m *compaction) hurry() bool { return m.Hurry != nil && m.Hurry() }
 
 // must calls do, which may be repeated, and insists if a read fails.
-func (m *carrier) must(do func() error) error {
+func (m *compaction) must(do func() error) error {
 	err := do()
 	if err != nil && m.Insist != nil {
 		return m.Insist(err, do)
@@ -57,7 +57,7 @@ func (m *carrier) must(do func() error) error {
 	return err
 }
 
-func (m *carrier) moveAll() error {
+func (m *compaction) moveAll() error {
 	m.spentBytes = rootRoomBlocks * core.BlockBytes
 	steps := m.plan()
 	reach := m.planRewrite(steps)
@@ -74,7 +74,7 @@ func (m *carrier) moveAll() error {
 }
 
 // discard removes deleted ranges from the tree.
-func (m *carrier) discard(erased core.Spans) error {
+func (m *compaction) discard(erased core.Spans) error {
 	for _, r := range erased {
 		if err := m.settle(r); err != nil {
 			return err
@@ -87,27 +87,27 @@ func (m *carrier) discard(erased core.Spans) error {
 }
 
 // only returns the frozen buffer with the runs of p, which may be nil.
-func (m *carrier) only(p *partition) *layers {
+func (m *compaction) only(p *partition) *layers {
 	l := m.layers
 	var partitions []*partition
 	if p != nil {
 		partitions = []*partition{p}
 	}
-	l.stack = &stack{loan: l.loan, shelf: newShelf(partitions)}
+	l.stack = &stack{loan: l.loan, runSet: newRunSet(partitions)}
 	return &l
 }
 
-func (m *carrier) take(s *step) error {
+func (m *compaction) take(s *step) error {
 	if merged := m.decide(s); s.action <= refilter {
-		return m.shelve(s, merged)
+		return m.addRun(s, merged)
 	}
 	return m.push(s)
 }
 
-// decide changes the step's action if that cannot be afforded now, and returns how many runs to merge if it shelves.
-func (m *carrier) decide(s *step) (merged int) {
+// decide changes the step's action if that cannot be afforded now, and returns how many runs to merge if it adds a run.
+func (m *compaction) decide(s *step) (merged int) {
 	if s.optional && (m.hurry() || m.preload(s) != nil) || !s.optional && m.awaitsSector(s) {
-		s.action = shelve
+		s.action = addRun
 	}
 	if s.action <= refilter {
 		merged = m.chooseMerge(s)
@@ -120,7 +120,7 @@ func (m *carrier) decide(s *step) (merged int) {
 
 // chooseMerge returns how many of the step's runs to merge with its changes. It
 // returns -1 if a merge is needed and cannot be read, which only a push deals with.
-func (m *carrier) chooseMerge(s *step) int {
+func (m *compaction) chooseMerge(s *step) int {
 	crowded := len(s.runs) >= crowdedRuns
 	count := runsToMerge(s.runs, s.changes.bytes)
 	if s.changes.entries == 0 || !crowded && m.hurry() {
@@ -145,7 +145,7 @@ func chunksOf(runs []*run) (chunks []*tree.Leaf) {
 // preload reads what a step's action will, many blobs at once. It fails if one of
 // them cannot be read just now, so that the action can wait rather than give that up.
 // A checkpoint that only serves scans does not give up a damaged one either.
-func (m *carrier) preload(s *step) error {
+func (m *compaction) preload(s *step) error {
 	if m.t.AllResident() {
 		return nil
 	}
@@ -169,7 +169,7 @@ func (m *carrier) preload(s *step) error {
 	return nil
 }
 
-func (m *carrier) fits(bytes int64) bool {
+func (m *compaction) fits(bytes int64) bool {
 	return m.spentBytes+bytes <= m.RoomBlocks*core.BlockBytes && len(m.directory) < maxDirectoryBytes && m.affords(bytes)
 }
 
@@ -178,7 +178,7 @@ const directoryCopies = 3
 
 // cost returns how much of the room a partition takes. The bound has counted its
 // puts as if they were in the tree, so their bytes need none.
-func (m *carrier) cost(p *partition) (bytes int64) {
+func (m *compaction) cost(p *partition) (bytes int64) {
 	p.eachBlob(func(_ string, size int) { bytes += core.WholeBlocks(size) })
 	w := p.weight()
 	m.blob = appendPartition(m.blob[:0], p, &m.encoder)
@@ -208,12 +208,12 @@ func worstRunBytes(changes weight, older []*run) int64 {
 }
 
 // keep adds a partition to the result.
-func (m *carrier) keep(p *partition) {
+func (m *compaction) keep(p *partition) {
 	m.spentBytes += m.cost(p)
 	m.partitions, m.directory = append(m.partitions, p), appendPartition(m.directory, p, &m.encoder)
 }
 
-func (m *carrier) drop(p *partition) {
+func (m *compaction) drop(p *partition) {
 	m.changed = true
 	p.eachBlob(func(ref string, _ int) {
 		m.ref = append(m.ref[:0], ref...)
@@ -221,9 +221,9 @@ func (m *carrier) drop(p *partition) {
 	})
 }
 
-// shelve saves the step's changes, and this many of its newest runs, as one run.
-func (m *carrier) shelve(s *step, merged int) error {
-	if s.changes.entries == 0 && s.action == shelve {
+// addRun saves the step's changes, and this many of its newest runs, as one run.
+func (m *compaction) addRun(s *step, merged int) error {
+	if s.changes.entries == 0 && s.action == addRun {
 		m.keep(s.partition)
 		return nil
 	}
@@ -248,7 +248,7 @@ func (m *carrier) shelve(s *step, merged int) error {
 }
 
 // push moves all of the step's changes into the tree.
-func (m *carrier) push(s *step) error {
+func (m *compaction) push(s *step) error {
 	if !s.optional && (len(s.runs) > 0 || s.filter != nil) && !m.layers.loan.erased.Overlap(s.Span) {
 		_ = m.preload(s) // It only saves time.
 	}

@@ -9,24 +9,24 @@ import (
 // Most keys that a write looks up are new, and lie in no tier. The types here say
 // so with few waits for main memory. Nothing of them is stored.
 
-// A sieve has all the filters of a partition side by side, so that a lookup follows
+// A filterSet has all the filters of a partition side by side, so that a lookup follows
 // no pointer to reach them: those of the runs, newest first, and then the leaves'.
-type sieve struct {
+type filterSet struct {
 	count   int
 	filters [maxRuns + 1]filterBits
 	// cleared has some hashes that pass no filter, or zeros. The filters never change, so neither does that.
 	cleared [64]atomic.Uint64
 }
 
-// sieve returns nil until all of p's filters are in memory.
-func (p *partition) sieve() *sieve {
+// filterSet returns nil until all of p's filters are in memory.
+func (p *partition) filterSet() *filterSet {
 	if s := p.gathered.Load(); s != nil {
 		return s
 	}
 	return p.gather()
 }
 
-func (p *partition) gather() *sieve {
+func (p *partition) gather() *filterSet {
 	if p.filter == nil || p.filter.loaded.Load() == nil {
 		return nil
 	}
@@ -35,7 +35,7 @@ func (p *partition) gather() *sieve {
 			return nil
 		}
 	}
-	s := &sieve{count: len(p.runs) + 1}
+	s := &filterSet{count: len(p.runs) + 1}
 	for i, r := range p.runs {
 		s.filters[i] = *r.filter.loaded.Load()
 	}
@@ -50,7 +50,7 @@ type suspects uint32
 func (s suspects) has(filter int) bool { return s>>filter&1 != 0 }
 
 // sift suspects all filters if s is nil.
-func (s *sieve) sift(hash uint64) (passed suspects) {
+func (s *filterSet) sift(hash uint64) (passed suspects) {
 	if s == nil {
 		return ^suspects(0)
 	}
@@ -66,12 +66,12 @@ func (s *sieve) sift(hash uint64) (passed suspects) {
 	return passed
 }
 
-func (s *sieve) slot(hash uint64) *atomic.Uint64 { return &s.cleared[hash%uint64(len(s.cleared))] }
+func (s *filterSet) slot(hash uint64) *atomic.Uint64 { return &s.cleared[hash%uint64(len(s.cleared))] }
 
-func (s *sieve) hasCleared(hash uint64) bool { return hash != 0 && s.slot(hash).Load() == hash }
+func (s *filterSet) hasCleared(hash uint64) bool { return hash != 0 && s.slot(hash).Load() == hash }
 
 // clear says whether no filter passes a key, and remembers it for the write that is to come.
-func (s *sieve) clear(hash uint64) bool {
+func (s *filterSet) clear(hash uint64) bool {
 	if s.sift(hash) != 0 {
 		return false
 	}
@@ -82,7 +82,7 @@ func (s *sieve) clear(hash uint64) bool {
 // warm reads a key's line of each filter, so that the waits for memory overlap.
 //
 //go:noinline
-func (s *sieve) warm(hash uint64) (x byte) {
+func (s *filterSet) warm(hash uint64) (x byte) {
 	for i := range s.count {
 		x += s.filters[i].line(hash)[0]
 	}
@@ -99,26 +99,26 @@ func newBufferFilter(bufferBytes int64) *filterBits {
 // A sifting is up to lanes keys on their way through the filters, in step.
 type sifting struct {
 	hashes [tree.Lanes]uint64
-	// sieves has nil for a key that has none, or that is cleared already.
-	sieves [tree.Lanes]*sieve
+	// filterSets has nil for a key that has none, or that is cleared already.
+	filterSets [tree.Lanes]*filterSet
 }
 
-// begin reads ahead what the keys' sieves will look at.
-func (g *sifting) begin(s *shelf, keys [][]byte) {
+// begin reads ahead what the keys' filterSets will look at.
+func (g *sifting) begin(s *runSet, keys [][]byte) {
 	*g = sifting{}
 	for i, key := range keys {
 		if p := s.find(key); p != nil {
-			g.hashes[i], g.sieves[i] = hashKey(key), p.sieve()
+			g.hashes[i], g.filterSets[i] = hashKey(key), p.filterSet()
 		}
 	}
-	for i, sieve := range g.sieves {
-		if sieve != nil && sieve.hasCleared(g.hashes[i]) {
-			g.sieves[i] = nil
+	for i, set := range g.filterSets {
+		if set != nil && set.hasCleared(g.hashes[i]) {
+			g.filterSets[i] = nil
 		}
 	}
-	for i, sieve := range g.sieves {
-		if sieve != nil {
-			sieve.warm(g.hashes[i])
+	for i, set := range g.filterSets {
+		if set != nil {
+			set.warm(g.hashes[i])
 		}
 	}
 }
@@ -128,7 +128,7 @@ func (s *stack) warmFilters(keys [][]byte) {
 	var g sifting
 	for ; len(keys) > 0; keys = keys[min(tree.Lanes, len(keys)):] {
 		count := min(tree.Lanes, len(keys))
-		g.begin(s.shelf, keys[:count])
+		g.begin(s.runSet, keys[:count])
 		for _, b := range [...]*buffer{s.fresh, s.frozen()} {
 			if b != nil && b.keys != nil {
 				b.keys.warm(g.hashes[:count])

@@ -18,8 +18,8 @@ const (
 	maxDirectoryBytes = 64 << 20
 )
 
-// A shelf is the runs and filters of one checkpoint. It never changes.
-type shelf struct {
+// A runSet is the runs and filters of one checkpoint. It never changes.
+type runSet struct {
 	// partitions are in key order. Between them, keys are only in the tree.
 	partitions []*partition
 	// starts and ends are the partitions' bounds, by longHead.
@@ -31,11 +31,11 @@ type shelf struct {
 	users        int // the stacks that have it; guarded by Tiered.owners
 	// leftover has the references of the buffer's changes that were saved as they are.
 	leftover []string
-	shelfSizes
+	runSetSizes
 }
 
-// shelfSizes are the figures of a shelf that a [Bound] needs.
-type shelfSizes struct {
+// runSetSizes are the figures of a runSet that a [Bound] needs.
+type runSetSizes struct {
 	directoryBytes, leftoverBlocks int64
 	// largestPushBytes is about the most that a limit must cover for the runs of one partition to be pushed.
 	largestPushBytes int64
@@ -54,7 +54,7 @@ type partition struct {
 
 	// urged is set by a scan that has had to skip many deleted keys.
 	urged    atomic.Bool
-	gathered atomic.Pointer[sieve]
+	gathered atomic.Pointer[filterSet]
 }
 
 // A run is some changes to a partition, in key order. Each chunk is a leaf that
@@ -88,8 +88,8 @@ func (p *partition) weight() (sum weight) {
 	return sum
 }
 
-func newShelf(partitions []*partition) *shelf {
-	s := &shelf{partitions: partitions}
+func newRunSet(partitions []*partition) *runSet {
+	s := &runSet{partitions: partitions}
 	for _, p := range partitions {
 		s.starts, s.ends = append(s.starts, longHead(core.View(p.Lo))), append(s.ends, longHead(core.View(p.Hi)))
 		s.weight = s.weight.plus(p.weight())
@@ -104,7 +104,7 @@ func newShelf(partitions []*partition) *shelf {
 }
 
 // around returns key's partition and its span, or nil and the span of the gap that key is in.
-func (s *shelf) around(key []byte, at core.Side) (*partition, core.Span) {
+func (s *runSet) around(key []byte, at core.Side) (*partition, core.Span) {
 	i, r := core.Locate(len(s.partitions), func(i int) core.Span { return s.partitions[i].Span }, key, at)
 	if i < 0 {
 		return nil, r
@@ -121,7 +121,7 @@ func longHead(s []byte) uint64 {
 }
 
 // find returns key's partition, or nil. It reads a bound itself only if the heads are equal.
-func (s *shelf) find(key []byte) *partition {
+func (s *runSet) find(key []byte) *partition {
 	if len(s.partitions) == 0 {
 		return nil
 	}
@@ -204,10 +204,10 @@ func appendFilter(b []byte, f *filter) []byte {
 	return wire.AppendField(binary.AppendUvarint(b, uint64(f.size)), core.View(f.ref))
 }
 
-// readShelf loads a directory.
-func readShelf(l tree.Loader, directory tree.Copies, s *workspace) (found *shelf, err error) {
+// readRunSet loads a directory.
+func readRunSet(l tree.Loader, directory tree.Copies, s *workspace) (found *runSet, err error) {
 	if directory == (tree.Copies{}) {
-		return newShelf(nil), nil
+		return newRunSet(nil), nil
 	}
 	err = directory.Read(func(ref string) error {
 		blob, err := l.Load([]byte(ref), nil)
@@ -226,7 +226,7 @@ type directoryDecoder struct {
 	bad bool
 }
 
-func decodeDirectory(blob []byte, k *core.KeyBuffer) (*shelf, error) {
+func decodeDirectory(blob []byte, k *core.KeyBuffer) (*runSet, error) {
 	d := directoryDecoder{Reader: wire.NewReader(blob), key: k}
 	var leftover []string
 	if tag := d.Byte(); tag == core.TagLeftover {
@@ -245,7 +245,7 @@ func decodeDirectory(blob []byte, k *core.KeyBuffer) (*shelf, error) {
 	if d.bad {
 		return nil, core.Malformed("the directory of the runs is wrong")
 	}
-	s := newShelf(partitions)
+	s := newRunSet(partitions)
 	s.leftover, s.directoryBytes = leftover, int64(len(blob))
 	return s, nil
 }
