@@ -37,7 +37,9 @@ func layOut(t *testing.T, sizes []int, limit int64) (*list, *datazone.Ledger) {
 	}
 	found, rank := &list{limit: limit}, sparseFirst(ledger)
 	for _, item := range items {
-		found.add(item, parse(t, item.Loc), rank)
+		if found.add(item, parse(t, item.Loc), rank); found.bytes > limit {
+			found.dropWorst()
+		}
 	}
 	return found, ledger
 }
