@@ -98,9 +98,6 @@ func (p *Pipeline) WaitContext(ctx context.Context, id uint64) error {
 	return ctx.Err()
 }
 
-// Acknowledged returns the ID of the latest commit that is durable and visible.
-func (p *Pipeline) Acknowledged() uint64 { return p.acks.last.Load() }
-
 // Flush waits for all the writes that have been admitted so far.
 func (p *Pipeline) Flush() error {
 	p.mu.Lock()

@@ -100,7 +100,7 @@ func (r *rig) Publish(c *store.Commit) int64 {
 	for _, record := range records {
 		a.keys = append(a.keys, string(record.Key))
 	}
-	if r.Acknowledged() >= c.ID {
+	if r.acks.last.Load() >= c.ID {
 		r.t.Errorf("commit %d was acknowledged before it was published", c.ID)
 	}
 	r.fakes.Lock()

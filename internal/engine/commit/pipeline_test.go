@@ -67,7 +67,7 @@ func TestPastHalfOfTheJournalCommitsYieldToASweep(t *testing.T) {
 		for n := 1; n <= ringBlocks/2+3; n++ {
 			start := time.Now()
 			id, err := r.tryWrite(true, "a")
-			if took := time.Since(start); err != nil || r.Acknowledged() != id || took > 0 != (n > ringBlocks/2) {
+			if took := time.Since(start); err != nil || r.acks.last.Load() != id || took > 0 != (n > ringBlocks/2) {
 				t.Fatalf("commit %d took %v, and returns %v", n, took, err)
 			}
 		}
