@@ -75,6 +75,12 @@ func (m *compaction) moveSome() error {
 	}
 	steps := m.plan()
 	reach := m.planRewrite(steps)
+	if r := m.rewrite; r != nil {
+		// rewriteTree resets the count. Every third try goes on from the cursor, so that the other keys get their turn.
+		if r.idleSteps++; r.idleSteps%3 != 1 {
+			return m.catchUp(reach, steps, r.idleSteps%3 == 2)
+		}
+	}
 	moved, resumeAt, err := m.takeFrom(*cursor, steps)
 	if err != nil {
 		return err
@@ -86,6 +92,28 @@ func (m *compaction) moveSome() error {
 		p.packedUpTo = max(p.packedUpTo, moved.Hi)
 	}
 	m.startedAt, m.resumeAt, *cursor = moved.Lo, storedEnd(resumeAt), storedEnd(resumeAt)
+	m.leftover = m.leaveOver(moved)
+	return nil
+}
+
+// catchUp is for a rewrite whose last step came to nothing. The cursor had passed its keys, or the pushes had used up the
+// limit. Under steady writes the rewrite would then gain one piece for each lap of the cursor. So this checkpoint
+// begins at the rewrite's keys and leaves the cursor alone. With sparing, its pushes leave half of the limit.
+func (m *compaction) catchUp(reach core.Span, steps []*step, sparing bool) error {
+	from, all := reach.Lo, m.optionalBlocks
+	if i := slices.IndexFunc(steps, func(s *step) bool { return s.Hi >= from }); i >= 0 && steps[i].saved() {
+		from = min(from, steps[i].Lo)
+	}
+	if sparing {
+		m.optionalBlocks /= 2
+	}
+	moved, _, err := m.takeFrom(from, steps)
+	if err != nil {
+		return err
+	}
+	m.optionalBlocks = all
+	m.rewritePieces(core.Span{Lo: reach.Lo, Hi: min(reach.Hi, moved.Hi)})
+	m.startedAt, m.resumeAt = core.Beyond, core.Beyond // It is no part of a lap.
 	m.leftover = m.leaveOver(moved)
 	return nil
 }

@@ -102,6 +102,7 @@ func TestCheckpointsKeepToAnyLimit(t *testing.T) {
 				r.Disk.LongRefs = true
 				r.x = openTiered(r.Disk, nil, TieredOptions{})
 				r.x.SetWriteThrough(false)
+				rewrite := &Rewrite{}
 				for range testenv.Scale(1) {
 					for range r.Keys {
 						r.write(100)
@@ -112,6 +113,12 @@ func TestCheckpointsKeepToAnyLimit(t *testing.T) {
 						case n < 2:
 							r.reopenLimited()
 						case n < 14:
+							r.limitedCheckpoint()
+						case n < 20:
+							if rewrite.Done() {
+								rewrite = &Rewrite{}
+							}
+							r.x.RewriteNext(rewrite)
 							r.limitedCheckpoint()
 						default:
 							r.useBesideCheckpoint([]int{90, 20}[i*indextest.Shrink/1000])
@@ -210,4 +217,32 @@ func TestRewriteKeepsToALimit(t *testing.T) {
 		}
 		return nil
 	}}))
+}
+
+// Scattered writes give every checkpoint enough to push for the whole of its limit.
+func TestRewriteUnderALimitIsNotStarvedByWrites(t *testing.T) {
+	const keys = 60_000
+	checkpoints := func(writes int) (n int) {
+		d, x, _ := filledLimited(t, keys)
+		rng, old := indextest.NewRand(1), d.Written
+		var root []byte
+		for r := (&Rewrite{}); !r.Done() && n < 200; n++ {
+			for range writes {
+				must(t, x.Set(indextest.RandomKey(nil, rng.Uint64N(keys)), make([]byte, 106)))
+			}
+			x.RewriteNext(r)
+			root, _ = saveLimited(d, x, x.Bound().PushBlocks(0, 0), SaveOptions{}, func() {})
+		}
+		must(t, Walk(d, root, tree.Visitor{Blob: func(ref []byte) error {
+			if serialOf(ref) <= old {
+				return fmt.Errorf("after %d checkpoints, the root still reaches blob %d", n, serialOf(ref))
+			}
+			return nil
+		}}))
+		return n
+	}
+	quiet, busy := checkpoints(0), checkpoints(300)
+	if busy > 8*quiet {
+		t.Errorf("a rewrite takes %d checkpoints beside writes, and %d without", busy, quiet)
+	}
 }

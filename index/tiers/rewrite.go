@@ -32,7 +32,9 @@ type Rewrite struct {
 
 	// next is the key with which the next step begins.
 	next string
-	err  error
+	// idleSteps counts the checkpoints with a limit that have begun a step since next last moved.
+	idleSteps int
+	err       error
 }
 
 // Selects says whether a blob is to be rewritten.
@@ -124,5 +126,5 @@ func (m *compaction) rewriteTree(reach core.Span) {
 	bytes, err := m.t.Resave(reach, m.layers.loan.base.Selection(r.Selects), r.Select == nil)
 	r.Bytes += bytes
 	r.skip(err)
-	r.next, m.changed = reach.Hi, true
+	r.next, r.idleSteps, m.changed = reach.Hi, 0, true
 }
