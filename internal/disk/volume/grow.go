@@ -58,7 +58,7 @@ func (v *Volume) grow(ctx context.Context, opts GrowOptions) error {
 	if err := superblock.Write(v, &next, header.Stale()); err != nil {
 		return err
 	}
-	return v.Signpost(&next, Unpaced)
+	return v.Signpost(&next, unpaced)
 }
 
 // carryJournal copies what a crash left to replay, if the journal is to move.

@@ -58,7 +58,7 @@ func (v *Volume) MendHeader() error {
 		v.log.Warn("rewrote a damaged label")
 	}
 	newest, _ := header.Newest()
-	return v.Signpost(&newest, Unpaced) // A crash may have come before it was written.
+	return v.Signpost(&newest, unpaced) // A crash may have come before it was written.
 }
 
 // ReadHeader first makes durable what a killed process left in a cache, since the

@@ -13,7 +13,7 @@ const truncateStep = 32 << 20
 // ClearLastCopy writes zeros over the third superblock copy of a volume that is about to shrink. A salvage
 // would otherwise go by that copy for as long as the file or device ends there. It does not flush.
 func (v *Volume) ClearLastCopy(sb *superblock.Superblock) error {
-	return zeroInSteps(span{sb.Blocks - 1, sb.Blocks}, v.writeOne, Unpaced, nil)
+	return zeroInSteps(span{sb.Blocks - 1, sb.Blocks}, v.writeOne, unpaced, nil)
 }
 
 // Release gives up all that lies past the end of sb, which both copies hold. A file is truncated

@@ -69,5 +69,5 @@ func FindSignpost(dev blockdev.Device) (sb superblock.Superblock, found bool) {
 	return superblock.Superblock{}, false
 }
 
-// Unpaced is the [Pace] of work that nobody competes with, and that nothing ends.
-func Unpaced() (gently bool, err error) { return false, nil }
+// unpaced is the [Pace] of work that nobody competes with, and that nothing ends.
+func unpaced() (gently bool, err error) { return false, nil }

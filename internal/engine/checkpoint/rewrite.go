@@ -12,22 +12,16 @@ import (
 // before the call. Those are the blobs of the index, both copies of its root, and the space map. Each
 // checkpoint rewrites a few MiB, beside the writers.
 //
-// If selected is nil, every blob is rewritten, and the index keeps nothing of the keys whose
-// deletes were applied before the call: see [index.Rewrite].
-//
 // A blob that cannot be read stays where it is. Rewrite then finishes the rest, and returns that error.
 func (c *Checkpointer) Rewrite(ctx context.Context, selected func(*datazone.Pointer) bool) error {
-	r := &index.Rewrite{}
-	if selected != nil {
-		r.Select = func(ref []byte) bool {
-			p, err := c.store.Zone().Parse(ref)
-			return err == nil && selected(&p)
-		}
-	}
-	return c.rewrite(ctx, r, nil)
+	return c.rewrite(ctx, &index.Rewrite{Select: func(ref []byte) bool {
+		p, err := c.store.Zone().Parse(ref)
+		return err == nil && selected(&p)
+	}}, nil)
 }
 
-// Purge is Rewrite of every blob. rewritten, if set, is told the bytes of each step.
+// Purge is Rewrite of every blob. The index then keeps nothing of the keys whose deletes were applied
+// before the call: see [index.Rewrite]. rewritten, if set, is told the bytes of each step.
 func (c *Checkpointer) Purge(ctx context.Context, rewritten func(bytes int64)) error {
 	return c.rewrite(ctx, &index.Rewrite{}, rewritten)
 }

@@ -19,7 +19,6 @@ package expire
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -150,12 +149,9 @@ func (r *Reaper) Hurry(enough func() bool) {
 	_, _ = r.reap(context.Background(), r.store.Clock.Read().Certain(), enough) // The reaper's own try reports the error.
 }
 
-// ErrClockDoubted means that keys are hidden by a wall clock that is not trusted yet.
-var ErrClockDoubted = errors.New("some keys have expired only by a jump of the system clock")
-
 // Insist deletes every key that has expired, for a caller who cannot succeed otherwise. If the volume seems
 // merely to have been closed for a while, Insist ends the wall clock's probation. If keys stay because
-// the probation goes on, the error wraps [ErrClockDoubted].
+// the probation goes on, the error says so.
 func (r *Reaper) Insist(ctx context.Context) error {
 	r.store.CatchUp()
 	now := r.store.Clock.Read()
@@ -166,8 +162,9 @@ func (r *Reaper) Insist(ctx context.Context) error {
 		return fmt.Errorf("delete the expired keys: %w", err)
 	}
 	if r.hidesKeys(now) {
-		return fmt.Errorf("%w, of %v, and keep their space for another %v in case the clock is wrong; correct the clock, or wait",
-			ErrClockDoubted, now.Jump().Round(time.Second), now.Probation.Round(time.Second))
+		return fmt.Errorf("some keys have expired only by a jump of the system clock, of %v, "+
+			"and keep their space for another %v in case the clock is wrong; correct the clock, or wait",
+			now.Jump().Round(time.Second), now.Probation.Round(time.Second))
 	}
 	return nil
 }
