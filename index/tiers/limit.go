@@ -77,8 +77,8 @@ func (m *compaction) moveSome() error {
 	reach := m.planRewrite(steps)
 	if r := m.rewrite; r != nil {
 		// rewriteTree resets the count. Every third try goes on from the cursor, so that the other keys get their turn.
-		if r.idleSteps++; r.idleSteps%3 != 1 {
-			return m.catchUp(reach, steps, r.idleSteps%3 == 2)
+		if r.idleSteps++; r.idleSteps%stepKinds != 1 {
+			return m.catchUp(reach, steps, r.idleSteps%stepKinds == 2)
 		}
 	}
 	moved, resumeAt, err := m.takeFrom(*cursor, steps)

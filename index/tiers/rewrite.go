@@ -13,6 +13,9 @@ const (
 	maxRewriteStepBytes = 4 << 20
 )
 
+// stepKinds is how many ways a checkpoint with a limit has to take a step: from its cursor, and the two of catchUp.
+const stepKinds = 3
+
 // A Rewrite has checkpoints store blobs again although their keys have not changed. It goes
 // through the keys in order, a bounded part with each checkpoint that is given it by
 // [Tiered.RewriteNext]. Once it is done, the root reaches no selected blob that was saved
@@ -42,6 +45,9 @@ func (r *Rewrite) Selects(ref []byte) bool { return r.Select == nil || r.Select(
 
 // Done says that the last step has been saved.
 func (r *Rewrite) Done() bool { return r.next == core.Beyond }
+
+// Stalled says that several checkpoints in a row have had too low a limit for the next step.
+func (r *Rewrite) Stalled() bool { return r.idleSteps > 0 && r.idleSteps%stepKinds == 0 }
 
 // Err returns the error of the first blob that could not be read. Such a blob is left where it is.
 func (r *Rewrite) Err() error { return r.err }

@@ -1,10 +1,15 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/base/fault"
+	"github.com/untorn-kv/untorn/internal/base/meter"
 	"github.com/untorn-kv/untorn/internal/engine/state"
 )
 
@@ -13,6 +18,7 @@ import (
 // checkpoint rewrites a few MiB, beside the writers.
 //
 // A blob that cannot be read stays where it is. Rewrite then finishes the rest, and returns that error.
+// It expires no view, and fails with ErrFull if views keep the room that it needs.
 func (c *Checkpointer) Rewrite(ctx context.Context, selected func(*datazone.Pointer) bool) error {
 	return c.rewrite(ctx, &index.Rewrite{Select: func(ref []byte) bool {
 		p, err := c.store.Zone().Parse(ref)
@@ -50,7 +56,26 @@ func (c *Checkpointer) rewrite(ctx context.Context, r *index.Rewrite, rewritten 
 		if rewritten != nil {
 			rewritten(r.Bytes - before)
 		}
+		if r.Stalled() {
+			if err := c.awaitViews(ctx); err != nil {
+				return err
+			}
+		}
 		pause()
 	}
 	return state.IndexError(r.Err())
+}
+
+// awaitViews is for a rewrite that lacks room, perhaps because views keep the blobs that it has replaced.
+// It returns once they keep fewer blocks, or none. It fails with ErrFull if that takes too long.
+func (c *Checkpointer) awaitViews(ctx context.Context) error {
+	const patience, interval = 5 * time.Second, 5 * time.Millisecond
+	blocks, start := c.store.Space(), meter.Now()
+	for kept := blocks.Pressure().Kept; kept > 0 && blocks.Pressure().Kept >= kept; time.Sleep(interval) {
+		if ctx.Err() != nil || c.closing() || meter.Now()-start > patience {
+			return cmp.Or(c.health.Admit(), ctx.Err(),
+				fmt.Errorf("%w: open snapshots or readers keep the room in which to rewrite the index; close them, and try again", fault.ErrFull))
+		}
+	}
+	return nil
 }

@@ -101,7 +101,9 @@ func (s *shrink) run(goal goal) error {
 	if err := s.Mover.Settle(); err != nil {
 		return err
 	}
-	if err := s.Checkpoints.DropDeleted(s.ctx); err != nil {
+	if err := s.Checkpoints.DropDeleted(s.ctx); errors.Is(err, fault.ErrFull) {
+		return errViews
+	} else if err != nil {
 		return err
 	}
 	reached := false

@@ -37,7 +37,7 @@ func (s *scrub) emptySharedBlocks() error {
 			return err
 		}
 		if round > 0 {
-			if err := s.tolerate(s.Checkpoints.Purge(s.ctx, nil)); err != nil {
+			if err := s.purge(nil); err != nil {
 				return err
 			}
 		}
@@ -69,6 +69,21 @@ func (s *scrub) evacuate(selected func(block int64) bool) error {
 		}
 		if err := w.wait(); err != nil {
 			return err
+		}
+	}
+}
+
+// purge rewrites the whole index. It waits for views that keep the room for that, and then begins again.
+func (s *scrub) purge(rewritten func(bytes int64)) error {
+	for w := s.newWaiter(); ; {
+		err := s.Checkpoints.Purge(s.ctx, rewritten)
+		if !errors.Is(err, fault.ErrFull) {
+			return s.tolerate(err)
+		}
+		for kept := s.Store.Space().Pressure().Kept; kept > 0 && s.Store.Space().Pressure().Kept >= kept; {
+			if err := w.wait(); err != nil {
+				return err
+			}
 		}
 	}
 }

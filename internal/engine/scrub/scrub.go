@@ -159,8 +159,7 @@ func (s *scrub) stopWritingOldData() error {
 		return err
 	}
 	s.Store.ForgetDeletes()
-	err := s.Checkpoints.Purge(s.ctx, func(bytes int64) { s.meter.Add(min(bytes, indexBytes-s.meter.Done)) })
-	if err := s.tolerate(err); err != nil {
+	if err := s.purge(func(bytes int64) { s.meter.Add(min(bytes, indexBytes-s.meter.Done)) }); err != nil {
 		return err
 	}
 	s.meter.Add(indexBytes - s.meter.Done)
