@@ -96,7 +96,8 @@ func TestASocketShowsWhatAPathDoes(t *testing.T) {
 		shown := wantSameOnASocket(t, volume, untorn.Options{},
 			"put VOLUME new", "delete VOLUME z ../out missing", "put VOLUME tmp/1", "put VOLUME --namespace n tmp/2", "delete VOLUME --prefix tmp/", "delete VOLUME --prefix=",
 			"list VOLUME --namespaces", "list VOLUME --namespace n", "delete VOLUME --namespace n --prefix t", "list VOLUME",
-			"import VOLUME "+folder, "export VOLUME OUT/files", "backup VOLUME -",
+			"import VOLUME "+folder, "export VOLUME OUT/files",
+			"backup VOLUME - --format 1", // The later format has the position, which differs with each writable Open.
 			"grow VOLUME --size 1M", "grow VOLUME")
 		wantEqual(t, statuses(shown), "000002000000022")
 		wantEqual(t, shown.Files["files/new"]+shown.Files["files/file"], "from a pipeimported")

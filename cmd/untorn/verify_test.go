@@ -13,8 +13,8 @@ import (
 )
 
 func TestDamagedValue(t *testing.T) {
-	volume := volumeWith(t, map[string]string{"a": "1", "bad\xff": "a value about to rot, in a block of its own", "z": "22"})
-	wantEqual(t, cli(t, exitYes, "verify", volume).stdout, "ok: 3 keys and 46 B of values intact\n")
+	volume := volumeWith(t, map[string]string{"a": "1", "bad\xff": "a value about to rot" + strings.Repeat(" in a block", 20), "z": "22"})
+	wantEqual(t, cli(t, exitYes, "verify", volume).stdout, "ok: 3 keys and 243 B of values intact\n")
 	wantText(t, cli(t, exitYes, "verify", volume, "--json").stdout, `"ok": true`, `"damage": []`)
 	spoil(t, volume, "about to rot")
 

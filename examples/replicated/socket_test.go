@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/cli/remote"
@@ -23,7 +24,7 @@ func TestNoWriteGoesAroundRaftThroughTheSocket(t *testing.T) {
 		return err == nil
 	})
 	key := []byte("key")
-	for _, err := range []error{client.Put(t.Context(), key, key)(), client.Delete(t.Context(), [][]byte{key})} {
+	for _, err := range []error{client.PutUntil(t.Context(), key, key, time.Time{})(), client.Delete(t.Context(), [][]byte{key})} {
 		if !errors.Is(err, untorn.ErrReadOnly) {
 			t.Errorf("a write gives %v, want ErrReadOnly", err)
 		}

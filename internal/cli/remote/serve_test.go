@@ -79,7 +79,7 @@ func TestARequestThatIsRubbishOrPastALimitIsRefusedAtOnce(t *testing.T) {
 		{parts(""), "does not understand"},
 		{parts("\x00\xff"), "does not understand"},
 		{parts(`{"version":2,"op":"info","count":1}`), "speaks version 1, not 2"},
-		{parts(`{"version":1,"op":"shrink"}`), `no operation "shrink"`},
+		{parts(`{"version":1,"op":"compress"}`), `no operation "compress"`},
 		{parts(`{"version":1,"op":"delete","count":1,"dry_run":true}`, "k"), `unknown field "dry_run"`},
 		{parts(`{"version":1,"op":"list"}`), "from 1 to 4096"},
 		{parts(`{"version":1,"op":"info","count":2000000000}`), "from 1 to 4096"},
