@@ -24,7 +24,7 @@ type ShrinkOptions struct {
 // If the data would not fit in opts.Size, Shrink returns [ErrFull] with the size that they need,
 // and moves nothing. If a snapshot, a scan or a backup still uses the end of the volume five seconds
 // after its data have moved, Shrink goes as far as it can, and returns an error that says so. It
-// never expires a snapshot.
+// does not expire a snapshot for the space that it wants to give back.
 //
 // A journal that has grown with the volume becomes shorter again. Without Options.MaxSize, that
 // lowers the size limit of a [Batch].

@@ -109,7 +109,7 @@ func (m *Mover) advanceUnasked(p *space.Pressure) bool {
 		return false
 	}
 	if !m.advance() {
-		// Only the end of a frozen view wakes the mover, and young ones may have opened meanwhile.
+		// Only the end of a frozen view wakes the mover, and live ones may have opened meanwhile.
 		m.Store.FreezeViews()
 		return m.Store.Space().Pressure().OldestHold == 0
 	}

@@ -41,7 +41,7 @@ type pass struct {
 // begin sweeps the index and plans a pass. The pass may have ended by the time it returns.
 func (m *Mover) begin(a aim) *pass {
 	blocks := m.Store.Space()
-	m.Store.FreezeViews() // A young view would keep all that the moves free.
+	m.Store.FreezeViews() // A live view would keep the moves from being applied.
 	p := blocks.Pressure()
 	sparing := m.spares(&p)
 	pause := m.Intake.Pacer(func() bool {
