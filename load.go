@@ -58,6 +58,8 @@ func Load(ctx context.Context, path string, opts LoadOptions, fill func(*Engine)
 
 // A loader is one call of [Load].
 type loader struct {
+	// trims says that the volume is a new one, whose size the caller has not chosen.
+	trims bool
 	LoadOptions
 	path string
 	fill func(*Engine) error
@@ -149,6 +151,7 @@ func (l *loader) errTooSmall() error {
 
 // intoNew makes a file volume, and removes it again after an error or a panic.
 func (l *loader) intoNew(ctx context.Context) (err error) {
+	l.trims = l.Size == 0
 	l.growToFit()
 	l.Size = cmp.Or(l.Size, min(leastSizeFor(l.ValueBytes), l.MaxSize))
 	if err := l.checkSize(l.Size); err != nil {
@@ -224,11 +227,33 @@ func (l *loader) run(ctx context.Context) error {
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
+	if err := l.trim(ctx); err != nil {
+		return err
+	}
 	l.engine.resizer.KeepHeadroom()
 	if err := l.engine.setVolumeState(superblock.Ready); err != nil {
 		return err
 	}
 	return l.engine.Close()
+}
+
+// trim gives back the room that a new volume took only for the load, if that is much. Values
+// in the index need such room, because the reserve covers them twice until they have been saved.
+func (l *loader) trim(ctx context.Context) error {
+	space := l.engine.Stats().Space
+	spare := space.Free + space.Reclaimable
+	if !l.trims || spare <= space.Total/5 {
+		return nil
+	}
+	const mib = 1 << 20
+	size := max(MinVolumeSize, (space.Total-spare)*8/7/mib*mib)
+	if size >= space.Total {
+		return nil
+	}
+	if err := l.engine.resizer.Shrink(ctx, size, nil); !errors.Is(err, ErrFull) {
+		return err
+	}
+	return nil // The volume needs its room after all.
 }
 
 // begin leaves the volume empty, and marked as unfinished.

@@ -36,6 +36,7 @@ var releasedVolumes = []struct {
 	{"format2-grown", 2, 0, 0}, // killed, with a journal that has moved
 	{"format2-full", 2, 0, 0},  // closed
 	{"format2-full-killed", 2, 2469, 100},
+	{"format3", 3, 400, 100}, // killed
 }
 
 // generated returns what testdata/make_volume.go stored.
