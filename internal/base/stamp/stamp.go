@@ -23,8 +23,9 @@ const (
 	// overwrite leaves its entry as long as it was, and the index can change the entry in place.
 	minVersionBytes = 4
 
-	// MaxBytes bounds a stamp, and ExpiryBytes is the length of a stamp that has only an expiry.
-	MaxBytes    = 1 + binary.MaxVarintLen64 + 8
+	// MaxBytes bounds a stamp.
+	MaxBytes = 1 + binary.MaxVarintLen64 + 8
+	// ExpiryBytes is the length of a stamp that has only an expiry.
 	ExpiryBytes = 1 + 1 + 8
 )
 

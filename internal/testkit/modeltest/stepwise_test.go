@@ -2,6 +2,7 @@ package modeltest
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/untorn-kv/untorn"
@@ -24,7 +25,7 @@ func TestModelUnderTheStepwiseReserve(t *testing.T) {
 				for s := m.e.Stats(); s.KeyBytes < 6<<20; s = m.e.Stats() {
 					var b untorn.Batch
 					for range 100 {
-						key := append(m.key()[:2:2], enginetest.Value(m.rng.Uint64(), 3000)...)
+						key := slices.Concat(m.key()[:2], enginetest.Value(m.rng.Uint64(), 3000))
 						m.want[string(key)] = m.value()
 						b.Put(key, m.want[string(key)])
 					}
