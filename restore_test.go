@@ -181,7 +181,7 @@ func TestSizeForFitsAwkwardShapes(t *testing.T) {
 }
 
 func TestRestoreSizesAVolumeByWhatTheBackupHolds(t *testing.T) {
-	shapes := []struct{ keys, keySize, valueSize int }{{3000, untorn.MaxKeySize, 1}, {120_000, 16, 50}, {5000, 8, 4096}}
+	shapes := []struct{ keys, keySize, valueSize int }{{3000, untorn.MaxKeySize, 1}, {150_000, 16, 50}, {5000, 8, 4096}}
 	if testing.Short() || raceDetector {
 		shapes = shapes[:1]
 	}
