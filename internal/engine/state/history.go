@@ -1,22 +1,33 @@
 package state
 
 import (
+	"errors"
+	"fmt"
+
+	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/engine/history"
 	"github.com/untorn-kv/untorn/journal"
 )
 
 // openHistory reads the directory of the log of deletes. If that is lost, nothing can name the
 // log's blocks, so the ledger has to be recounted to free them. A salvage has no use for the log.
-func (s *State) openHistory(salvaging bool) {
+func (s *State) openHistory(salvaging bool) error {
 	if salvaging {
 		s.last.sb.History.LogRoot = nil
 	}
 	log, err := history.Open(s.Reader(), &s.last.sb)
+	// A failed read is no proof of damage. Dropping the log for it would free blobs that the checkpoint still reaches.
+	if err != nil && !errors.Is(err, fault.ErrCorrupt) && s.loader.diagnose(s.last.sb.History.LogRoot) != badSector {
+		if log, err = history.Open(s.Reader(), &s.last.sb); err != nil && !errors.Is(err, fault.ErrCorrupt) {
+			return fmt.Errorf("read the log of deletes: %w", err)
+		}
+	}
 	s.books.history = log
 	if err != nil {
 		s.last.sb.Recount = true
 		s.log.Warn("dropped the log of deletes; no key is lost, but watchers and incremental backups must start again", "cause", err)
 	}
+	return nil
 }
 
 // StartBranch is for a writable Open, whose next checkpoint saves the branch. It comes before any commit.

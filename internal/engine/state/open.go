@@ -58,9 +58,10 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, 
 	tree.SetWriteThrough(false) // Which reserve the volume has is known only after replay.
 	s.tree = tree
 	s.books = books{zone: s.Reader().Zone, tree: tree, loader: s.loader, totals: sb.Totals, followed: sb.Followed, seq: sb.JournalSeq - 1, unstamped: sb.Version() < 3}
-	s.openHistory(opts.Salvage != nil)
-
-	blocks, err := s.recover(opts.Salvage)
+	var blocks *datazone.Space
+	if err = s.openHistory(opts.Salvage != nil); err == nil {
+		blocks, err = s.recover(opts.Salvage)
+	}
 	if err != nil {
 		tree.Close()
 		return nil, IndexError(err)

@@ -43,11 +43,13 @@ func hasLeftover(disk *simdisk.Disk) (found bool) {
 // scatteredChanges returns a batch of one kind whose changes lie all over the index, and makes them in m.
 func (m model) scatteredChanges(rng *rand.Rand, keys []string, kind int) *untorn.Batch {
 	var b untorn.Batch
+	put := map[string]bool{} // A batch that put a key twice would store more than it replaces, which a full volume may refuse.
 	for range []int{60, 700, 40, 3}[kind] {
 		i := rng.IntN(len(keys) - 1500)
 		switch key := keys[i]; kind {
 		case 0:
-			if old, found := m[key]; found {
+			if old, found := m[key]; found && !put[key] {
+				put[key] = true
 				m[key] = string(noise[rng.IntN(1000):][:len(old)])
 				b.Put([]byte(key), []byte(m[key]))
 			}
