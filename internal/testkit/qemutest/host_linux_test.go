@@ -42,12 +42,14 @@ const (
 	diskBytes = 320 << 20 // the smallest XFS is 300 MiB
 	inGuest   = "UNTORN_QEMU_GUEST"
 
+	// The guest's time limit is shorter than the host's, so that a hang prints its stacks and any request that the kernel timed out.
 	initScript = `#!/bin/busybox sh
 /bin/busybox --install -s /bin
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 for module in /modules/*; do insmod $module 2>/dev/null; done
-PATH=/tools:/bin DM_DISABLE_UDEV=1 MDADM_NO_UDEV=1 ` + inGuest + `=1 /tools/guest -test.v -test.run "$(cat /run.txt)"
+PATH=/tools:/bin DM_DISABLE_UDEV=1 MDADM_NO_UDEV=1 ` + inGuest + `=1 /tools/guest -test.v -test.timeout 6m -test.run "$(cat /run.txt)"
 echo "guest exit status $?"
+dmesg | grep -i timeout
 poweroff -f
 `
 )
