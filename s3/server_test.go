@@ -255,7 +255,7 @@ func TestFullVolumeIsSaidSoAndKeepsTheOldObject(t *testing.T) {
 
 func TestDamageBreaksTheDownload(t *testing.T) {
 	f := start(t, signed)
-	data := enginetest.Value(1, mib+100)
+	data := enginetest.Value(1, mib+3000) // The last chunk is too long to be kept inline.
 	f.put("a", data)
 	image := f.disk.Peek(0, int(f.disk.Size()))
 	f.disk.FlipBit(int64(bytes.Index(image, data[mib:])), 0)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/untorn-kv/untorn"
@@ -125,7 +126,7 @@ func (k *keyCommand) save(ctx context.Context, volume remote.Volume) error {
 	if err != nil {
 		return err
 	}
-	return volume.Put(ctx, k.engineKey(), value)()
+	return volume.PutUntil(ctx, k.engineKey(), value, time.Time{})()
 }
 
 func (k *keyCommand) load(ctx context.Context, volume remote.Volume) ([]byte, error) {
