@@ -158,23 +158,27 @@ func (in Intake) reserve(ctx context.Context, writes []Write, cost *cost) error 
 	return blocks.Reserve(ctx, need, space.Ordinary)
 }
 
-// weigh returns what writes store and, up to as much, what they overwrite or delete. A write
-// in flight may make that untrue, which costs the reserve no more than that write's room.
+// weigh returns what writes store and, up to as much, what they overwrite or delete. A put that a later one of the writes
+// undoes stores nothing. A write in flight may make the result untrue, which costs the reserve no more than that write's room.
 func (in Intake) weigh(writes []Write) (stored, freed view.Load) {
-	for i := range writes {
-		if w := &writes[i]; w.Kind == journal.Put {
+	var changed keyrange.Set
+	ranges := make([]keyrange.Range, len(writes))
+	for i := len(writes) - 1; i >= 0; i-- {
+		// The copies keep the callers' keys off the heap on the usual path.
+		w := &writes[i]
+		if ranges[i] = keyrange.Only(append([]byte(nil), w.Key...)); w.Kind == journal.DeleteRange {
+			ranges[i].End = append([]byte(nil), w.Arg...)
+		}
+		if w.Kind == journal.Put && !changed.Has(ranges[i].Start) {
 			stored.Add(w.Key, int64(len(w.Value)), w.inlineUpTo(datazone.MaxInlineBytes))
+		}
+		if i > 0 && w.Kind != journal.Followed {
+			changed.Add(ranges[i])
 		}
 	}
 	counted := map[string]bool{}
 	for i := 0; i < len(writes) && !freed.Covers(stored); i++ {
-		// The copies keep the callers' keys off the heap on the usual path.
-		w := &writes[i]
-		r := keyrange.Only(append([]byte(nil), w.Key...))
-		if w.Kind == journal.DeleteRange {
-			r.End = append([]byte(nil), w.Arg...)
-		}
-		in.Store.Weigh(r, &freed, stored, counted)
+		in.Store.Weigh(ranges[i], &freed, stored, counted)
 	}
 	return stored, freed
 }

@@ -96,3 +96,32 @@ func TestFullVolumeTakesAnyRunOfWritesThatReplaceAsMuch(t *testing.T) {
 		})
 	}
 }
+
+func TestFullVolumeJudgesABatchByWhatItLeaves(t *testing.T) {
+	for _, size := range []int{20, 100, 4096} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			e, value := enginetest.Open(t, enginetest.SmallJournalVolume(t), untorn.Options{}), enginetest.Value(1, size)
+			must(t, e.Put([]byte("ballast"), make([]byte, 13<<20)))
+			keys, old, fresh := enginetest.Fill(t, e, value), enginetest.Numbered(0), []byte("not stored yet")
+			for name, writes := range map[string]func(*untorn.Batch){
+				"a key that is overwritten twice":  func(b *untorn.Batch) { b.Put(old, value); b.Put(old, value) },
+				"a large value that is replaced":   func(b *untorn.Batch) { b.Put(old, make([]byte, 64<<10)); b.Put(old, value) },
+				"a new key that is deleted":        func(b *untorn.Batch) { b.Put(fresh, value); b.Delete(fresh) },
+				"a new key within a deleted range": func(b *untorn.Batch) { b.Put(fresh, value); b.DeleteRange([]byte("not"), []byte("nou")) },
+			} {
+				var b untorn.Batch
+				writes(&b)
+				if err := e.Apply(&b); err != nil {
+					t.Errorf("%s: %v", name, err)
+				}
+			}
+			var b untorn.Batch
+			b.Delete(fresh)
+			b.Put(fresh, make([]byte, 128<<10))
+			enginetest.WantError(t, e.Apply(&b), untorn.ErrFull)
+			if got := enginetest.SettledStats(e).Keys; got != int64(keys)+1 {
+				t.Errorf("the volume has %d keys, want %d", got, keys+1)
+			}
+		})
+	}
+}
