@@ -1,7 +1,6 @@
 package mover
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"sort"
@@ -55,17 +54,23 @@ func longestBatch(moves []survivor, maxRecordBytes int64, fits func(space.Need) 
 	return n, n < len(needs) && n < space.MoveEntries && needs[n].Blocks*blockdev.BlockSize < smallBatchBytes
 }
 
-// leastPadded returns the count of values, at least half of them, that leaves the least of its last block empty.
-func leastPadded(moves []commit.Write) (n int) {
-	values, least := 0, blockdev.BlockSize
-	for i := range moves {
-		values += len(moves[i].Value)
-		if padding := -values & (blockdev.BlockSize - 1); 2*(i+1) >= len(moves) && padding <= least {
-			n, least = i+1, padding
+// leastPadded returns the count of values, at least half of them, that leaves the least of its last block
+// empty. It takes more values where their padding is negligible too.
+func leastPadded[V any](values []V, size func(*V) int64) (n int) {
+	const negligible = 2048
+	sum, least := int64(0), int64(blockdev.BlockSize)
+	for i := range values {
+		sum += size(&values[i])
+		if padding := -sum & (blockdev.BlockSize - 1); 2*(i+1) >= len(values) && padding <= max(least, sum/negligible) {
+			n, least = i+1, min(least, padding)
 		}
 	}
 	return n
 }
+
+func pointerSize(p *datazone.Pointer) int64 { return p.Size }
+
+func writeSize(w *commit.Write) int64 { return int64(len(w.Value)) }
 
 // makeRoomForBatch is [longestBatch] for the room that a rank may take. If the batch would be
 // small, it first gets back the room that earlier moves have taken.
@@ -91,6 +96,8 @@ func (m *Mover) makeRoomForBatch(moves []survivor, rank space.Rank) (n int, smal
 
 // A batch is the result of [Mover.moveBatch].
 type batch struct {
+	// commit is the ID of the commit that its moves have joined.
+	commit uint64
 	// done is how many of the values have been moved or skipped.
 	done       int
 	movedBytes int64
@@ -98,69 +105,74 @@ type batch struct {
 	unreadable map[int]error
 }
 
-// moveBatch moves some values in one commit. It checks each against its hash, and skips one that
-// is damaged or that its key has left since the sweep. If more values follow, it may leave the
-// last few for the next batch, so that less of its last block is padding.
-func (m *Mover) moveBatch(moves []survivor, more bool) (batch, error) {
+// moveBatch has some values moved in one commit, and does not wait for that commit. It reads the values while the
+// commit of an earlier batch, after, is under way, and then waits for that one. It checks each value against its hash, and
+// skips one that is damaged or that its key has left since the sweep. If more values follow, it may leave the last few
+// for the next batch, so that less of its last block is padding.
+func (m *Mover) moveBatch(moves []survivor, more bool, after uint64) (b batch, err error) {
 	m.batches.RLock()
 	defer m.batches.RUnlock()
-	entries, place := make([]view.Entry, len(moves)), make(map[*view.Entry]int, len(moves))
+	entries, size := make([]view.Entry, len(moves)), int64(1)
 	for i := range entries {
-		entries[i], place[&entries[i]] = moves[i].stored(), i
+		entries[i], size = moves[i].stored(), size+int64(moves[i].size)
 	}
-	var writes []commit.Write
-	var sources []int
-	b := batch{done: len(moves), unreadable: map[int]error{}}
-	err := m.Store.ReadCurrent(entries, func(e *view.Entry, hash uint64, value []byte, err error) {
+	buffer := blockdev.Alloc(int(datazone.BlocksFor(size) * blockdev.BlockSize))
+	defer blockdev.Free(buffer)
+	values, writes, sources := buffer[:0], make([]commit.Write, 0, len(moves)), make([]int, 0, len(moves))
+	howMany := func(current []datazone.Pointer) int {
+		if more {
+			return leastPadded(current, pointerSize)
+		}
+		return len(current)
+	}
+	b.unreadable = map[int]error{}
+	b.done, err = m.Store.ReadCurrent(entries, howMany, func(i int, hash uint64, value []byte, err error) {
 		if err != nil {
-			b.unreadable[place[e]] = fmt.Errorf("key %s: %w", fault.QuoteKey(e.Key), err)
+			b.unreadable[i] = fmt.Errorf("key %s: %w", fault.QuoteKey(entries[i].Key), err)
 			return
 		}
-		writes, sources = append(writes, commit.Move(e.Key, e.Pointer, bytes.Clone(value), hash)), append(sources, place[e])
+		values = append(values, value...)
+		writes, sources = append(writes, commit.Move(entries[i].Key, entries[i].Pointer, values[len(values)-len(value):], hash)), append(sources, i)
 	})
+	if err == nil {
+		err = m.Intake.Wait(after)
+	}
 	if err != nil {
 		return batch{}, err
 	}
-	// Only now is it known which values are still there, and so where the batch best ends.
-	n := len(writes)
-	if more {
-		n = leastPadded(writes)
-	}
 	m.unsaved.Store(true)
-	n, err = m.commit(writes[:n])
+	n, id, err := m.submit(writes)
 	if err != nil {
 		return batch{}, err
 	}
 	if n < len(writes) {
 		b.done = sources[n]
 	}
-	b.movedBytes = valueBytes(writes[:n])
+	b.commit, b.movedBytes = id, valueBytes(writes[:n])
 	return b, nil
 }
 
-// commit makes the first of some moves, and returns how many. Writers may have taken some of
+// submit admits the first of some moves, and returns how many. Writers may have taken some of
 // the room since the batch was measured, so it tries fewer, down to what the reserve has room for.
-func (m *Mover) commit(moves []commit.Write) (n int, err error) {
-	id, err := m.Intake.Submit(moves, true)
+func (m *Mover) submit(moves []commit.Write) (n int, id uint64, err error) {
+	id, err = m.Intake.Submit(moves, false)
 	switch full := errors.Is(err, fault.ErrFull); {
 	case full && len(moves) > space.MoveEntries:
-		return m.commit(moves[:leastPadded(moves[:max(len(moves)*3/4, space.MoveEntries)])])
+		return m.submit(moves[:leastPadded(moves[:max(len(moves)*3/4, space.MoveEntries)], writeSize)])
 	case full && len(moves) > 1 && valueBytes(moves) > smallBatchBytes:
-		return m.commit(moves[:leastPadded(moves[:len(moves)*3/4])])
-	case err != nil:
-		return 0, err
+		return m.submit(moves[:leastPadded(moves[:len(moves)*3/4], writeSize)])
 	}
-	return len(moves), m.Intake.Wait(id)
+	return len(moves), id, err
 }
 
 func valueBytes(moves []commit.Write) (sum int64) {
 	for i := range moves {
-		sum += int64(len(moves[i].Value))
+		sum += writeSize(&moves[i])
 	}
 	return sum
 }
 
-// AwaitBatches returns once the batches of moves that are under way have ended.
+// AwaitBatches returns once the moves whose values are being read have joined a commit.
 func (m *Mover) AwaitBatches() {
 	m.batches.Lock()
 	defer m.batches.Unlock()

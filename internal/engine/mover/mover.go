@@ -58,7 +58,7 @@ type Mover struct {
 	Reaper Reaper
 
 	running sync.WaitGroup
-	// batches is held for reading from the reading of a batch of values until their moves are durable.
+	// batches is held for reading from the reading of a batch of values until their moves have joined a commit.
 	batches sync.RWMutex
 	// pass is the one under way, or nil.
 	pass *pass

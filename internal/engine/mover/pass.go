@@ -1,6 +1,7 @@
 package mover
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/untorn-kv/untorn/blockdev"
@@ -22,6 +23,8 @@ type pass struct {
 	// moves are those still to make. possible is the bytes that the plan would gain if it spared no view.
 	moves    []survivor
 	possible int64
+	// lastCommit has the last batch of moves, and may still be under way.
+	lastCommit uint64
 	// stream, if set, has further moves. The pass then gains most of its blocks at its end.
 	stream *stream
 	// ledger is a copy from which the moved values are taken out. By it, the pass has
@@ -111,6 +114,9 @@ func (m *Mover) plan(a aim, rankBy func(*datazone.Ledger) ranking, sparing bool,
 		ps.declined = true
 		return ps, nil
 	}
+	if a.maxCost == scarceCost && a.goal > 0 && ps.possible >= a.goal {
+		cost, ps.possible = l.preferLongStretches(cost, ps.possible, a.goal)
+	}
 	planned := l.choose(cost, true)
 	ps.spared = planned < ps.possible
 	if ps.spared && planned < a.short+2*blockdev.BlockSize && a.maxCost == urgentCost {
@@ -149,7 +155,7 @@ func (m *Mover) advance() bool {
 
 // moveNext moves up to limit of the pass's values, and counts what that has gained.
 func (m *Mover) moveNext(ps *pass, limit int) error {
-	b, err := m.moveBatch(ps.moves[:limit], limit < len(ps.moves))
+	b, err := m.moveBatch(ps.moves[:limit], limit < len(ps.moves), ps.lastCommit)
 	if err != nil {
 		return err
 	}
@@ -161,7 +167,7 @@ func (m *Mover) moveNext(ps *pass, limit int) error {
 			_, _ = ps.ledger.Release(&p, nil) // A value that died before the ledger was copied frees nothing in it.
 		}
 	}
-	ps.moves = ps.moves[b.done:]
+	ps.moves, ps.lastCommit = ps.moves[b.done:], b.commit
 	ps.gained += before - ps.ledger.Usage().Blocks - datazone.BlocksFor(b.movedBytes)
 	return nil
 }
@@ -171,7 +177,7 @@ func (m *Mover) moveNext(ps *pass, limit int) error {
 func (m *Mover) end(err error) {
 	ps := m.pass
 	m.pass, ps.moves, ps.ledger = nil, nil, nil
-	if err != nil && m.Health.Admit() == nil {
+	if err = cmp.Or(err, m.Intake.Wait(ps.lastCommit)); err != nil && m.Health.Admit() == nil {
 		m.Log.Warn("the mover could not finish a pass", "cause", err)
 	}
 	if ps.declined {

@@ -3,6 +3,7 @@ package mover
 import (
 	"cmp"
 	"iter"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -25,11 +26,11 @@ type link struct {
 	block int64
 	// listed counts the block's bytes that listed values own, and inner those of the values that lie wholly in it.
 	listed, inner int32
-	// bridge is the size of the value that starts here and ends in the next link of the chain,
+	// bridge is the size of the value, if any, that starts here and ends in the next link of the chain,
 	// and between counts the blocks that this value has to itself on the way.
 	bridge, between int32
 	next            *link
-	// continued says that a bridge ends here.
+	// continued says that another link comes before it in its chain.
 	continued bool
 	// known says that the list has every value in the block, and held that a view holds the block.
 	known, held bool
@@ -41,32 +42,48 @@ type link struct {
 	order int32
 }
 
+// linksAtOnce is how many links are allocated together.
+const linksAtOnce = 256
+
 // A layout is how the values of a list lie in their blocks.
 type layout struct {
 	survivors []survivor
-	links     map[int64]*link
-	chains    [][]*link
+	// ends has the links in which each survivor starts and ends.
+	ends [][2]*link
+	// toll is what a stretch must gain to be worth choosing: see [layout.preferLongStretches].
+	toll   float64
+	chains [][]*link
 }
 
 // newLayout takes a ledger from after the sweep. A block that was written or reused during
 // the sweep may be misjudged, which can only make a move gain less than was planned.
 func newLayout(survivors []survivor, ledger *datazone.Ledger, held func(block int64) bool) *layout {
-	l := &layout{survivors: survivors, links: map[int64]*link{}}
+	l := &layout{survivors: survivors, ends: make([][2]*link, len(survivors))}
+	links := map[int64]*link{}
 	var all []*link
+	var unused []link
 	at := func(block int64) *link {
-		k := l.links[block]
+		k := links[block]
 		if k == nil {
-			k = &link{block: block}
-			l.links[block], all = k, append(all, k)
+			if len(unused) == 0 {
+				unused = make([]link, linksAtOnce)
+			}
+			k, unused = &unused[0], unused[1:]
+			k.block = block
+			links[block], all = k, append(all, k)
 		}
 		return k
 	}
 	for i := range survivors {
 		s := &survivors[i]
 		first := at(s.first())
-		if s.last == first.block {
+		last := first
+		if s.last != first.block {
+			last = at(s.last)
+		}
+		if l.ends[i] = [2]*link{first, last}; last == first {
 			first.listed, first.inner = first.listed+s.size, first.inner+s.size
-		} else if last := at(s.last); first.next == nil && !last.continued {
+		} else if first.next == nil && !last.continued {
 			head := blockdev.BlockSize - int32(s.address%blockdev.BlockSize)
 			first.next, first.bridge, first.between = last, s.size, (s.size-head-1)/blockdev.BlockSize
 			first.listed += head
@@ -75,6 +92,11 @@ func newLayout(survivors []survivor, ledger *datazone.Ledger, held func(block in
 		}
 	}
 	slices.SortFunc(all, func(a, b *link) int { return cmp.Compare(a.block, b.block) })
+	for i := 1; i < len(all); i++ {
+		if k, next := all[i-1], all[i]; k.next == nil && !next.continued && next.block == k.block+1 {
+			k.next, next.continued = next, true // No value bridges them, but they can be read and reused as one run.
+		}
+	}
 	ordered := make([]*link, 0, len(all))
 	for _, head := range all {
 		if head.continued {
@@ -96,7 +118,7 @@ func newLayout(survivors []survivor, ledger *datazone.Ledger, held func(block in
 // it leaves the blocks that a view holds.
 func (l *layout) choose(cost float64, sparing bool) (gain int64) {
 	for _, chain := range l.chains {
-		chooseIn(chain, 1+1/cost, sparing)
+		chooseIn(chain, 1+1/cost, l.toll, sparing)
 		for s := range stretches(chain) {
 			gain += s.gain
 		}
@@ -104,14 +126,28 @@ func (l *layout) choose(cost float64, sparing bool) (gain int64) {
 	return gain
 }
 
-// chooseIn finds the choice for which the bytes freed, less the bytes moved times price, are
-// the most. It goes along the chain, and keeps the best sum so far for each fate of the last link.
-func chooseIn(chain []*link, price float64, sparing bool) {
+// preferLongStretches takes a cost at which choose gains so much. If fewer and longer stretches reach the goal at up to
+// twice that cost, it has choose take those from now on, and returns their cost and gain instead. Each stretch takes
+// a request to read it, and leaves a gap that takes another to fill, and those hold up commits more than the bytes do.
+func (l *layout) preferLongStretches(cost float64, gain, goal int64) (float64, int64) {
+	l.toll = 2 * blockdev.BlockSize
+	for _, higher := range [...]float64{cost, cost * math.Sqrt2, cost * 2} {
+		if tolled := l.choose(higher, false); tolled >= goal {
+			return higher, tolled
+		}
+	}
+	l.toll = 0
+	return cost, gain
+}
+
+// chooseIn finds the choice for which the bytes freed, less the bytes moved times price and a toll for each
+// stretch, are the most. It goes along the chain, and keeps the best sum so far for each fate of the last link.
+func chooseIn(chain []*link, price, toll float64, sparing bool) {
 	const impossible = -1e18
 	left, emptied, bridge := 0.0, impossible, 0.0
 	for _, k := range chain {
-		k.after = [2]bool{emptied+bridge > left, emptied > left}
-		left, emptied = max(left, emptied+bridge), max(left, emptied)+bridge+blockdev.BlockSize-price*float64(k.inner)
+		k.after = [2]bool{emptied+bridge > left, emptied > left-toll}
+		left, emptied = max(left, emptied+bridge), max(left-toll, emptied)+bridge+blockdev.BlockSize-price*float64(k.inner)
 		if !k.known || sparing && k.held {
 			emptied = impossible
 		}
@@ -179,20 +215,16 @@ func (l *layout) moves() []survivor {
 	}
 
 	// A value goes with the last emptied block that it touches. One that comes from the block before goes first.
-	type placed struct{ order, offset, index int32 }
+	type placed struct{ at, index int64 }
 	var places []placed
 	for i := range l.survivors {
-		s := &l.survivors[i]
-		first, last := l.links[s.first()], l.links[s.last]
-		if last != first && last.emptied {
-			places = append(places, placed{last.order, -1, int32(i)})
+		if first, last := l.ends[i][0], l.ends[i][1]; last != first && last.emptied {
+			places = append(places, placed{2*blockdev.BlockSize*int64(last.order) - 1, int64(i)})
 		} else if first.emptied {
-			places = append(places, placed{first.order, int32(s.address % blockdev.BlockSize), int32(i)})
+			places = append(places, placed{2*blockdev.BlockSize*int64(first.order) + l.survivors[i].address%blockdev.BlockSize, int64(i)})
 		}
 	}
-	slices.SortFunc(places, func(a, b placed) int {
-		return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(a.offset, b.offset))
-	})
+	slices.SortFunc(places, func(a, b placed) int { return cmp.Compare(a.at, b.at) })
 	moves := make([]survivor, len(places))
 	for i, p := range places {
 		moves[i] = l.survivors[p.index]

@@ -2,6 +2,7 @@ package mover
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/untorn-kv/untorn/datazone"
@@ -123,5 +124,27 @@ func TestShortListKeepsTheDeadestBlocksAndEmptiesNoneInPart(t *testing.T) {
 	planned := l.choose(urgentCost, false)
 	if _, gain := outcome(t, l.moves(), ledger); gain != planned {
 		t.Errorf("the plan was to gain %d bytes, and gains %d", planned, gain)
+	}
+}
+
+func TestPlanPrefersOneLongStretchToManyShortOnesOfLikeCost(t *testing.T) {
+	const lone, together = 20, 30
+	var sizes []int
+	for range lone { // A block that is three quarters dead, and then eight that are nearly full.
+		sizes = append(append(sizes, 1024, -3072), slices.Repeat([]int{4032, -64}, 8)...)
+	}
+	sizes = append(sizes, slices.Repeat([]int{2048, -2048}, together)...)
+	found, ledger := layOut(t, sizes, ListBytes)
+	l, goal := newLayout(found.survivors, ledger, neverHeld), int64(together*2048)
+	cost, planned := l.preferLongStretches(2, l.choose(2, false), goal)
+	l.choose(cost, false)
+	if moved, gain := outcome(t, l.moves(), ledger); planned != goal || gain != goal || moved != together*2048 {
+		t.Errorf("the plan was to gain %d bytes, and gains %d for %d", planned, gain, moved)
+	}
+
+	// A goal that needs the lone blocks takes them.
+	goal += lone * 3072
+	if cost, planned = l.preferLongStretches(2, goal, goal); planned != goal || l.choose(cost, false) != goal {
+		t.Errorf("the plan gains %d bytes, want %d", l.choose(cost, false), goal)
 	}
 }

@@ -71,7 +71,7 @@ func TestABatchEndsWhereItPadsLeast(t *testing.T) {
 	for i := range moves {
 		moves[i].Value = make([]byte, 3072)
 	}
-	if got := leastPadded(moves); got != 40 {
+	if got := leastPadded(moves, writeSize); got != 40 {
 		t.Errorf("got %d values, want 40", got)
 	}
 }

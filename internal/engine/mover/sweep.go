@@ -1,7 +1,6 @@
 package mover
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/untorn-kv/untorn/blockdev"
@@ -32,6 +31,9 @@ const pagesBetweenPauses = 16
 // survivorOverhead is what a listed value takes besides its entry, with its share of the plan.
 const survivorOverhead = 64
 
+// leastEntryBytes is about what a short key and its pointer take.
+const leastEntryBytes = 24
+
 // locate returns the survivor that p names, without its entry.
 func locate(item index.Item, p *datazone.Pointer) survivor {
 	s := survivor{address: p.Address(), size: int32(p.Size), keyLen: uint16(len(item.Key))}
@@ -48,8 +50,10 @@ func (s *survivor) stored() view.Entry {
 	return view.Entry{Key: entry[:s.keyLen], Pointer: entry[s.keyLen:]}
 }
 
-func byRank(a, b survivor) int {
-	return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(a.address, b.address))
+// standing orders survivors from the best to the worst: by rank, and then by address.
+func (s *survivor) standing() int64 {
+	const addressBits = 50
+	return s.address - int64(s.rank)<<addressBits
 }
 
 // A ranking says how dead the surroundings are of a value with this first and last block.
@@ -83,16 +87,16 @@ func sparseFirst(ledger *datazone.Ledger) ranking {
 type list struct {
 	survivors    []survivor
 	bytes, limit int64
-	// partial says that some were left out: those that rank after worst.
+	// partial says that some were left out: those whose standing is past worst.
 	partial bool
-	worst   survivor
+	worst   int64
 }
 
 // add lists a value if its rank is good enough. The list may then be over its limit.
 func (l *list) add(item index.Item, p *datazone.Pointer, rank ranking) {
 	s := locate(item, p)
 	s.rank = uint16(rank(s.first(), s.last))
-	if s.rank == 0 || l.partial && byRank(s, l.worst) > 0 {
+	if s.rank == 0 || l.partial && s.standing() > l.worst {
 		return
 	}
 	s.entry = string(item.Key) + string(item.Loc)
@@ -102,13 +106,19 @@ func (l *list) add(item index.Item, p *datazone.Pointer, rank ranking) {
 
 // dropWorst drops a third of the list.
 func (l *list) dropWorst() {
-	slices.SortFunc(l.survivors, byRank)
-	keep := (2*len(l.survivors) + 2) / 3
-	for _, s := range l.survivors[keep:] {
-		l.bytes -= int64(len(s.entry)) + survivorOverhead
+	standings := make([]int64, len(l.survivors))
+	for i := range standings {
+		standings[i] = l.survivors[i].standing()
 	}
-	l.survivors = slices.Delete(l.survivors, keep, len(l.survivors))
-	l.partial, l.worst = true, l.survivors[keep-1]
+	slices.Sort(standings)
+	l.partial, l.worst = true, standings[(2*len(standings)-1)/3]
+	l.survivors = slices.DeleteFunc(l.survivors, func(s survivor) bool {
+		drop := s.standing() > l.worst
+		if drop {
+			l.bytes -= int64(len(s.entry)) + survivorOverhead
+		}
+		return drop
+	})
 }
 
 // sweep lists survivors. The ledger knows which blocks have dead bytes but not whose
@@ -118,6 +128,7 @@ func (m *Mover) sweep(rankBy func(*datazone.Ledger) ranking, pause func(), enoug
 	// A value in blocks that the volume gains during the sweep fails to parse, and is left out.
 	zone, ledger := m.Store.Zone(), m.Store.Ledger()
 	found := &list{limit: max(ListBytes, ledger.Usage().IndexBlocks*blockdev.BlockSize/64)}
+	found.survivors = make([]survivor, 0, min(m.Store.Totals().Keys, found.limit/(survivorOverhead+leastEntryBytes)))
 	rank, pages := rankBy(ledger), 0
 	err := m.Store.Walk(index.Query{}, func(items []index.Item, _ *index.DamageError) error {
 		for _, item := range items {

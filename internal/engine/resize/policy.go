@@ -54,18 +54,18 @@ func (p Policy) nextWithin(size, short, ceiling int64) (next int64, worthIt bool
 		return next, true
 	}
 	step := (ceiling - size) / mib * mib
-	return size + step, step >= max(minStep, short, min(size/16, next-size))
+	return size + step, step >= max(minStep, short, min(size/64, next-size))
 }
 
 // ceiling is the size up to which a volume grows although it could reclaim dead space, and the size to
-// which it shrinks by itself: half as much again as its live data, and 8 MiB. Small keys and values take
-// much more than their bytes. They get an eighth more than they need, and room for the index's tiers.
+// which it shrinks by itself: half as much again as its live data, and from 8 to 30 MiB.
+// Small keys and values take much more than their bytes. They get an eighth more than they need, and room for the index's tiers.
 func (p Policy) ceiling(sb *superblock.Superblock, load space.Load) int64 {
 	if p.OnDemand {
 		return p.Limit
 	}
 	least := p.least(sb, load.Least)
-	return max(load.Live*3/2+8*mib, least+least/8+load.Index/2)
+	return max(load.Live*3/2+min(8*mib+load.Live/8, 30*mib), least+least/8+load.Index/2)
 }
 
 // least is the smallest size that leaves the data so many blocks of the zone, beside the journal.
