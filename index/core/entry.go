@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"unsafe"
+
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // The limits of an entry, and the tags with which blobs start.
@@ -27,20 +29,6 @@ const (
 
 // View returns the bytes of s, which must not be written to.
 func View(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
-
-// CommonPrefix returns how many bytes a and b share at their start.
-func CommonPrefix(a, b []byte) int {
-	n, i := min(len(a), len(b)), 0
-	for ; i+8 <= n; i += 8 {
-		if x := binary.LittleEndian.Uint64(a[i:]) ^ binary.LittleEndian.Uint64(b[i:]); x != 0 {
-			return i + bits.TrailingZeros64(x)/8
-		}
-	}
-	for i < n && a[i] == b[i] {
-		i++
-	}
-	return i
-}
 
 // Entry locates the parts of an encoded entry: the suffix is at [key, value)
 // and the value at [value, end).
@@ -138,7 +126,7 @@ func (w *Encoder) Reset(fence string) {
 
 // Add appends an entry. Keys must ascend.
 func (w *Encoder) Add(key, value []byte) {
-	shared := CommonPrefix(w.Last.Bytes(), key)
+	shared := wire.CommonPrefix(w.Last.Bytes(), key)
 	w.Out = AppendEntry(w.Out, shared, key[shared:], value)
 	w.Last.N = shared + copy(w.Last.B[shared:], key[shared:])
 }

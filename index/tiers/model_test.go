@@ -204,13 +204,7 @@ func (r *tieredTrial) boundMayNotRise() func() {
 }
 
 func (r *tieredTrial) deleteRange() {
-	start := r.NearKey()
-	i, _ := r.Model.Search(start)
-	j := min(i+r.Rng.IntN(1<<r.Rng.IntN(13)), len(r.Model))
-	var end []byte
-	if j < len(r.Model) {
-		end = []byte(r.Model[j].Key)
-	}
+	start, end, i, j := r.NearRange(13)
 	defer r.boundMayNotRise()()
 	must(r.T, r.x.PrefetchRange(start, end))
 	next := i

@@ -6,6 +6,7 @@ import (
 
 	"github.com/untorn-kv/untorn/index/core"
 	"github.com/untorn-kv/untorn/index/tree"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 const (
@@ -190,7 +191,7 @@ func (m *compaction) weigh(r core.Span, visit func(key []byte)) (sum weight) {
 		last := w.lo
 		for _, item := range w.items {
 			sum.add(item)
-			sum.bytes += int64(lengthBytes + len(item.Key) - core.CommonPrefix(last, item.Key) + len(item.Loc))
+			sum.bytes += int64(lengthBytes + len(item.Key) - wire.CommonPrefix(last, item.Key) + len(item.Loc))
 			last = item.Key
 			if visit != nil {
 				visit(item.Key)

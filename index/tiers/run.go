@@ -6,6 +6,7 @@ import (
 
 	"github.com/untorn-kv/untorn/index/core"
 	"github.com/untorn-kv/untorn/index/tree"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // chunkBytes is the most entries in a chunk, unless it has only one. With its tag it fills three blocks.
@@ -52,7 +53,7 @@ func (m *compaction) writeRun(p *partition) (*run, error) {
 
 func (w *runWriter) add(item tree.Item) error {
 	e := &w.encoder
-	shared := core.CommonPrefix(e.Last.Bytes(), item.Key)
+	shared := wire.CommonPrefix(e.Last.Bytes(), item.Key)
 	if len(e.Out) > 0 && len(e.Out)+tree.EntryOverheadBytes+len(item.Key)-shared+len(item.Loc) > chunkBytes {
 		if err := w.endChunk(string(item.Key[:shared+1])); err != nil {
 			return err

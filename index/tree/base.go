@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/untorn-kv/untorn/index/core"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // The sizes in a base.
@@ -78,7 +79,7 @@ func (b *base) floorMark(key []byte) (i, shared int) {
 		return -1, 0
 	}
 	rest, prefix := key[b.skip:], b.b[:b.prefix]
-	if same := core.CommonPrefix(rest, prefix); same < len(prefix) {
+	if same := wire.CommonPrefix(rest, prefix); same < len(prefix) {
 		if same == len(rest) || rest[same] < prefix[same] {
 			return -1, 0
 		}
@@ -107,7 +108,7 @@ func (b *base) floorMark(key []byte) (i, shared int) {
 	if x := b.mark(lo-1)>>32 ^ h; x != 0 {
 		return lo - 1, shared + bits.LeadingZeros32(uint32(x))/8
 	}
-	return lo - 1, shared + core.CommonPrefix(b.separator(lo-1), rest)
+	return lo - 1, shared + wire.CommonPrefix(b.separator(lo-1), rest)
 }
 
 // seek finds key, which is in the span that starts at fence. It spells out no
@@ -119,7 +120,7 @@ func (b *base) seek(key []byte, fence string) position {
 	if i >= 0 {
 		shared = min(shared, core.EntryAt(run, off).Shared)
 	} else {
-		shared = core.CommonPrefix(key, core.View(fence))
+		shared = wire.CommonPrefix(key, core.View(fence))
 	}
 	for off < len(run) {
 		e, ok := core.ShortEntry(run, off)
@@ -131,7 +132,7 @@ func (b *base) seek(key []byte, fence string) position {
 		}
 		if e.Shared == shared {
 			suffix, rest := run[e.Key:e.Value], key[shared:]
-			same := core.CommonPrefix(suffix, rest)
+			same := wire.CommonPrefix(suffix, rest)
 			if same == len(rest) {
 				return position{off, shared, same == len(suffix)}
 			}
@@ -189,7 +190,7 @@ func (w *baseBuilder) build(mem *Arena, run []byte, r core.Span) (b base, count 
 		}
 	}
 	var prefix []byte
-	skip := core.CommonPrefix(core.View(r.Lo), core.View(r.Hi))
+	skip := wire.CommonPrefix(core.View(r.Lo), core.View(r.Hi))
 	if len(w.marks) > 0 {
 		prefix = w.key.B[skip:common]
 	}

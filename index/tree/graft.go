@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/untorn-kv/untorn/index/core"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // The functions here are the writer's edits to the nodes. Every page on the
@@ -17,7 +18,7 @@ func (t *Tree) graft(c child, fence string, l *Leaf) child {
 		return child{leaf: l}
 	}
 	path := c.path()
-	if same := core.CommonPrefix(core.View(path), core.View(fence)); c.leaf != nil || same < len(path) {
+	if same := wire.CommonPrefix(core.View(path), core.View(fence)); c.leaf != nil || same < len(path) {
 		return child{node: t.fork(c, l, same)}
 	}
 	t.history.retireNode(c.node, t.generation)

@@ -124,13 +124,7 @@ func (r *treeTrial) boundMayNotRise() func() {
 }
 
 func (r *treeTrial) deleteRange() {
-	start := r.NearKey()
-	i, _ := r.Model.Search(start)
-	j := min(i+r.Rng.IntN(1<<r.Rng.IntN(10)), len(r.Model))
-	var end []byte
-	if j < len(r.Model) {
-		end = []byte(r.Model[j].Key)
-	}
+	start, end, i, j := r.NearRange(10)
 	defer r.boundMayNotRise()()
 	must(r.T, r.tree.PrefetchRange(start, end))
 	next := i

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/untorn-kv/untorn/index/core"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // A leaf wastes the rest of its last block, which comes to about a sixth of a tree that grew by splits. On a volume
@@ -81,7 +82,7 @@ type packer struct {
 
 func (p *packer) add(key, loc []byte) {
 	e := p.encoder
-	shared := core.CommonPrefix(e.Last.Bytes(), key)
+	shared := wire.CommonPrefix(e.Last.Bytes(), key)
 	size := core.UvarintBytes(shared) + core.UvarintBytes(len(key)-shared) + core.UvarintBytes(len(loc)) + len(key) - shared + len(loc)
 	if len(e.Out) > 0 && leafBlocks(len(e.Out)+size) > max(packedLeafBlocks, leafBlocks(len(e.Out))) {
 		p.endLeaf()

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/index/core"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // The limits of a page, and the kinds of its entries.
@@ -118,7 +119,7 @@ func decodePage(blob []byte, self pageEntry, k *core.KeyBuffer) ([]pageEntry, er
 		return nil, err
 	}
 	first, last := entries[0].Lo, entries[len(entries)-1].Lo
-	if first != self.Lo || last >= self.Hi || core.CommonPrefix(core.View(first), core.View(last)) != self.depth ||
+	if first != self.Lo || last >= self.Hi || wire.CommonPrefix(core.View(first), core.View(last)) != self.depth ||
 		self.depth > 0 && (len(entries) < 2 || sumTotals(entries) != self.totals || sumSummaries(entries) != self.summary) {
 		return nil, core.Malformed("not the page that its parent describes")
 	}
@@ -163,7 +164,7 @@ func buildChild(entries []pageEntry) child {
 	e := &entries[0]
 	switch {
 	case len(entries) > 1:
-		return child{node: buildNode(entries, core.CommonPrefix(core.View(e.Lo), core.View(entries[len(entries)-1].Lo)))}
+		return child{node: buildNode(entries, wire.CommonPrefix(core.View(e.Lo), core.View(entries[len(entries)-1].Lo)))}
 	case e.kind == kindPage:
 		n := &node{path: e.Lo[:e.depth], stub: &stub{Span: e.Span}}
 		n.page.Store(&pageRef{e.ref, e.totals, e.summary})

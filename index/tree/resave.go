@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/untorn-kv/untorn/index/core"
+	"github.com/untorn-kv/untorn/internal/base/wire"
 )
 
 // A Selection picks saved blobs by their references.
@@ -92,7 +93,7 @@ func (t *Tree) refence(l *Leaf) (*Leaf, error) {
 	// An empty leaf has no key to take a fence from, so its left neighbour takes its whole span.
 	fence := l.Hi
 	if first != "" {
-		fence = first[:core.CommonPrefix(core.View(first), core.View(l.Lo))+1]
+		fence = first[:wire.CommonPrefix(core.View(first), core.View(l.Lo))+1]
 		if err := t.loadPath(fence); err != nil {
 			return l, err
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/memory"
 	"github.com/untorn-kv/untorn/journal"
@@ -51,7 +52,7 @@ type Feed struct {
 type subscription struct {
 	prefix string
 	keys   keyrange.Range
-	wake   chan struct{}
+	wake   wake.Signal
 	queue  []entry
 	// behind says that the queue was dropped. Until then, the watcher had been given all changes up to the version through.
 	behind  bool
@@ -110,7 +111,7 @@ func (f *Feed) Close() {
 // subscribe starts a queue of the commits that are published from now on. A view that opens
 // afterwards shows every commit that is not in the queue.
 func (f *Feed) subscribe(prefix []byte) *subscription {
-	s := &subscription{prefix: string(prefix), keys: keyrange.Prefixed(bytes.Clone(prefix)), wake: make(chan struct{}, 1)}
+	s := &subscription{prefix: string(prefix), keys: keyrange.Prefixed(bytes.Clone(prefix)), wake: wake.New()}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.all[s], f.byPrefix[s.prefix] = struct{}{}, append(f.byPrefix[s.prefix], s)
@@ -175,7 +176,7 @@ func (f *Feed) deliver(c *store.Commit) {
 	f.mu.Unlock()
 
 	for _, s := range f.woken {
-		s.signal()
+		s.wake.Raise()
 	}
 	clear(f.woken)
 	f.woken = f.woken[:0]
@@ -280,14 +281,7 @@ func (f *Feed) markQuiet() {
 func (f *Feed) wakeForMarks() {
 	for s := range f.all {
 		s.markDue = true
-		s.signal()
-	}
-}
-
-func (s *subscription) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
+		s.wake.Raise()
 	}
 }
 

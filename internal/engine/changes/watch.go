@@ -30,7 +30,7 @@ func (f *Feed) Watch(ctx context.Context, opts Options, yield func(*Change) erro
 	s := f.subscribe(opts.Prefix)
 	defer f.unsubscribe(s)
 	// Waiting on the context too would take the lock of its channel for each commit, and many watchers may share it.
-	defer context.AfterFunc(ctx, s.signal)()
+	defer context.AfterFunc(ctx, s.wake.Raise)()
 	for at := opts.After; ; {
 		version, err := f.catchUp(ctx, s.keys, at, opts.Borrow, yield)
 		if err == nil {

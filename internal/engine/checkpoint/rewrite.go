@@ -72,8 +72,8 @@ func (c *Checkpointer) awaitViews(ctx context.Context) error {
 	const patience, interval = 5 * time.Second, 5 * time.Millisecond
 	blocks, start := c.store.Space(), meter.Now()
 	for kept := blocks.Pressure().Kept; kept > 0 && blocks.Pressure().Kept >= kept; time.Sleep(interval) {
-		if ctx.Err() != nil || c.closing() || meter.Now()-start > patience {
-			return cmp.Or(c.health.Admit(), ctx.Err(),
+		if c.health.Interrupted(ctx) != nil || meter.Now()-start > patience {
+			return cmp.Or(c.health.Interrupted(ctx),
 				fmt.Errorf("%w: open snapshots or readers keep the room in which to rewrite the index; close them, and try again", fault.ErrFull))
 		}
 	}

@@ -31,6 +31,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/base/invariant"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/internal/engine/space"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/memory"
@@ -73,7 +74,7 @@ type Pipeline struct {
 	acks       acks
 	counters   counters
 	credit     credit
-	checkpoint chan struct{}
+	checkpoint wake.Signal
 	// rings is the journal and, while it moves, its next place.
 	rings atomic.Pointer[[]journal.Ring]
 	// shorter is the next place while that is shorter than the journal, and otherwise nil.
@@ -113,7 +114,7 @@ type Pipeline struct {
 // New returns a pipeline that takes writes once it is started.
 func New(cfg Config) *Pipeline {
 	p := &Pipeline{
-		cfg: cfg, health: cfg.Health, checkpoint: make(chan struct{}, 1), stop: make(chan struct{}), open: newCommit(1),
+		cfg: cfg, health: cfg.Health, checkpoint: wake.New(), stop: make(chan struct{}), open: newCommit(1),
 		shares: memory.Ample(),
 		tail:   tail{next: cfg.Seq + 1, durable: cfg.Seq, epoch: cfg.Epoch, checkpointed: cfg.Checkpointed},
 	}

@@ -80,10 +80,7 @@ func (p *Pipeline) Backlog() Backlog {
 func (p *Pipeline) CheckpointWanted() <-chan struct{} { return p.checkpoint }
 
 func (p *Pipeline) wantCheckpoint() {
-	select {
-	case p.checkpoint <- struct{}{}:
-	default:
-	}
+	p.checkpoint.Raise()
 }
 
 // Checkpointed frees the journal up to block seq, which the checkpoint of this epoch covers.

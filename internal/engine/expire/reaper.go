@@ -29,6 +29,7 @@ import (
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/base/meter"
 	"github.com/untorn-kv/untorn/internal/base/stamp"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/engine/txn"
 )
@@ -46,7 +47,7 @@ type Reaper struct {
 	reaped  atomic.Uint64
 	// passFrom is the earliest expiry as of the start of the pass under way, or zero between passes.
 	passFrom atomic.Int64
-	wake     chan struct{}
+	wake     wake.Signal
 
 	mu   sync.Mutex
 	pass pass
@@ -54,7 +55,7 @@ type Reaper struct {
 
 // New returns a reaper that deletes nothing unasked until it is started.
 func New(h *health.Health, log *slog.Logger, s *store.Store, txns *txn.Manager, makeRoom func() error) *Reaper {
-	return &Reaper{health: h, log: log, store: s, txns: txns, makeRoom: makeRoom, wake: make(chan struct{}, 1)}
+	return &Reaper{health: h, log: log, store: s, txns: txns, makeRoom: makeRoom, wake: wake.New()}
 }
 
 // NextExpiry returns a time before which no key that is stored expires, or zero if none has an expiry.
@@ -65,10 +66,7 @@ func (r *Reaper) NextExpiry() int64 {
 
 // Wake has the reaper look at the clock and the alarm again.
 func (r *Reaper) Wake() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Raise()
 }
 
 // Start runs the reaper. It deletes the first keys that are due before it returns, or a program that

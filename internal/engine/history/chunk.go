@@ -69,10 +69,7 @@ func (e *encoder) add(r *Record) {
 	}
 	switch r.kind {
 	case kindDelete:
-		shared := 0
-		for most := min(len(r.Key), len(e.lastKey)); shared < most && r.Key[shared] == e.lastKey[shared]; {
-			shared++
-		}
+		shared := wire.CommonPrefix(r.Key, e.lastKey)
 		b = binary.AppendUvarint(b, uint64(len(r.Key)-shared)<<kindBits|kindDelete)
 		b = append(binary.AppendUvarint(b, uint64(shared)), r.Key[shared:]...)
 		e.lastKey = append(e.lastKey[:shared], r.Key[shared:]...)

@@ -88,7 +88,7 @@ func nextRound(ledger *datazone.Ledger, from int64, selected func(block int64) b
 	return round
 }
 
-func (e *evacuation) interrupted() error { return cmp.Or(e.Health.Admit(), e.ctx.Err()) }
+func (e *evacuation) interrupted() error { return e.Health.Interrupted(e.ctx) }
 
 // sweep moves the values that touch a selected block.
 func (e *evacuation) sweep(selected func(block int64) bool) error {

@@ -28,10 +28,10 @@ func (r *Resizer) growAhead() {
 // KeepHeadroom takes one step if that is due. It returns when to look again: with fewer than spare
 // blocks to spare, and at least live blocks of keys and values.
 func (r *Resizer) KeepHeadroom() (spare, live int64) {
-	if r.lock(context.Background(), r.changing) != nil {
+	if r.changing.Lock(context.Background()) != nil {
 		return 0, 0
 	}
-	defer r.changing.unlock()
+	defer r.changing.Unlock()
 	r.Store.CatchUp() // The commits that wait to be applied may free enough.
 	size, p := r.size(), r.Store.Space().Pressure()
 	headroom := r.Policy.headroom(size)
@@ -63,10 +63,10 @@ func (r *Resizer) MakeRoom(d *space.Demand, canReclaim bool) error {
 	if r.Policy.Limit == 0 {
 		return errFixedSize
 	}
-	if err := r.lock(context.Background(), r.changing); err != nil {
+	if err := r.changing.Lock(context.Background()); err != nil {
 		return err
 	}
-	defer r.changing.unlock()
+	defer r.changing.Unlock()
 	r.Store.CatchUp() // The commits that wait to be applied may free enough.
 	size, p := r.size(), r.Store.Space().Pressure()
 	switch {

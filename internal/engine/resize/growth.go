@@ -20,10 +20,10 @@ import (
 
 // Grow gives the volume the size that a caller asks for, whatever the policy.
 func (r *Resizer) Grow(ctx context.Context, opts volume.GrowOptions) error {
-	if err := r.lock(ctx, r.changing); err != nil {
+	if err := r.changing.Lock(ctx); err != nil {
 		return err
 	}
-	defer r.changing.unlock()
+	defer r.changing.Unlock()
 	defer r.publish()
 	sb := r.Store.Superblock()
 	next, err := r.Volume.Plan(&sb, opts.Size)
@@ -95,6 +95,6 @@ func (r *Resizer) pace(ctx context.Context, headroom int64) volume.Pace {
 	})
 	return func() (gently bool, err error) {
 		pause()
-		return r.Store.Space().Pressure().First == nil, r.interrupted(ctx)
+		return r.Store.Space().Pressure().First == nil, r.Health.Interrupted(ctx)
 	}
 }

@@ -22,10 +22,10 @@ func (r *Resizer) MaxBatchBytes() int64 { return journal.Capacity(r.longestJourn
 // FitBatch grows the volume until its journal holds this many bytes of records. If they
 // are more than [Resizer.MaxBatchBytes] by the time that it has the lock, it does nothing.
 func (r *Resizer) FitBatch(ctx context.Context, recordBytes int64) error {
-	if err := r.lock(ctx, r.changing); err != nil {
+	if err := r.changing.Lock(ctx); err != nil {
 		return err
 	}
-	defer r.changing.unlock()
+	defer r.changing.Unlock()
 	defer r.publish()
 	sb, needed := r.Store.Superblock(), journal.BlocksFor(recordBytes)
 	if needed <= sb.JournalBlocks || recordBytes > r.MaxBatchBytes() {

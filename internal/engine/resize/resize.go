@@ -26,13 +26,13 @@
 package resize
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/internal/base/health"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/internal/disk/volume"
 	"github.com/untorn-kv/untorn/internal/engine/checkpoint"
 	"github.com/untorn-kv/untorn/internal/engine/commit"
@@ -57,7 +57,7 @@ type Config struct {
 // A Resizer is safe for concurrent use.
 type Resizer struct {
 	Config
-	shrinking, changing lock
+	shrinking, changing health.JobLock
 	// cramped says that the file system had no room at the last try. It needs changing.
 	cramped bool
 	// snug says that a caller has shrunk the volume, and that it has not grown since. It then grows ahead of
@@ -69,14 +69,9 @@ type Resizer struct {
 	// longestJournal is the result of [Policy.longestJournal] for the present size.
 	longestJournal atomic.Int64
 	// These tell the two goroutines that the size has changed.
-	resizedForGrowth, resizedForShrink chan struct{}
+	resizedForGrowth, resizedForShrink wake.Signal
 	running                            sync.WaitGroup
 }
-
-// A lock is a mutex whose waiters can give up. It is full while it is held.
-type lock chan struct{}
-
-func (l lock) unlock() { <-l }
 
 // New returns a resizer that does nothing unasked until it is started.
 func New(cfg Config) *Resizer {
@@ -84,8 +79,8 @@ func New(cfg Config) *Resizer {
 		cfg.Policy = Policy{}
 	}
 	r := &Resizer{
-		Config: cfg, shrinking: make(lock, 1), changing: make(lock, 1),
-		resizedForGrowth: make(chan struct{}, 1), resizedForShrink: make(chan struct{}, 1),
+		Config: cfg, shrinking: cfg.Health.NewJobLock(), changing: cfg.Health.NewJobLock(),
+		resizedForGrowth: wake.New(), resizedForShrink: wake.New(),
 	}
 	r.publish()
 	return r
@@ -108,33 +103,8 @@ func (r *Resizer) Start() {
 // so that no other begins.
 func (r *Resizer) Wait() {
 	r.running.Wait()
-	for _, l := range []lock{r.shrinking, r.changing} {
-		l <- struct{}{}
-		l.unlock()
-	}
-}
-
-// lock fails once the engine takes no more writes.
-func (r *Resizer) lock(ctx context.Context, l lock) error {
-	select {
-	case l <- struct{}{}:
-	case <-r.Health.Refusing():
-		return r.Health.Admit()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	err := r.interrupted(ctx)
-	if err != nil {
-		l.unlock()
-	}
-	return err
-}
-
-func (r *Resizer) interrupted(ctx context.Context) error {
-	if err := r.Health.Admit(); err != nil {
-		return err
-	}
-	return ctx.Err()
+	r.shrinking.Wait()
+	r.changing.Wait()
 }
 
 // publish passes on what the volume can still do by itself. It needs changing.
@@ -150,11 +120,7 @@ func (r *Resizer) relayout() error {
 		r.Health.Stop(fmt.Errorf("take up the new size: %w", err))
 		return r.Health.Commit()
 	}
-	for _, resized := range []chan struct{}{r.resizedForGrowth, r.resizedForShrink} {
-		select {
-		case resized <- struct{}{}:
-		default:
-		}
-	}
+	r.resizedForGrowth.Raise()
+	r.resizedForShrink.Raise()
 	return nil
 }

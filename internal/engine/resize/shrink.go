@@ -68,7 +68,7 @@ func (r *Resizer) Shrink(ctx context.Context, size int64, report func(done, tota
 	if size != 0 && size < superblock.MinBlocks*blockdev.BlockSize {
 		return fmt.Errorf("a volume has at least 16 MiB, not %d bytes: give a larger size, or none to go as low as is safe", size)
 	}
-	if err := r.interrupted(ctx); err != nil || size/blockdev.BlockSize >= r.size() {
+	if err := r.Health.Interrupted(ctx); err != nil || size/blockdev.BlockSize >= r.size() {
 		return err
 	}
 	s := &shrink{Resizer: r, ctx: ctx, meter: progress.Meter{Report: report}, asked: true}
@@ -93,10 +93,10 @@ func (r *Resizer) Shrink(ctx context.Context, size int64, report func(done, tota
 
 // run shrinks the volume to its goal, or as near to it as it can.
 func (s *shrink) run(goal goal) error {
-	if err := s.lock(s.ctx, s.shrinking); err != nil {
+	if err := s.shrinking.Lock(s.ctx); err != nil {
 		return err
 	}
-	defer s.shrinking.unlock()
+	defer s.shrinking.Unlock()
 	defer s.Store.Space().Avoid(datazone.Run{})
 	if err := s.Mover.Settle(); err != nil {
 		return err
@@ -244,7 +244,7 @@ func (s *shrink) empty(run datazone.Run) error {
 		if _, held := blocks.Vacancy(run); held == 0 {
 			return nil
 		}
-		if err := s.interrupted(s.ctx); err != nil {
+		if err := s.Health.Interrupted(s.ctx); err != nil {
 			return err
 		}
 		if meter.Now() >= deadline {
@@ -270,10 +270,10 @@ func (s *shrink) lowerJournal(sb *superblock.Superblock, head datazone.Run, leng
 	if err := s.Checkpoints.Save(nil); err != nil {
 		return err
 	}
-	if err := s.lock(s.ctx, s.changing); err != nil {
+	if err := s.changing.Lock(s.ctx); err != nil {
 		return err
 	}
-	defer s.changing.unlock()
+	defer s.changing.Unlock()
 	next := s.Store.Superblock()
 	if next.Blocks != sb.Blocks || !blocks.LendToJournal(run) {
 		return nil
@@ -316,10 +316,10 @@ func emptiestRun(ledger *datazone.Ledger, head datazone.Run, length int64, journ
 
 // cut takes the last three steps, for as much of the tail as is free.
 func (s *shrink) cut(size int64) error {
-	if err := s.lock(s.ctx, s.changing); err != nil {
+	if err := s.changing.Lock(s.ctx); err != nil {
 		return err
 	}
-	defer s.changing.unlock()
+	defer s.changing.Unlock()
 	defer s.publish()
 	sb, blocks := s.Store.Superblock(), s.Store.Space()
 	if !s.asked {

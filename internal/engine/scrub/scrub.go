@@ -59,18 +59,14 @@ type Config struct {
 // A Scrubber is safe for concurrent use.
 type Scrubber struct {
 	Config
-	// busy is full while a scrub is under way.
-	busy chan struct{}
+	busy health.JobLock
 }
 
 // New returns a scrubber. It does nothing unasked.
-func New(cfg Config) *Scrubber { return &Scrubber{Config: cfg, busy: make(chan struct{}, 1)} }
+func New(cfg Config) *Scrubber { return &Scrubber{Config: cfg, busy: cfg.Health.NewJobLock()} }
 
 // Wait returns when no scrub is under way. The health must already refuse writes, so that no other begins.
-func (s *Scrubber) Wait() {
-	s.busy <- struct{}{}
-	<-s.busy
-}
+func (s *Scrubber) Wait() { s.busy.Wait() }
 
 // A scrub is one call of [Scrubber.Scrub].
 type scrub struct {
@@ -86,18 +82,11 @@ type scrub struct {
 
 // Scrub returns nil once no old data is left on the volume. report may be nil.
 func (s *Scrubber) Scrub(ctx context.Context, report func(done, total int64)) error {
-	select {
-	case s.busy <- struct{}{}:
-		defer func() { <-s.busy }()
-	case <-s.Health.Refusing():
-		return s.Health.Admit()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	sc := &scrub{Config: s.Config, ctx: ctx, meter: progress.Meter{Report: report}}
-	if err := sc.interrupted(); err != nil {
+	if err := s.busy.Lock(ctx); err != nil {
 		return err
 	}
+	defer s.busy.Unlock()
+	sc := &scrub{Config: s.Config, ctx: ctx, meter: progress.Meter{Report: report}}
 	unreaped := sc.reap() // If some expired keys must stay, all else is still worth erasing.
 	if err := sc.stopWritingOldData(); err != nil {
 		return err
@@ -123,7 +112,7 @@ func (s *Scrubber) Scrub(ctx context.Context, report func(done, total int64)) er
 	return nil
 }
 
-func (s *scrub) interrupted() error { return cmp.Or(s.Health.Admit(), s.ctx.Err()) }
+func (s *scrub) interrupted() error { return s.Health.Interrupted(s.ctx) }
 
 // tolerate notes an error that costs only a part of the scrub, and returns any other.
 func (s *scrub) tolerate(err error) error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/datazone"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 )
 
 // maxDiscardBlocks bounds one discard, since a commit may have to wait behind it.
@@ -15,7 +16,7 @@ func (m *Manager) Emptied() <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.emptied == nil {
-		m.emptied = newSignal()
+		m.emptied = wake.New()
 	}
 	m.noteEmptied()
 	return m.emptied
@@ -24,7 +25,7 @@ func (m *Manager) Emptied() <-chan struct{} {
 // noteEmptied needs mu.
 func (m *Manager) noteEmptied() {
 	if m.emptied != nil && m.blocks.HasEmptied(m.discardable()) {
-		m.emptied.raise()
+		m.emptied.Raise()
 	}
 }
 

@@ -1,21 +1,11 @@
 package space
 
-// A signal tells one listener to look again. Several that come before it does count as one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
+import "github.com/untorn-kv/untorn/internal/base/wake"
 
 // marks tells whoever sizes the volume when it may have become too small or too large. So that
 // part needs no timer while the size is right. Each mark brings one signal at most.
 type marks struct {
-	scant, slack signal
+	scant, slack wake.Signal
 	// scant is raised once fewer than spareBelow blocks are spare, with at least liveFrom blocks live.
 	spareBelow, liveFrom int64
 	// slack is raised once fewer than liveBelow blocks are live, or fewer than heldBelow are held.
@@ -36,7 +26,7 @@ func (m *Manager) Scant(spare, live int64) <-chan struct{} {
 func (m *Manager) noteSpare(spare int64) {
 	if k := &m.marks; max(spare, 0) < k.spareBelow && m.live() >= k.liveFrom && !m.roomy(spare) {
 		k.spareBelow = 0
-		k.scant.raise()
+		k.scant.Raise()
 	}
 }
 
@@ -54,6 +44,6 @@ func (m *Manager) Slack(live, held int64) <-chan struct{} {
 func (m *Manager) noteSlack() {
 	if k := &m.marks; m.live() < k.liveBelow || m.blocks.Held() < k.heldBelow {
 		k.liveBelow, k.heldBelow = 0, 0
-		k.slack.raise()
+		k.slack.Raise()
 	}
 }

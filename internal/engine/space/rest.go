@@ -17,7 +17,7 @@ type rest struct {
 // Wanted receives when a write waits for room, when a move is due, and when a hold has ended.
 func (m *Manager) Wanted() <-chan struct{} { return m.wanted }
 
-func (m *Manager) wakeMover() { m.wanted.raise() }
+func (m *Manager) wakeMover() { m.wanted.Raise() }
 
 func (m *Manager) wakeMoverIfDue() {
 	if m.moveDue() {

@@ -31,6 +31,7 @@ import (
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/base/invariant"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 )
 
 // Books is what the applied commits add up to, as far as space goes.
@@ -51,7 +52,7 @@ type Books struct {
 type Manager struct {
 	health *health.Health
 	pins   pins
-	wanted signal
+	wanted wake.Signal
 
 	mu     sync.Mutex
 	blocks *datazone.Space
@@ -64,7 +65,7 @@ type Manager struct {
 	canGrow bool
 	// discarding is the run that is being discarded. emptied is nil until someone listens.
 	discarding datazone.Run
-	emptied    signal
+	emptied    wake.Signal
 	// promised is the need of the writes that are admitted. Their blocks leave it
 	// when they are placed, and their entries when they are applied.
 	promised Need
@@ -94,7 +95,7 @@ func New(h *health.Health, blocks *datazone.Space, zone datazone.Zone, journal d
 	saved *datazone.SavedMap, checkpointed uint64,
 ) *Manager {
 	m := &Manager{
-		health: h, wanted: newSignal(), marks: marks{scant: newSignal(), slack: newSignal()},
+		health: h, wanted: wake.New(), marks: marks{scant: wake.New(), slack: wake.New()},
 		blocks: blocks, zone: zone, journal: journal, books: books,
 		mapBlocks: datazone.CountBlocks(saved.Runs(zone)), checkpointed: checkpointed,
 	}

@@ -10,7 +10,6 @@ func (m *Manager) Vacant(blocks []int64) []int64 {
 	defer m.mu.Unlock()
 	return slices.DeleteFunc(blocks, func(block int64) bool {
 		block -= m.zone.Start
-		inJournal := block >= m.journal.Start && block < m.journal.End()
-		return block >= 0 && block < m.zone.Blocks && !inJournal && !m.blocks.IsFree(block)
+		return block >= 0 && block < m.zone.Blocks && !m.journal.Has(block) && !m.blocks.IsFree(block)
 	})
 }

@@ -4,23 +4,21 @@ import (
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/internal/base/stamp"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/journal"
 )
 
 // An Alarm keeps the earliest of the expiries that it has been set to. It is safe for concurrent use.
 type Alarm struct {
 	at      atomic.Int64
-	changed chan struct{}
+	changed wake.Signal
 }
 
 // Set brings the alarm forward to a time, unless the time is zero or the alarm is earlier already.
 func (a *Alarm) Set(at int64) {
 	for old := a.at.Load(); stamp.Earlier(old, at) != old; old = a.at.Load() {
 		if a.at.CompareAndSwap(old, at) {
-			select {
-			case a.changed <- struct{}{}:
-			default:
-			}
+			a.changed.Raise()
 			return
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/untorn-kv/untorn/index"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 )
 
 // A scan of an index with tiers has to merge a leaf of each, and takes several times as long as a scan
@@ -30,7 +31,7 @@ type merges struct {
 	keys atomic.Int64
 	// tried says that there has been no write since the last attempt to flatten, so that another would do no better.
 	tried  atomic.Bool
-	wanted chan struct{}
+	wanted wake.Signal
 }
 
 // NoteMerged counts a page that a cursor has read from the live index.
@@ -40,10 +41,7 @@ func (s *State) NoteMerged(keys int) {
 		return
 	}
 	if enough := s.enoughMerged(); m.keys.Load() >= enough || m.keys.Add(int64(sampledPages*(keys+seekKeys))) >= enough {
-		select {
-		case m.wanted <- struct{}{}:
-		default:
-		}
+		m.wanted.Raise()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/health"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/engine/space"
 )
@@ -39,7 +40,7 @@ func rewriteBytes(sb *superblock.Superblock) int64 {
 func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*State, error) {
 	s := &State{
 		health: opts.Health, log: opts.Log, locked: make(chan struct{}, 1), last: lastCheckpoint{sb: sb},
-		wentBlind: make(chan struct{}, 1), merges: merges{wanted: make(chan struct{}, 1)}, expiries: Alarm{changed: make(chan struct{}, 1)},
+		wentBlind: wake.New(), merges: merges{wanted: wake.New()}, expiries: Alarm{changed: wake.New()},
 		loader: NewLoader(&datazone.Reader{Dev: dev, Zone: ZoneOf(&sb), Mishaps: &datazone.Mishaps{}, Budget: &datazone.ReadBudget{}}, &sb),
 	}
 	s.version.Store(int64(sb.Version()))

@@ -28,6 +28,7 @@ import (
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/fault"
 	"github.com/untorn-kv/untorn/internal/base/health"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/engine/space"
@@ -47,7 +48,7 @@ type State struct {
 	// version is the format of the last checkpoint.
 	version   atomic.Int64
 	failure   atomic.Pointer[error]
-	wentBlind chan struct{}
+	wentBlind wake.Signal
 
 	_ [64]byte // What follows changes with each commit, and gets read what is above.
 	// applied is the last journal block that the index holds.

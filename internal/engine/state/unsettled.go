@@ -195,8 +195,5 @@ func (s *State) signalUnsettled() {
 		return
 	}
 	s.signalledIn = s.last.sb.Epoch
-	select {
-	case s.wentBlind <- struct{}{}:
-	default:
-	}
+	s.wentBlind.Raise()
 }

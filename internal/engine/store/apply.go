@@ -58,10 +58,7 @@ func (s *Store) stopApplier() {
 }
 
 func (s *Store) wakeApplier() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Raise()
 }
 
 // ApplyDue applies commits until none is left, or until a view holds the next one back.
@@ -146,10 +143,7 @@ func (s *Store) unlockAndReport(lost bool, failure error) {
 	if failure != nil {
 		s.health.Stop(failure)
 	} else if lost {
-		select {
-		case s.lost <- struct{}{}:
-		default:
-		}
+		s.lost.Raise()
 	}
 }
 

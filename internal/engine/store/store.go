@@ -26,6 +26,7 @@ import (
 	"github.com/untorn-kv/untorn/blockdev"
 	"github.com/untorn-kv/untorn/internal/base/clock"
 	"github.com/untorn-kv/untorn/internal/base/health"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/disk/superblock"
 	"github.com/untorn-kv/untorn/internal/engine/memtable"
@@ -50,10 +51,11 @@ type Store struct {
 	// applying is full while some goroutine applies commits or freezes views.
 	applying chan struct{}
 	// wake tells the applier that there may be a commit to apply, and stop ends it.
-	wake, stop chan struct{}
-	running    sync.WaitGroup
+	wake    wake.Signal
+	stop    chan struct{}
+	running sync.WaitGroup
 	// lost is full from when a commit has met damaged index until that is logged.
-	lost chan struct{}
+	lost wake.Signal
 	// dirty is [state.State.Dirty] as of the last commit that was applied, or the last step of a checkpoint.
 	dirty atomic.Int64
 
@@ -87,8 +89,8 @@ func Open(dev blockdev.Device, sb superblock.Superblock, opts Options) (*Store, 
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{State: st, health: opts.Health, applying: make(chan struct{}, 1), wake: make(chan struct{}, 1), stop: make(chan struct{})}
-	s.lost, s.progress.L = make(chan struct{}, 1), &s.mu
+	s := &Store{State: st, health: opts.Health, applying: make(chan struct{}, 1), wake: wake.New(), stop: make(chan struct{})}
+	s.lost, s.progress.L = wake.New(), &s.mu
 	if opts.Cache.MaxBytes > 0 {
 		s.cache = cache.New(opts.Cache)
 		s.cache.SetVolumeBytes(sb.Blocks * blockdev.BlockSize)

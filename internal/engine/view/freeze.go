@@ -31,10 +31,7 @@ func (s *Source) HoldsBack(seq uint64) bool {
 
 func (s *Source) signalEnd() {
 	if s.awaited.Load() && s.awaited.Swap(false) {
-		select {
-		case s.ended <- struct{}{}:
-		default:
-		}
+		s.ended.Raise()
 	}
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/health"
 	"github.com/untorn-kv/untorn/internal/base/meter"
+	"github.com/untorn-kv/untorn/internal/base/wake"
 	"github.com/untorn-kv/untorn/internal/cache"
 	"github.com/untorn-kv/untorn/internal/engine/memtable"
 	"github.com/untorn-kv/untorn/internal/engine/space"
@@ -48,7 +49,7 @@ type Source struct {
 	moments []moment
 	// awaited says that the end of a view must be signalled on ended.
 	awaited atomic.Bool
-	ended   chan<- struct{}
+	ended   wake.Signal
 	views   viewLists
 	expired atomic.Uint64
 	// aheadBytes is what the cursors have read ahead, and maxAheadBytes its bound.
@@ -64,7 +65,7 @@ type moment struct {
 
 // NewSource starts at the moment that st holds. When a view that kept a commit from being applied
 // ends, the Source sends on ended, unless that channel is full.
-func NewSource(h *health.Health, log *slog.Logger, st *state.State, c *cache.Cache, ended chan<- struct{}) *Source {
+func NewSource(h *health.Health, log *slog.Logger, st *state.State, c *cache.Cache, ended wake.Signal) *Source {
 	s := &Source{
 		health: h, log: log, state: st, tree: st.Index(), space: st.Space(), cache: c, ended: ended,
 		Now: func() int64 { return time.Now().UnixNano() },

@@ -27,6 +27,16 @@ type Trial struct {
 // Key returns one of the keys at random.
 func (r *Trial) Key() []byte { return r.Shape(nil, r.Rng.Uint64N(r.Keys)) }
 
+// NearRange returns a range that starts at a [Trial.NearKey], and holds the model's pairs from i up to j. They are fewer than 1<<bits.
+func (r *Trial) NearRange(bits int) (start, end []byte, i, j int) {
+	start = r.NearKey()
+	i, _ = r.Model.Search(start)
+	if j = min(i+r.Rng.IntN(1<<r.Rng.IntN(bits)), len(r.Model)); j < len(r.Model) {
+		end = []byte(r.Model[j].Key)
+	}
+	return start, end, i, j
+}
+
 // NearKey returns a key, a part of one, or something just after one.
 func (r *Trial) NearKey() []byte {
 	key := r.Key()
