@@ -13,6 +13,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/admin"
+	"github.com/untorn-kv/untorn/internal/cli/remote"
 	"github.com/untorn-kv/untorn/metrics"
 )
 
@@ -76,6 +77,8 @@ func follow(cmd *cobra.Command, standby *untorn.Standby, path string) error {
 	case errors.Is(err, cmd.Context().Err()) && !position.IsZero():
 		say(cmd, "stopped; %s is at the primary's position %v", path, position)
 		return nil
+	case errors.Is(err, remote.ErrNoService):
+		return advise(err, "Start the service, or the ssh command that forwards its socket, and run the command again")
 	case errors.Is(err, untorn.ErrDiverged):
 		return advise(err, "The standby is unchanged. If the socket is the right one, run the command once with --recopy")
 	case errors.Is(err, untorn.ErrFull):

@@ -94,6 +94,7 @@ func TestFollowNamesASlipOfItsArgumentsAndMakesNothing(t *testing.T) {
 		"socket comes first":   {standby, socket},
 		"is not a socket":      {volume, standby},
 		"no service listens":   {filepath.Join(dir, "typo.sock"), standby},
+		"forwards its socket":  {filepath.Join(dir, "typo.sock"), standby},
 		"not an untorn volume": {socket, notes},
 		"volume is in use":     {socket, volume},
 		"a free address":       {socket, standby, "--metrics", "9002"},

@@ -36,7 +36,9 @@ func withVolume(cmd *cobra.Command, path string, opts untorn.Options, use func(r
 		return withEngine(cmd, path, opts, func(engine *untorn.Engine) error { return use(remote.Local{Engine: engine}) })
 	}
 	client, err := remote.Dial(cmd.Context(), path)
-	if err != nil {
+	if errors.Is(err, remote.ErrNoService) {
+		return advise(err, "Start the service, or name the volume itself")
+	} else if err != nil {
 		return err
 	}
 	for _, name := range []string{"mode", "assume", "max-size", "discard", indexMemoryFlag} {

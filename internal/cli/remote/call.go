@@ -16,6 +16,9 @@ import (
 	"time"
 )
 
+// ErrNoService means that a socket is missing, or was left behind by a process that has ended.
+var ErrNoService = errors.New("no service listens on this socket")
+
 // Address returns the name by which to bind or dial the socket at path.
 func Address(path string) (string, error) {
 	address := path
@@ -67,7 +70,7 @@ func tryConnect(ctx context.Context, socket string) (*call, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", address)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, os.ErrNotExist):
-		return nil, errors.New("no service listens on this socket: start it, or name the volume itself")
+		return nil, ErrNoService
 	case errors.Is(err, os.ErrPermission):
 		return nil, fmt.Errorf("%w: run as the service's user, or as root", os.ErrPermission)
 	case errors.Is(err, syscall.EAGAIN):

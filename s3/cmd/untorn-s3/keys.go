@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/cli/remote"
 	"github.com/untorn-kv/untorn/s3/internal/keyring"
@@ -105,7 +106,9 @@ func withVolume(ctx context.Context, path string, readOnly bool, use func(remote
 	if err == nil {
 		return use(client)
 	}
-	if socket == path {
+	if socket == path && errors.Is(err, remote.ErrNoService) {
+		return fmt.Errorf("%w: start the server, or name the volume itself", err)
+	} else if socket == path {
 		return err
 	}
 	db, err := untorn.Open(path, untorn.Options{ReadOnly: readOnly, Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))})
