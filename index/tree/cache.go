@@ -83,14 +83,17 @@ func (t *Tree) unload(l *Leaf) {
 
 // lock returns with l locked and resident, or with an error and no lock. Only
 // a snapshot may lock a leaf that is no longer live.
-func (t *Tree) lock(l *Leaf, live bool) (LockedLeaf, error) {
+func (t *Tree) lock(l *Leaf, live bool) (LockedLeaf, error) { return t.lockFrom(t.loader, l, live) }
+
+// lockFrom is lock with a loader of the caller's choice.
+func (t *Tree) lockFrom(loader Loader, l *Leaf, live bool) (LockedLeaf, error) {
 	for {
 		if h, done, err := l.lockIfResident(live); done {
 			return h, err
 		}
 		leads, err := t.flights.lead(l)
 		if leads {
-			return t.load(l, live)
+			return t.load(loader, l, live)
 		}
 		if err != nil {
 			return LockedLeaf{}, err
@@ -115,13 +118,13 @@ func (l *Leaf) lockIfResident(live bool) (h LockedLeaf, done bool, err error) {
 }
 
 // load is lock for the leader of l's flight.
-func (t *Tree) load(l *Leaf, live bool) (LockedLeaf, error) {
+func (t *Tree) load(loader Loader, l *Leaf, live bool) (LockedLeaf, error) {
 	if h, done, err := l.lockIfResident(live); done {
 		t.flights.land(l, nil)
 		return h, err
 	}
 	t.trim()
-	b, count, err := t.readLeaf(l)
+	b, count, err := t.readLeaf(loader, l)
 	defer t.flights.land(l, err)
 	if err == nil {
 		defer t.AllowEviction(l)
@@ -142,14 +145,14 @@ func (t *Tree) load(l *Leaf, live bool) (LockedLeaf, error) {
 	return LockedLeaf{l, l.mu.Downgrade()}, nil
 }
 
-func (t *Tree) readLeaf(l *Leaf) (b base, count int, err error) {
+func (t *Tree) readLeaf(loader Loader, l *Leaf) (b base, count int, err error) {
 	if l.ref == "" {
 		return base{}, 0, nil
 	}
 	s := scratchPool.Get().(*scratch)
 	defer scratchPool.Put(s)
 	t.loads.Add(1)
-	run, err := readRun(t.loader, l.ref, l.Span, int(l.savedSize), s)
+	run, err := readRun(loader, l.ref, l.Span, int(l.savedSize), s)
 	if err != nil {
 		return base{}, 0, l.Blame(err)
 	}

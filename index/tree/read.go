@@ -75,7 +75,7 @@ func (t *Tree) prefetch(key []byte) (next string, err error) {
 	if err != nil {
 		next = page.stub.Hi
 	} else {
-		next, err = l.Hi, t.preload(l, true)
+		next, err = l.Hi, t.preload(t.loader, l, true)
 	}
 	if errors.Is(err, core.ErrDamaged) || errors.Is(err, errReplaced) {
 		return next, nil
@@ -84,20 +84,24 @@ func (t *Tree) prefetch(key []byte) (next string, err error) {
 }
 
 // preload reads l, unless it is in memory.
-func (t *Tree) preload(l *Leaf, live bool) error {
-	h, err := t.lock(l, live)
+func (t *Tree) preload(loader Loader, l *Leaf, live bool) error {
+	h, err := t.lockFrom(loader, l, live)
 	if err == nil {
 		h.Unlock()
 	}
 	return err
 }
 
-// PreloadLeaves reads leaves or chunks, many at once, and may reorder the slice. It returns ErrDamaged if the only failures are damage.
+// PreloadLeaves reads leaves or chunks for a checkpoint, many at once, and may reorder the slice.
+// It returns ErrDamaged if the only failures are damage.
 func (t *Tree) PreloadLeaves(leaves []*Leaf) error {
 	leaves = slices.DeleteFunc(leaves, (*Leaf).IsResident)
-	damaged := make([]bool, len(leaves))
+	damaged, loader := make([]bool, len(leaves)), t.loader
+	if caching, ok := loader.(cachingLoader); ok {
+		loader = caching.Passing()
+	}
 	err := core.InParallel(len(leaves), func(i int) error {
-		err := t.preload(leaves[i], false)
+		err := t.preload(loader, leaves[i], false)
 		damaged[i] = errors.Is(err, core.ErrDamaged)
 		return err
 	})

@@ -14,6 +14,9 @@ type Loader interface {
 	Load(ref, buf []byte) ([]byte, error)
 }
 
+// A cachingLoader keeps what it reads. Passing returns a loader that keeps nothing new, for the blobs that a checkpoint is about to replace.
+type cachingLoader interface{ Passing() Loader }
+
 // Tree is an ordered map from keys to locations.
 //
 // The methods that change keys or leaves, and those that take a snapshot, are the writer's: one

@@ -98,6 +98,8 @@ const (
 	ForScan
 	// ForIndex is a blob of the index. It counts as neither a hit nor a miss.
 	ForIndex
+	// ForRewrite is ForIndex for a blob that a checkpoint is about to replace. It is never admitted.
+	ForRewrite
 )
 
 // Get copies p's value to dst, which has its size, and says whether it could. After a miss,
@@ -105,7 +107,7 @@ const (
 func (c *Cache) Get(p *datazone.Pointer, dst []byte, use Use) (hit bool) {
 	hit = c.read(p, dst, use)
 	switch count := c.counts.Mine(); {
-	case use == ForIndex:
+	case use == ForIndex, use == ForRewrite:
 	case hit:
 		count.hits.Add(1)
 	default:

@@ -19,6 +19,8 @@ func (c *Cache) ReadThrough(reader *datazone.Reader, p *datazone.Pointer, buf []
 	}
 	defer loaded.Release()
 	copy(buf, loaded.Value)
-	c.Admit(p, loaded.Blocks, use)
+	if use != ForRewrite {
+		c.Admit(p, loaded.Blocks, use)
+	}
 	return buf, nil
 }
