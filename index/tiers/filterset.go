@@ -1,8 +1,11 @@
 package tiers
 
 import (
+	"math/bits"
+	"slices"
 	"sync/atomic"
 
+	"github.com/untorn-kv/untorn/index/core"
 	"github.com/untorn-kv/untorn/index/tree"
 )
 
@@ -70,13 +73,12 @@ func (s *filterSet) slot(hash uint64) *atomic.Uint64 { return &s.cleared[hash%ui
 
 func (s *filterSet) hasCleared(hash uint64) bool { return hash != 0 && s.slot(hash).Load() == hash }
 
-// clear says whether no filter passes a key, and remembers it for the write that is to come.
-func (s *filterSet) clear(hash uint64) bool {
-	if s.sift(hash) != 0 {
-		return false
+// siftAndRemember is sift. If no filter passes the key, it remembers that for the write that is to come.
+func (s *filterSet) siftAndRemember(hash uint64) (passed suspects) {
+	if passed = s.sift(hash); passed == 0 {
+		s.slot(hash).Store(hash)
 	}
-	s.slot(hash).Store(hash)
-	return true
+	return passed
 }
 
 // warm reads a key's line of each filter, so that the waits for memory overlap.
@@ -98,7 +100,8 @@ func newBufferFilter(bufferBytes int64) *filterBits {
 
 // A sifting is up to lanes keys on their way through the filters, in step.
 type sifting struct {
-	hashes [tree.Lanes]uint64
+	hashes     [tree.Lanes]uint64
+	partitions [tree.Lanes]*partition
 	// filterSets has nil for a key that has none, or that is cleared already.
 	filterSets [tree.Lanes]*filterSet
 }
@@ -108,7 +111,7 @@ func (g *sifting) begin(s *runSet, keys [][]byte) {
 	*g = sifting{}
 	for i, key := range keys {
 		if p := s.find(key); p != nil {
-			g.hashes[i], g.filterSets[i] = hashKey(key), p.filterSet()
+			g.hashes[i], g.partitions[i], g.filterSets[i] = hashKey(key), p, p.filterSet()
 		}
 	}
 	for i, set := range g.filterSets {
@@ -123,17 +126,41 @@ func (g *sifting) begin(s *runSet, keys [][]byte) {
 	}
 }
 
-// warmFilters is [Tiered.Warm] for the filters.
-func (s *stack) warmFilters(keys [][]byte) {
+// warmOlder is [Tiered.Warm] for what lies below the fresh buffer: the filters and, if base is set, the leaves and chunks that those point to.
+func (s *stack) warmOlder(keys [][]byte, base *tree.Tree) {
 	var g sifting
-	for ; len(keys) > 0; keys = keys[min(tree.Lanes, len(keys)):] {
-		count := min(tree.Lanes, len(keys))
-		g.begin(s.runSet, keys[:count])
+	for some := range slices.Chunk(keys, tree.Lanes) {
+		g.begin(s.runSet, some)
 		for _, b := range [...]*buffer{s.fresh, s.frozen()} {
 			if b != nil && b.keys != nil {
-				b.keys.warm(g.hashes[:count])
+				b.keys.warm(g.hashes[:len(some)])
 			}
 		}
+		if base != nil {
+			g.warmLeaves(some, base)
+		}
+	}
+}
+
+// warmLeaves reads ahead in the first chunk or leaf that may hold each key.
+func (g *sifting) warmLeaves(keys [][]byte, base *tree.Tree) {
+	var sought [tree.Lanes][]byte
+	var chunks [tree.Lanes]*tree.Leaf
+	count := 0
+	for i, key := range keys {
+		if p := g.partitions[i]; p != nil {
+			passed := g.filterSets[i].siftAndRemember(g.hashes[i])
+			if g.filterSets[i] == nil || passed == 0 {
+				continue
+			}
+			if newest := bits.TrailingZeros32(uint32(passed)); newest < len(p.runs) {
+				chunks[count] = p.runs[newest].chunk(key, core.Holding)
+			}
+		}
+		sought[count], count = key, count+1
+	}
+	if count > 1 {
+		base.WarmToRead(sought[:count], &chunks)
 	}
 }
 

@@ -134,7 +134,7 @@ func (x *Tiered) Prefetch(keys [][]byte) error {
 func (x *Tiered) atHand(s *stack, key []byte) bool {
 	if p := s.runSet.find(key); p != nil {
 		hash := hashKey(key)
-		if p.filterSet().clear(hash) {
+		if p.filterSet().siftAndRemember(hash) == 0 {
 			return true
 		}
 		for _, r := range p.runs {

@@ -18,7 +18,11 @@ func (x *Tiered) Warm(keys [][]byte) {
 		x.base.Warm(keys)
 		return
 	}
-	s.warmFilters(keys)
+	if x.OverBudget() {
+		s.warmOlder(keys, nil) // Most of the writes will be blind.
+	} else {
+		s.warmOlder(keys, x.base)
+	}
 }
 
 // writesThrough says whether a change to a key that the fresh buffer lacks, and that has

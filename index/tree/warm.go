@@ -1,6 +1,10 @@
 package tree
 
-import "github.com/untorn-kv/untorn/index/core"
+import (
+	"cmp"
+
+	"github.com/untorn-kv/untorn/index/core"
+)
 
 // In a large tree, a search is four waits for main memory: node, leaf, marks,
 // entries. The functions here only read ahead, so that the waits overlap.
@@ -47,30 +51,64 @@ func (l *Leaf) warmTables() {
 func (t *Tree) Warm(keys [][]byte) {
 	for ; len(keys) > 0; keys = keys[min(Lanes, len(keys)):] {
 		var leaves [Lanes]*Leaf
-		var segments [Lanes][]byte
 		t.guessLeaves(keys[:min(Lanes, len(keys))], leaves[:])
-		for _, l := range leaves {
-			if l != nil {
-				l.warm()
-			}
-		}
+		warmHeads(&leaves)
 		for i, l := range leaves {
 			// Only a leaf that the writer owns is safe to read with no lock.
-			if l == nil || l.born != t.generation {
+			if l != nil && l.born != t.generation {
 				leaves[i] = nil
-			} else {
-				l.warmTables()
 			}
 		}
-		for i, l := range leaves {
-			if l != nil && len(keys[i]) >= int(l.base.skip) {
-				mark, _ := l.base.floorMark(keys[i])
-				segments[i] = l.base.segment(l.base.markOffset(mark))
-			}
+		warmEntries(&leaves, keys)
+	}
+}
+
+// WarmToRead is Warm for any goroutine that is about to look up some keys, at most [Lanes]. A key whose
+// leaf is not nil is looked for in that leaf or chunk. WarmToRead never waits for a lock, and uses leaves as it likes.
+func (t *Tree) WarmToRead(keys [][]byte, leaves *[Lanes]*Leaf) {
+	var guessed [Lanes]*Leaf
+	t.guessLeaves(keys, guessed[:])
+	for i, l := range guessed {
+		leaves[i] = cmp.Or(leaves[i], l)
+	}
+	warmHeads(leaves)
+	for i, l := range leaves {
+		if l != nil && !l.mu.TryExclude() {
+			leaves[i] = nil
 		}
-		for _, s := range segments {
-			warm(s)
+	}
+	warmEntries(leaves, keys)
+	for _, l := range leaves {
+		if l != nil {
+			l.mu.Unlock()
 		}
+	}
+}
+
+func warmHeads(leaves *[Lanes]*Leaf) {
+	for _, l := range leaves {
+		if l != nil {
+			l.warm()
+		}
+	}
+}
+
+// warmEntries reads what a search for each key looks at in its leaf. No writer may change those leaves meanwhile.
+func warmEntries(leaves *[Lanes]*Leaf, keys [][]byte) {
+	var segments [Lanes][]byte
+	for _, l := range leaves {
+		if l != nil && l.resident {
+			l.warmTables()
+		}
+	}
+	for i, l := range leaves {
+		if l != nil && l.resident && len(keys[i]) >= int(l.base.skip) {
+			mark, _ := l.base.floorMark(keys[i])
+			segments[i] = l.base.segment(l.base.markOffset(mark))
+		}
+	}
+	for _, s := range segments {
+		warm(s)
 	}
 }
 

@@ -101,7 +101,10 @@ func (m *Mutex) awaitReaders() {
 	}
 }
 
-// Unlock undoes Lock.
+// TryExclude keeps writers out until Unlock, if that needs no wait. Some readers may go on meanwhile, so the caller must not write.
+func (m *Mutex) TryExclude() bool { return m.mu.TryLock() }
+
+// Unlock undoes Lock or TryExclude.
 func (m *Mutex) Unlock() { m.mu.Unlock() }
 
 // Downgrade turns the caller's Lock into an RLock.
