@@ -18,8 +18,8 @@ const (
 // [Bound.MaxBlocks]. One with a limit needs [Bound.LeastBlocks], and makes progress with [Bound.PushBlocks] more.
 type Bound struct {
 	totals tree.Totals
-	// topBytes is the size of the saved top page.
-	topBytes int64
+	// topBytes and pathBlocks are those of [tree.Tree.Pages].
+	topBytes, pathBlocks int64
 
 	// above is what the tiers will add to the tree, and runBytes the part of its putBytes that is saved in runs.
 	above    weight
@@ -30,7 +30,11 @@ type Bound struct {
 }
 
 // boundOf returns a tree's present bound. It takes no lock.
-func boundOf(t *tree.Tree) Bound { return Bound{totals: t.Totals(), topBytes: t.TopBytes()} }
+func boundOf(t *tree.Tree) Bound {
+	b := Bound{totals: t.Totals()}
+	b.topBytes, b.pathBlocks = t.Pages()
+	return b
+}
 
 // with adds the tiers to the bound of a tree. Either buffer may be nil.
 func (b Bound) with(s *runSet, fresh, frozen *buffer) Bound {
@@ -62,6 +66,8 @@ func (b Bound) LeftoverBlocks() int64 { return b.saved.leftoverBlocks }
 // the given further puts. It is the room for the largest single push, and for what the tree grows by all of them.
 func (b Bound) PushBlocks(puts, bytes int64) int64 {
 	step := min(max(b.totals.Bytes/core.BlockBytes/pushShare, minPushBlocks), maxPushBlocks)
+	// The shortest push rewrites a few leaves, and the pages above the first and the last of them.
+	step = max(step, minPushBlocks/2+2*b.pathBlocks)
 	step += core.BlocksFor(b.saved.largestPushBytes) + tree.TopCopies*core.BlocksFor(2*b.topBytes+b.saved.directoryBytes)
 
 	// The blocks of a run are freed when it is pushed. A put may give its leaf another block, but a window
@@ -77,7 +83,7 @@ func (b Bound) PushBlocks(puts, bytes int64) int64 {
 func (b Bound) Flattened() Bound {
 	growth := b.above.putBytes + b.above.puts*tree.EntryOverheadBytes
 	return Bound{
-		totals: b.totals.Plus(tree.Totals{Leaves: growth / tree.CalmBytes, Bytes: growth}), topBytes: b.topBytes,
+		totals: b.totals.Plus(tree.Totals{Leaves: growth / tree.CalmBytes, Bytes: growth}), topBytes: b.topBytes, pathBlocks: b.pathBlocks,
 		runBytes: b.runBytes - b.above.putBytes, saved: runSetSizes{leftoverBlocks: b.saved.leftoverBlocks},
 	}
 }

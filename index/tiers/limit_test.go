@@ -147,6 +147,27 @@ func filledLimited(t *testing.T, keys int) (*indextest.Disk, *Tiered, []byte) {
 	return d, x, saveTiered(d, x, 0)
 }
 
+func TestTheRoomForAPushCoversThePagesAboveTheDeepestLeaf(t *testing.T) {
+	const keys = 16000
+	d := newDisk(t)
+	x := openTiered(d, nil, TieredOptions{})
+	indextest.Fill(t, x.base, indextest.DeepKey, keys, 20)
+	root := saveTiered(d, x, 0)
+	x.Close()
+
+	// Open reads only the top page, which must therefore say how deep the tree is.
+	x = openTiered(d, root, TieredOptions{})
+	x.SetWriteThrough(false)
+	deepest := append(make([]byte, core.MaxKeyBytes-1), 1)
+	must(t, x.Set(deepest, []byte("new")))
+	for range 2 {
+		saveLimited(d, x, x.Bound().PushBlocks(0, 0), SaveOptions{}, func() {})
+	}
+	if loc, _, err := x.base.Get(deepest, nil); string(loc) != "new" || !x.Flat() {
+		t.Errorf("the tree has %q, %v under the deepest key", loc, err)
+	}
+}
+
 func TestPackedLeavesFillTheirBlocks(t *testing.T) {
 	d, x, root := filledLimited(t, 60_000)
 	loose := d.Audit(root)

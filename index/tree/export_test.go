@@ -29,7 +29,7 @@ func SeedBlobs(n int) (blobs [SeedBlobCount][]byte) {
 	}
 	inner := []pageEntry{leaf("b1", 2), {Span: core.Span{Lo: "b5"}, kind: kindLossy, totals: leafTotals("b5", 0)}}
 	page(1, inner...)
-	page(0, leaf("", 3), pageEntry{Span: core.Span{Lo: "b1"}, kind: kindPage, depth: 1, totals: sumTotals(inner), ref: "\x01"})
+	page(0, leaf("", 3), pageEntry{Span: core.Span{Lo: "b1"}, kind: kindPage, depth: 1, pathBlocks: 1, totals: sumTotals(inner), ref: "\x01"})
 	return blobs
 }
 

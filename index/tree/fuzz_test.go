@@ -74,7 +74,7 @@ func checkReadersAgree(t *testing.T, d tree.Loader, root []byte, tr indextest.Re
 // The seed also pins the format.
 func TestFormat(t *testing.T) {
 	want := [tree.SeedBlobCount]string{
-		"P" + "\x00\x00\x03" + "\x00\x11\x03" + "\x00\x02\x07b1" + "\x02\x01\x02\xd9\x01\x00\x01",
+		"P" + "\x00\x00\x03" + "\x00\x11\x03" + "\x00\x02\x08b1" + "\x04\x01\x02\xd9\x01\x00\x01\x01",
 		"P" + "\x00\x02\x03b1" + "\x00\x11\x02" + "\x01\x01\x025" + "\x01\x00",
 		"L" + "\x02\x04\x03/000loc" + "\x05\x01\x037loc",
 		"L" + "\x00\x04\x03/000loc" + "\x03\x01\x037loc",
@@ -85,12 +85,20 @@ func TestFormat(t *testing.T) {
 			t.Errorf("blob %d is %q, want %q", i, got[i], want[i])
 		}
 	}
-	d := indextest.FuzzDisk(got[:])
-	tr, err := tree.Open(&d, []byte{0}, 0)
-	must(t, err)
-	defer tr.Close()
-	if keys, damage := indextest.Salvage(t, tr, tree.Query{}); !slices.Equal(keys, []string{"/000", "/007", "b1/000", "b1/007"}) || len(damage) != 1 || !damage[0].Recorded {
-		t.Errorf("read %q and %v", keys, damage)
+	// Formats 1 and 2 do not say how many blocks the pages below take.
+	const released = "P" + "\x00\x00\x03" + "\x00\x11\x03" + "\x00\x02\x07b1" + "\x02\x01\x02\xd9\x01\x00\x01"
+	for top, wantPath := range map[string]int64{want[0]: 1, released: 2} {
+		d := indextest.FuzzDisk(slices.Clone(got[:]))
+		d[0] = []byte(top)
+		tr, err := tree.Open(&d, []byte{0}, 0)
+		must(t, err)
+		if keys, damage := indextest.Salvage(t, tr, tree.Query{}); !slices.Equal(keys, []string{"/000", "/007", "b1/000", "b1/007"}) || len(damage) != 1 || !damage[0].Recorded {
+			t.Errorf("read %q and %v", keys, damage)
+		}
+		if _, path := tr.Pages(); path != wantPath {
+			t.Errorf("the pages above a leaf take %d blocks, want %d", path, wantPath)
+		}
+		tr.Close()
 	}
 }
 
@@ -110,7 +118,7 @@ func TestMalformedBlobsAreDamage(t *testing.T) {
 		{"page in the wrong place", 1, "b1", "b2"},
 		{"wrong totals", 0, "\xd9", "\xda"},
 		{"unknown kind", 1, "5\x01", "5\x03"},
-		{"page is part of a subtree", 0, "\x00\x02\x07b1", "\x00\x01\x02b\x00\x00\x01\x01\x071"},
+		{"page is part of a subtree", 0, "\x00\x02\x08b1", "\x00\x01\x02b\x00\x00\x01\x01\x081"},
 	} {
 		d := indextest.FuzzDisk(slices.Clone(sound[:]))
 		d[c.blob] = bytes.Replace(d[c.blob], []byte(c.from), []byte(c.to), 1)

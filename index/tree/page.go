@@ -20,15 +20,19 @@ const (
 	kindLeaf  = 0
 	kindLossy = 1
 	kindPage  = 2
+	// A page is stored as kindMeasuredPage, with its pathBlocks. Formats 1 and 2 stored it as kindPage, without them.
+	kindMeasuredPage = 4
+	maxPathBlocks    = 1<<21 - 1
 
 	MaxTotal = 1 << 50 // keeps sums of totals from overflowing
 )
 
 // pageRef is a saved page.
 type pageRef struct {
-	ref     string
-	totals  Totals
-	summary core.Summary
+	ref        string
+	totals     Totals
+	summary    core.Summary
+	pathBlocks int64
 }
 
 // stub is the part of a node that stands for a page found on disk.
@@ -43,20 +47,23 @@ type stub struct {
 // pageEntry is one child in a page.
 type pageEntry struct {
 	core.Span
-	kind    byte
-	size    int // of a leaf
-	depth   int // of a page
-	totals  Totals
-	summary core.Summary
-	ref     string
+	kind  byte
+	size  int // of a leaf
+	depth int // of a page
+	// pathBlocks bounds the blocks of a page and of the pages below it that lie above any one leaf.
+	pathBlocks int64
+	totals     Totals
+	summary    core.Summary
+	ref        string
 }
 
 func (e *pageEntry) appendValue(b []byte) []byte {
-	b = append(e.summary.AppendTo(b), e.kind)
+	b = e.summary.AppendTo(b)
 	if e.kind != kindPage {
-		return append(binary.AppendUvarint(b, uint64(e.size)), e.ref...)
+		return append(binary.AppendUvarint(append(b, e.kind), uint64(e.size)), e.ref...)
 	}
-	for _, v := range [...]int64{int64(e.depth), e.totals.Leaves, e.totals.Bytes, e.totals.excess} {
+	b = append(b, kindMeasuredPage)
+	for _, v := range [...]int64{int64(e.depth), e.totals.Leaves, e.totals.Bytes, e.totals.excess, e.pathBlocks} {
 		b = binary.AppendUvarint(b, uint64(v))
 	}
 	return append(b, e.ref...)
@@ -64,10 +71,11 @@ func (e *pageEntry) appendValue(b []byte) []byte {
 
 func (e *pageEntry) parseValue(b []byte) bool {
 	e.summary, b = core.CutSummary(b)
-	if len(b) == 0 || b[0] > kindPage {
+	if len(b) == 0 || b[0] > kindPage && b[0] != kindMeasuredPage {
 		return false
 	}
-	e.kind, b = b[0], b[1:]
+	measured := b[0] == kindMeasuredPage
+	e.kind, b = min(b[0], kindPage), b[1:]
 	ok := true
 	number := func(limit int64) int64 {
 		v, n := binary.Uvarint(b)
@@ -81,12 +89,29 @@ func (e *pageEntry) parseValue(b []byte) bool {
 	if e.kind == kindPage {
 		e.depth = int(number(int64(len(e.Lo))))
 		e.totals = Totals{number(MaxTotal), number(MaxTotal), number(MaxTotal)}
+		if e.pathBlocks = guessPathBlocks(e.totals); measured {
+			e.pathBlocks = number(maxPathBlocks)
+		}
 	} else {
 		e.size = int(number(MaxLeafBytes))
 		e.totals = leafTotals(e.Lo, e.size)
 	}
 	e.ref = string(b)
 	return ok && (e.ref != "") == (e.kind == kindPage || e.size > 0)
+}
+
+// guessPathBlocks is for a page that was stored without its pathBlocks. It takes all the pages below for one chain of small ones.
+func guessPathBlocks(below Totals) int64 {
+	const blocksPerPage = 2
+	return blocksPerPage * min(1+below.Leaves/(MinPageEntries-1), core.MaxKeyBytes)
+}
+
+// longestPath returns the most pathBlocks that one of some entries has.
+func longestPath(entries []pageEntry) (blocks int64) {
+	for i := range entries {
+		blocks = max(blocks, entries[i].pathBlocks)
+	}
+	return blocks
 }
 
 func sumTotals(entries []pageEntry) (sum Totals) {
@@ -167,7 +192,7 @@ func buildChild(entries []pageEntry) child {
 		return child{node: buildNode(entries, wire.CommonPrefix(core.View(e.Lo), core.View(entries[len(entries)-1].Lo)))}
 	case e.kind == kindPage:
 		n := &node{path: e.Lo[:e.depth], stub: &stub{Span: e.Span}}
-		n.page.Store(&pageRef{e.ref, e.totals, e.summary})
+		n.page.Store(&pageRef{e.ref, e.totals, e.summary, e.pathBlocks})
 		return child{node: n}
 	}
 	l := savedLeaf(e.Span, e.size, e.ref)
@@ -192,7 +217,10 @@ func countLeaves(entries []pageEntry) (n int64) {
 // pageEntry describes the saved page of which n is the top. It leaves out the end of the page's span.
 func (n *node) pageEntry() pageEntry {
 	p := n.page.Load()
-	return pageEntry{Span: core.Span{Lo: n.firstFence()}, kind: kindPage, depth: len(n.path), totals: p.totals, summary: p.summary, ref: p.ref}
+	return pageEntry{
+		Span: core.Span{Lo: n.firstFence()}, kind: kindPage, depth: len(n.path), pathBlocks: p.pathBlocks,
+		totals: p.totals, summary: p.summary, ref: p.ref,
+	}
 }
 
 // loaded returns the node that has n's edges, or nil if it is still on disk.

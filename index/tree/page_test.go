@@ -16,7 +16,7 @@ func TestPageEntryFitsItsOverhead(t *testing.T) {
 	)
 	longest := core.Summary{Version: core.LostVersion, Expires: math.MaxInt64}
 	leaf := pageEntry{size: MaxLeafBytes, summary: longest, ref: strings.Repeat("r", ref)}
-	page := pageEntry{kind: kindPage, depth: core.MaxKeyBytes, totals: Totals{MaxTotal, MaxTotal, MaxTotal}, summary: longest, ref: leaf.ref}
+	page := pageEntry{kind: kindPage, depth: core.MaxKeyBytes, pathBlocks: maxPathBlocks, totals: Totals{MaxTotal, MaxTotal, MaxTotal}, summary: longest, ref: leaf.ref}
 	leafBytes, pageBytes := header+len(leaf.appendValue(nil)), 1+header+len(page.appendValue(nil))
 	inTopPage, inLowerPage := 1+2*leafBytes, 1+leafBytes+(2*pageBytes+MinPageEntries-2)/(MinPageEntries-1)
 	if most := max(inTopPage, inLowerPage); most > 2*LeafOverheadBytes {

@@ -84,11 +84,13 @@ func readTop(l Loader, root []byte, s *scratch, found func(ref string) error) (e
 // their blobs with the root last.
 func (v *saving) saveTop(directory []byte) (refs []string, err error) {
 	if e := v.entries[0]; len(directory) == 0 && len(v.entries) == 1 && e.kind == kindLeaf && e.size == 0 {
+		v.tree.pathBlocks.Store(0)
 		return nil, nil
 	}
 	var top, tiers Copies
 	top[0], err = v.page(v.entries)
 	v.tree.topBytes.Store(int64(len(v.blob)))
+	v.tree.pathBlocks.Store(longestPath(v.entries))
 	if err != nil || len(directory) == 0 && len(v.blob) <= maxTopBytes {
 		return top[:1], err
 	}

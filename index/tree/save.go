@@ -129,11 +129,14 @@ func (v *saving) child(c child) error {
 		if err := v.children(n); err != nil || len(v.entries)-start < MinPageEntries {
 			return err
 		}
-		ref, err := v.page(v.entries[start:])
+		below := v.entries[start:]
+		ref, err := v.page(below)
 		if err != nil {
 			return err
 		}
-		n.page.Store(&pageRef{ref, sumTotals(v.entries[start:]), sumSummaries(v.entries[start:])})
+		// The page counts as much as a [gauge] may take it for.
+		path := core.BlocksFor(int64(len(v.blob)+len(below)*pageChildBytes)) + longestPath(below)
+		n.page.Store(&pageRef{ref, sumTotals(below), sumSummaries(below), min(path, maxPathBlocks)})
 		v.entries = v.entries[:start]
 	}
 	v.entries = append(v.entries, n.pageEntry())

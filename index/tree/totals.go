@@ -104,5 +104,5 @@ func (t *Tree) Totals() Totals {
 // Bytes returns about what the tree takes when it is saved.
 func (t *Tree) Bytes() int64 { return t.bytes.Load() }
 
-// TopBytes returns the size of the top page that was last saved.
-func (t *Tree) TopBytes() int64 { return t.topBytes.Load() }
+// Pages returns the size of the top page that was last saved, and bounds the blocks of the other pages above any one leaf.
+func (t *Tree) Pages() (topBytes, pathBlocks int64) { return t.topBytes.Load(), t.pathBlocks.Load() }

@@ -33,6 +33,8 @@ type Tree struct {
 	dirtyBytes, loads, evictions, losses atomic.Int64
 	// topBytes is the size of the top page that was last saved.
 	topBytes atomic.Int64
+	// pathBlocks bounds the saved pages between the top page and any one leaf.
+	pathBlocks atomic.Int64
 
 	mem     Arena
 	cache   cache
@@ -83,6 +85,7 @@ func OpenWithDirectory(l Loader, root []byte, budgetBytes int64) (t *Tree, direc
 		t.saved.refs = append(t.saved.refs, string(root))
 		t.topBytes.Store(int64(len(t.scratch.blob)))
 	}
+	t.pathBlocks.Store(longestPath(entries))
 	sum := sumTotals(entries)
 	t.adjust(sum)
 	t.floor.older.Store(sumSummaries(entries).Expires)

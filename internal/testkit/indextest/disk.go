@@ -215,6 +215,15 @@ func TwinKey(b []byte, i uint64) []byte {
 	return append(append(b, make([]byte, core.MaxKeyBytes-9)...), byte(i%3))
 }
 
+// DeepKey makes the longest keys, which leave a common stem at every depth. So hundreds of pages lie above the deepest leaves.
+func DeepKey(b []byte, i uint64) []byte {
+	b = append(b[:0], make([]byte, Mix(i)%(core.MaxKeyBytes-8))...)
+	for h := Mix(^i); len(b) < core.MaxKeyBytes; h = Mix(h) {
+		b = binary.BigEndian.AppendUint64(b, h)
+	}
+	return b[:core.MaxKeyBytes]
+}
+
 // KeyShapes are the families of keys that the tests go through.
 var KeyShapes = []struct {
 	Name string

@@ -12,14 +12,22 @@ import (
 	"github.com/untorn-kv/untorn/internal/testkit/testenv"
 )
 
-// fillAtRandom puts random keys of 16 bytes with one value until the volume refuses a single one, and returns them.
+// fillAtRandom is fillWith for random keys of 16 bytes.
 func fillAtRandom(tb testing.TB, e *untorn.Engine, rng *rand.Rand, value []byte) (keys [][]byte) {
 	tb.Helper()
-	for step := 1024; step > 0; {
+	return fillWith(tb, e, func() []byte {
+		return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, rng.Uint64()), rng.Uint64())
+	}, value)
+}
+
+// fillWith puts new keys of one length with one value until the volume refuses a single one, and returns them.
+func fillWith(tb testing.TB, e *untorn.Engine, newKey func() []byte, value []byte) (keys [][]byte) {
+	tb.Helper()
+	for step := min(1024, 256<<10/len(newKey())); step > 0; {
 		var b untorn.Batch
 		some := make([][]byte, step)
 		for i := range some {
-			some[i] = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, rng.Uint64()), rng.Uint64())
+			some[i] = newKey()
 			b.Put(some[i], value)
 		}
 		if err := e.Apply(&b); err == nil {
