@@ -40,17 +40,6 @@ type Info struct {
 	FUA bool
 }
 
-// Way names the system calls in use: "io_uring", "aio" or "pread".
-func (i Info) Way() string {
-	switch {
-	case i.NoRing == nil:
-		return "io_uring"
-	case i.AIO:
-		return "aio"
-	}
-	return "pread"
-}
-
 // A File is a [Device] on a block device or a regular file, locked until Close.
 type File struct {
 	f    *os.File
@@ -67,7 +56,6 @@ type File struct {
 	noDirect atomic.Pointer[error]
 	// written says that a write has succeeded, so direct I/O is known to work.
 	written atomic.Bool
-	dsync   atomic.Bool
 
 	readOnly, fua bool
 	// nameless says that the file was in no folder even when it was opened.
@@ -154,19 +142,11 @@ func (f *File) Info() Info {
 // Size returns the length in bytes.
 func (f *File) Size() int64 { return f.size.Load() }
 
-// SetDSync makes later writes carry RWF_DSYNC, or not. Only Linux has it.
-func (f *File) SetDSync(on bool) { f.dsync.Store(on) }
-
 // Read implements [Device].
 func (f *File) Read(reqs []Request) error { return f.transfer(reading, reqs) }
 
 // Write implements [Device].
-func (f *File) Write(reqs []Request) error {
-	if f.dsync.Load() {
-		return f.write(writingDSync, reqs)
-	}
-	return f.write(writing, reqs)
-}
+func (f *File) Write(reqs []Request) error { return f.write(writing, reqs) }
 
 // WriteDurable is Write, and returns once reqs are durable. Unlike Flush, it may
 // leave earlier writes in a cache. [Info] says whether it is worth using.

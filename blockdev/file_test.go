@@ -81,10 +81,16 @@ func openAs(t *testing.T, path, way string, opts blockdev.Options) *blockdev.Fil
 	t.Helper()
 	f := open(t, path, opts)
 	info := f.Info()
-	if got := info.Way(); way == "pread" && got != way {
+	got := "pread"
+	if info.NoRing == nil {
+		got = "io_uring"
+	} else if info.AIO {
+		got = "aio"
+	}
+	if way == "pread" && got != way {
 		t.Fatalf("NoRing was ignored: it uses %s", got)
 	}
-	testenv.Need(t, info.Way() == way, fmt.Sprintf("needs %s: %v", way, info.NoRing))
+	testenv.Need(t, got == way, fmt.Sprintf("needs %s: %v", way, info.NoRing))
 	return f
 }
 
@@ -92,15 +98,14 @@ func openAs(t *testing.T, path, way string, opts blockdev.Options) *blockdev.Fil
 func testScattered(t *testing.T, f *blockdev.File) {
 	seed := testenv.Seed(t)
 	want, got := buffer(t, testBytes), buffer(t, testBytes)
-	for round, dsync := range []bool{false, true} {
+	for round, write := range []func([]blockdev.Request) error{f.Write, f.WriteDurable} {
 		rand.NewChaCha8([32]byte{byte(seed), byte(round)}).Read(want) //nolint:errcheck // it cannot fail
 		var reqs []blockdev.Request
 		for _, n := range rand.New(rand.NewPCG(seed, 0)).Perm(testBytes / block / (1 + 15*round)) {
 			size := block * (1 + 15*round)
 			reqs = append(reqs, blockdev.Request{Offset: int64(n * size), Buf: want[n*size:][:size]})
 		}
-		f.SetDSync(dsync)
-		must(t, f.Write(reqs))
+		must(t, write(reqs))
 		must(t, f.Flush())
 		must(t, f.DropCache())
 		must(t, f.Read([]blockdev.Request{{Buf: got}}))

@@ -11,11 +11,6 @@ func (r Range) Has(key []byte) bool {
 	return bytes.Compare(key, r.Start) >= 0 && (r.End == nil || bytes.Compare(key, r.End) < 0)
 }
 
-// HasString is Has for a key that is kept as a string.
-func (r Range) HasString(key string) bool {
-	return key >= string(r.Start) && (r.End == nil || key < string(r.End))
-}
-
 // Empty says that r has no key.
 func (r Range) Empty() bool { return r.End != nil && bytes.Compare(r.Start, r.End) >= 0 }
 

@@ -28,7 +28,7 @@ func (e entries) apply(r *journal.Record, version uint64) {
 	switch was := e[string(r.Key)]; {
 	case r.Kind == journal.DeleteRange:
 		keys := keyrange.Range{Start: r.Key, End: keyrange.End(r.Arg)}
-		maps.DeleteFunc(e, func(key string, _ []byte) bool { return keys.HasString(key) })
+		maps.DeleteFunc(e, func(key string, _ []byte) bool { return keys.Has([]byte(key)) })
 	case r.Kind == journal.Delete:
 		delete(e, string(r.Key))
 	case r.Kind == journal.Put:
@@ -40,7 +40,7 @@ func (e entries) apply(r *journal.Record, version uint64) {
 
 func (e entries) within(keys keyrange.Range) (items []index.Item) {
 	for _, key := range slices.Sorted(maps.Keys(e)) {
-		if keys.HasString(key) {
+		if keys.Has([]byte(key)) {
 			items = append(items, index.Item{Key: []byte(key), Loc: e[key]})
 		}
 	}

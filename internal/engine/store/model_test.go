@@ -32,7 +32,7 @@ func key(n int) []byte { return fmt.Appendf(nil, "%04d%s", n, bytes.Repeat([]byt
 type model map[string][]byte
 
 func (m model) keysIn(r keyrange.Range, reverse bool) []string {
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(m)), func(k string) bool { return !r.HasString(k) })
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(m)), func(k string) bool { return !r.Has([]byte(k)) })
 	if reverse {
 		slices.Reverse(keys)
 	}
@@ -63,7 +63,7 @@ func (w *writer) step() {
 		case dice == 0:
 			r := keyrange.Range{Start: k, End: key(n + w.rng.IntN(30))}
 			writes = append(writes, commit.DeleteRange(r.Start, r.End))
-			maps.DeleteFunc(w.now, func(k string, _ []byte) bool { return r.HasString(k) })
+			maps.DeleteFunc(w.now, func(k string, _ []byte) bool { return r.Has([]byte(k)) })
 		case dice < 6:
 			writes = append(writes, commit.Delete(k))
 			delete(w.now, string(k))

@@ -81,7 +81,7 @@ func (w *blindWriter) step() {
 		case dice < 3:
 			r := keyrange.Range{Start: k, End: blindKey(n + []int{5, 150, 1300}[dice])}
 			writes = append(writes, commit.DeleteRange(r.Start, r.End))
-			maps.DeleteFunc(w.now, func(k string, _ []byte) bool { return r.HasString(k) })
+			maps.DeleteFunc(w.now, func(k string, _ []byte) bool { return r.Has([]byte(k)) })
 		case dice < 30:
 			writes = append(writes, commit.Delete(k))
 			delete(w.now, string(k))

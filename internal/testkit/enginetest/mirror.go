@@ -55,7 +55,7 @@ func (m *Mirror) Apply(c untorn.Change) error {
 		delete(m.keys, string(c.Key))
 	case untorn.ChangeDeleteRange:
 		changed = keyrange.Range{Start: c.Key, End: c.End}
-		maps.DeleteFunc(m.keys, func(key string, _ mirrored) bool { return changed.HasString(key) })
+		maps.DeleteFunc(m.keys, func(key string, _ mirrored) bool { return changed.Has([]byte(key)) })
 	}
 	if within := changed.Within(watched); changed.Empty() || !bytes.Equal(within.Start, changed.Start) || !bytes.Equal(within.End, changed.End) {
 		return fmt.Errorf("a watcher of %q got a %v from %.40q to %.40q", m.Prefix, c.Kind, c.Key, c.End)
