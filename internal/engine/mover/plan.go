@@ -30,7 +30,7 @@ type link struct {
 	// and between counts the blocks that this value has to itself on the way.
 	bridge, between int32
 	next            *link
-	// continued says that another link comes before it in its chain.
+	// continued says that a bridge ends here.
 	continued bool
 	// known says that the list has every value in the block, and held that a view holds the block.
 	known, held bool
@@ -92,17 +92,17 @@ func newLayout(survivors []survivor, ledger *datazone.Ledger, held func(block in
 		}
 	}
 	slices.SortFunc(all, func(a, b *link) int { return cmp.Compare(a.block, b.block) })
-	for i := 1; i < len(all); i++ {
-		if k, next := all[i-1], all[i]; k.next == nil && !next.continued && next.block == k.block+1 {
-			k.next, next.continued = next, true // No value bridges them, but they can be read and reused as one run.
-		}
-	}
 	ordered := make([]*link, 0, len(all))
 	for _, head := range all {
 		if head.continued {
 			continue
 		}
 		start := len(ordered)
+		if start > 0 && ordered[start-1].block+1 == head.block {
+			// No value bridges the two chains, but their blocks can be read and reused as one run.
+			last := len(l.chains) - 1
+			ordered[start-1].next, start, l.chains = head, start-len(l.chains[last]), l.chains[:last]
+		}
 		for k := head; k != nil; k = k.next {
 			live := ledger.Live(k.block)
 			k.known, k.held = live > 0 && int(k.listed) >= live, held(k.block)

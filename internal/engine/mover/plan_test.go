@@ -127,6 +127,27 @@ func TestShortListKeepsTheDeadestBlocksAndEmptiesNoneInPart(t *testing.T) {
 	}
 }
 
+func TestPlanReachesAChainThatRunsBackToItsNeighbour(t *testing.T) {
+	ledger := datazone.NewLedger(testZone)
+	// The second value starts in the last byte of block 2 and ends in block 0, as when the allocator has wrapped around.
+	found := &list{limit: ListBytes}
+	for _, loc := range []string{
+		"\x2a" + "hashhash" + "\x00\x00" + "\x01",
+		"\x2b" + "hashhash" + "\xff\x0f" + "\x02\x01\x00\x01",
+	} {
+		p := parse(t, []byte(loc))
+		if err := ledger.Claim(p); err != nil {
+			t.Fatal(err)
+		}
+		found.add(index.Item{Key: []byte("key"), Loc: []byte(loc)}, p, sparseFirst(ledger))
+	}
+	l := newLayout(found.survivors, ledger, neverHeld)
+	planned := l.choose(1, false)
+	if _, gain := outcome(t, l.moves(), ledger); planned != 3*block-20 || gain != planned {
+		t.Errorf("the plan was to gain %d bytes, and gains %d", planned, gain)
+	}
+}
+
 func TestPlanPrefersOneLongStretchToManyShortOnesOfLikeCost(t *testing.T) {
 	const lone, together = 20, 30
 	var sizes []int
