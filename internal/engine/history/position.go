@@ -52,9 +52,10 @@ func (p Position) String() string {
 	return fmt.Sprintf("%016x-%d-%08x", p.Branch, p.Version, uint32(xxh3.Hash(p.Append(nil))))
 }
 
-// ParsePosition reads the text form. It ignores case, surrounding white space and a byte order mark.
+// ParsePosition reads the text form. It ignores case, a byte order mark, and the white space and
+// quotes around the text, such as those of a position that was taken from JSON.
 func ParsePosition(text string) (Position, error) {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	text = strings.Trim(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")), `"'`)
 	if text == "" {
 		return Position{}, fmt.Errorf("the position is empty: use %q to begin with all that is stored", startText)
 	}

@@ -8,7 +8,7 @@ import (
 func TestPositionSurvivesItsTextAndBinaryForms(t *testing.T) {
 	for _, p := range []Position{{}, {Branch: 1}, {Branch: 0xfedcba9876543210, Version: 1 << 61}} {
 		text := p.String()
-		for _, typed := range []string{text, text + "\r\n", "\ufeff" + text + "\n", " \t" + strings.ToUpper(text) + "\u00a0"} {
+		for _, typed := range []string{text, text + "\r\n", "\ufeff" + text + "\n", " \t" + strings.ToUpper(text) + "\u00a0", `"` + text + "\"\n", "'" + text + "'"} {
 			if got, err := ParsePosition(typed); got != p || err != nil {
 				t.Errorf("%q is %v, %v", typed, got, err)
 			}
