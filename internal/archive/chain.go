@@ -87,6 +87,9 @@ func (c *Chain) checkLink(i int) error {
 	case link.Since == previous.Position:
 		return nil
 	}
+	if same := c.find(func(l Link) bool { return l.Since == link.Since && l.Position == link.Position }); same != link {
+		return fmt.Errorf("%s repeats %s, which comes before it: name each backup only once", link.Name, same.Name)
+	}
 	if next := c.find(func(l Link) bool { return l.Since == previous.Position && !l.idle() }); next != nil {
 		return fmt.Errorf("they are in the wrong order: %s must follow %s, and %s does", next.Name, previous.Name, link.Name)
 	}
