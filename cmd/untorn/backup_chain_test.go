@@ -62,6 +62,15 @@ func TestBrokenChainIsNamedAndRestoresNothing(t *testing.T) {
 	wantText(t, cli(t, exitFailed, "verify", volume, at("monday")).stderr, "unexpected argument")
 }
 
+func TestVerifySaysWhatIsWrongWithTheFirstBackupOfAChain(t *testing.T) {
+	_, at := chainIn(t)
+	noErr(t, os.WriteFile(at("empty"), nil, 0o600))
+	noErr(t, os.WriteFile(at("full.zst"), []byte("\x28\xb5\x2f\xfd"), 0o600))
+	wantText(t, cli(t, exitNo, "verify", at("empty"), at("monday")).stdout, "empty: the backup is empty")
+	wantText(t, cli(t, exitNo, "verify", at("full.zst"), at("monday")).stdout, "if it is compressed")
+	wantText(t, cli(t, exitFailed, "verify", at("typo"), at("monday")).stderr, "open "+at("typo"))
+}
+
 func TestIncrementalBackupThatCannotBeMadeChangesNoFile(t *testing.T) {
 	volume, at := chainIn(t)
 	_, other := chainIn(t)

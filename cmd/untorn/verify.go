@@ -51,7 +51,7 @@ chain that 'untorn restore' accepts.`,
 }
 
 func verify(cmd *cobra.Command, args []string) (untorn.Report, error) {
-	if namesBackup(args[0]) {
+	if namesBackup(args[0]) || len(args) > 1 && !mayBeVolume(args[0]) {
 		return verifyBackups(cmd, args)
 	}
 	if len(args) > 1 {

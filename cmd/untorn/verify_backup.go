@@ -10,6 +10,7 @@ import (
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/archive"
+	"github.com/untorn-kv/untorn/internal/disk/superblock"
 )
 
 // damageBackup is where a backup stops being readable. Restore refuses all of it then.
@@ -22,6 +23,16 @@ func namesBackup(name string) bool {
 		return name == "-"
 	}
 	return info.Mode().Type() == fs.ModeNamedPipe || holdsBackup(name)
+}
+
+// mayBeVolume reports whether name is a socket, a device, or a file that starts as a volume does.
+func mayBeVolume(name string) bool {
+	info, err := os.Stat(name)
+	if err != nil || !info.Mode().IsRegular() {
+		return err == nil
+	}
+	head, _ := headOf(name)
+	return head == superblock.Label
 }
 
 // verifyBackups reads backups as restore does, and stores nothing. One incremental backup may be checked alone.
