@@ -95,16 +95,18 @@ func (l *loader) options() Options {
 }
 
 // enough returns a size that is sure to hold all the keys.
-func (l *loader) enough() int64 { return SizeFor(l.Keys, l.KeyBytes, l.ValueBytes) }
+func (l *loader) enough() int64 {
+	size := SizeFor(l.Keys, l.KeyBytes, l.ValueBytes)
+	if l.overwrites {
+		return 2 * size
+	}
+	return size
+}
 
 // growToFit lets the volume grow, unless the caller has chosen a size. What keys take shows only as they are stored.
 func (l *loader) growToFit() {
-	if l.Size != 0 || l.MaxSize != 0 {
-		return
-	}
-	l.MaxSize = l.enough()
-	if l.overwrites {
-		l.MaxSize *= 2
+	if l.Size == 0 && l.MaxSize == 0 {
+		l.MaxSize = l.enough()
 	}
 }
 
@@ -146,7 +148,8 @@ func (l *loader) checkSize(size int64) error {
 func (l *loader) exceeds(size int64) bool { return l.ValueBytes > max(size, l.MaxSize) }
 
 func (l *loader) errTooSmall() error {
-	return fmt.Errorf("%w: there are up to %d bytes of values to store, which fit a volume of %d MiB", ErrFull, l.ValueBytes, l.enough()>>20)
+	return fmt.Errorf("%w: there are up to %d bytes of keys and values to store, which fit a volume of %d MiB",
+		ErrFull, l.KeyBytes+l.ValueBytes, l.enough()>>20)
 }
 
 // intoNew makes a file volume, and removes it again after an error or a panic.

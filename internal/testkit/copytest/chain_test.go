@@ -2,8 +2,10 @@ package copytest
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -165,9 +167,24 @@ func TestNewVolumeHasRoomForTheMiddleOfAnIncrement(t *testing.T) {
 	put(keys, 0)
 	full := backUp(t, e, nil)
 	put(0, keys)
-	path := enginetest.Path(t)
-	must(t, restore(t, path, full, backUp(t, e, full)))
+	path, increment := enginetest.Path(t), backUp(t, e, full)
+	must(t, restore(t, path, full, increment))
 	enginetest.WantCopy(t, path, enginetest.AllStored(t, e))
+
+	t.Run("the size that a refusal names", func(t *testing.T) {
+		restoreInto := func(size int64) error {
+			backups := []io.Reader{bytes.NewReader(full), bytes.NewReader(increment)}
+			return untorn.RestoreChain(t.Context(), enginetest.Path(t), backups,
+				untorn.RestoreOptions{Size: size, Assume: enginetest.AssumeAll, Logger: enginetest.Quiet})
+		}
+		err := restoreInto(untorn.MinVolumeSize)
+		enginetest.WantError(t, err, untorn.ErrFull, "a volume of ")
+		_, advice, _ := strings.Cut(err.Error(), "a volume of ")
+		var mib int64
+		_, err = fmt.Sscanf(advice, "%d MiB", &mib)
+		must(t, err)
+		must(t, restoreInto(mib<<20))
+	})
 }
 
 // Every later release must restore these two files, which have every kind of record. Neither they nor this test may change.
