@@ -172,8 +172,12 @@ func (l *loader) intoNew(ctx context.Context) (err error) {
 	done := false
 	defer func() {
 		// With these two errors, the file is someone else's by now.
-		if !done && !errors.Is(err, ErrLocked) && !errors.Is(err, ErrNotBlank) {
-			err = errors.Join(err, undo(l.path))
+		if done || errors.Is(err, ErrLocked) || errors.Is(err, ErrNotBlank) {
+			return
+		}
+		// The error is joined only if need be, because pathError would then name the path a second time.
+		if undoErr := undo(l.path); undoErr != nil {
+			err = errors.Join(err, undoErr)
 		}
 	}()
 	if err := l.open(); err != nil {

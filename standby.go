@@ -89,6 +89,9 @@ func (s *Standby) Follow(ctx context.Context) error {
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return ctx.Err()
 	}
+	if errors.Is(err, ErrFull) { // The engine's own advice is to delete keys.
+		err = fmt.Errorf("%w; delete keys only on the primary, because a standby that is written to cannot follow again", withoutPath(err, s.path))
+	}
 	return pathError("follow into", s.path, err)
 }
 

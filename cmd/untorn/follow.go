@@ -14,6 +14,7 @@ import (
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/admin"
 	"github.com/untorn-kv/untorn/internal/cli/remote"
+	"github.com/untorn-kv/untorn/internal/disk/volume"
 	"github.com/untorn-kv/untorn/metrics"
 )
 
@@ -81,6 +82,8 @@ func follow(cmd *cobra.Command, standby *untorn.Standby, path string) error {
 		return advise(err, "Start the service, or the ssh command that forwards its socket, and run the command again")
 	case errors.Is(err, untorn.ErrDiverged):
 		return advise(err, "The standby is unchanged. If the socket is the right one, run the command once with --recopy")
+	case errors.Is(err, untorn.ErrFull) && volume.NoRoom(err):
+		return advise(err, "Make room on the standby's file system, and run the command again")
 	case errors.Is(err, untorn.ErrFull):
 		return advise(err, "Raise --max-size, or enlarge the volume with 'untorn grow', and run the command again")
 	case errors.Is(err, untorn.ErrContractNotMet):
