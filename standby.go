@@ -185,8 +185,7 @@ func (s *Standby) keepUp(ctx context.Context) (err error) {
 		err := s.resume(ctx, a, false)
 		if _, refused := errors.AsType[refusedError](err); refused && (s.opts.Recopy || !errors.Is(err, ErrDiverged)) {
 			s.log.Warn("copying all that the primary holds again", "cause", err)
-			s.status.reached(Position{})
-			err = s.resume(ctx, a, true)
+			err = s.copyAgain(ctx, a)
 		}
 		if _, lost := errors.AsType[lostError](err); lost && a.inSavepoint {
 			// Reopening undoes the part of the catch-up that was applied.
@@ -219,6 +218,18 @@ func (s *Standby) resume(ctx context.Context, a *applier, fromStart bool) error 
 	defer a.report(s.status.reached, fail)()
 	after := a.restart(fromStart)
 	return s.watch(ctx, after, func(c Change) (more bool, err error) { return true, a.apply(ctx, c) })
+}
+
+// copyAgain replaces all that the volume holds, and then goes on as resume does. If the copy is cut
+// off, the volume still opens as its earlier state, and the status says so again.
+func (s *Standby) copyAgain(ctx context.Context, a *applier) error {
+	earlier := s.Status().Position
+	s.status.reached(Position{})
+	err := s.resume(ctx, a, true)
+	if s.Status().Position.IsZero() {
+		s.status.reached(earlier)
+	}
+	return err
 }
 
 // A lostError is a failure to hear from the primary, which may pass.

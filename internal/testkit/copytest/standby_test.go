@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -291,4 +292,36 @@ func TestStandbyEndsWithAPrimaryOfItsOwnProcess(t *testing.T) {
 	must(t, f.Reach(primary))
 	must(t, primary.Close())
 	enginetest.WantError(t, f.Await(connections(2)), untorn.ErrClosed, "the primary")
+}
+
+// The status tells an operator whether the volume can be promoted, and the earlier state can be.
+func TestStandbyReportsItsEarlierStateAfterANewCopyIsCutOff(t *testing.T) {
+	for _, changes := range []int64{10, 19_000} { // The second is more than a batch.
+		primary, path := newPair(t, 0)
+		f := enginetest.Follow(t, path, primary, fast)
+		must(t, f.Reach(primary))
+		must(t, f.Stop())
+		want := f.Status().Position
+
+		other := &flakyPrimary{Engine: enginetest.OpenFast(t, 0)}
+		enginetest.PutNumbered(t, other.Engine, 20_000, 50, 1)
+		other.changes.Store(changes)
+		f = enginetest.Follow(t, path, other, untorn.StandbyOptions{Recopy: true, Assume: enginetest.AssumeAll})
+		must(t, f.Await(connections(1)))
+		must(t, f.Stop())
+		if got := f.Status().Position; got != want {
+			t.Errorf("cut off after %d changes, the standby reports position %v, and holds %v", changes, got, want)
+		}
+		enginetest.WantCopy(t, path, enginetest.AllStored(t, primary))
+	}
+}
+
+func TestFirstCopyThatDoesNotFitSaysWhereNotToDeleteKeys(t *testing.T) {
+	primary, path := enginetest.OpenFast(t, 64<<20), enginetest.Path(t)
+	must(t, primary.Put([]byte("large"), make([]byte, untorn.MaxValueSize)))
+	err := enginetest.CatchUp(t, path, primary, untorn.StandbyOptions{MaxSize: untorn.MinVolumeSize, Assume: enginetest.AssumeAll})
+	enginetest.WantError(t, err, untorn.ErrFull, "only on the primary")
+	if strings.Count(err.Error(), path) != 1 {
+		t.Errorf("the path is not named once: %v", err)
+	}
 }
