@@ -120,21 +120,34 @@ func (l *loader) checkTarget(ctx context.Context) error {
 	if e.volumeState() == superblock.Restoring {
 		l.growToFit() // The interrupted load may have created it, and not yet have grown it.
 	}
-	return cmp.Or(l.checkFits(e), e.Close(), ctx.Err())
+	return cmp.Or(l.checkFits(ctx, e), e.Close(), ctx.Err())
 }
 
 // checkFits refuses a volume that is plainly too small, or that holds keys other
 // than those of an interrupted load.
-func (l *loader) checkFits(e *Engine) error {
+func (l *loader) checkFits(ctx context.Context, e *Engine) error {
 	if e.volumeState() == superblock.Ready {
-		for _, err := range e.List(ListOptions{Limit: 1}) {
-			if err != nil {
-				return withoutPath(err, e.path)
-			}
-			return fmt.Errorf("%w: it holds keys, and filling a volume never merges; use a new path, or an empty volume", ErrNotBlank)
+		if err := checkEmpty(ctx, e); err != nil {
+			return withoutPath(err, e.path)
 		}
 	}
 	return l.checkSize(e.Stats().Space.Total)
+}
+
+// checkEmpty refuses a volume that holds keys. Those include the keys that have expired by the system
+// clock but not yet by the trusted time, which come back if the clock is corrected.
+func checkEmpty(ctx context.Context, e *Engine) error {
+	const advice = "filling a volume never merges; use a new path, or an empty volume"
+	for _, err := range e.List(ListOptions{Limit: 1}) {
+		return cmp.Or(err, fmt.Errorf("%w: it holds keys, and %s", ErrNotBlank, advice))
+	}
+	for change, err := range e.Watch(ctx, WatchOptions{Borrow: true}) { // Unlike List, a watch goes by the trusted time.
+		if err != nil || change.Kind == ChangeMark {
+			return err
+		}
+		break
+	}
+	return fmt.Errorf("%w: it holds keys that have expired only if the system clock is right, and %s", ErrNotBlank, advice)
 }
 
 // checkSize refuses a volume of this size if it is sure to be too small.
@@ -218,7 +231,7 @@ func (l *loader) abandon() { _ = l.engine.Close() }
 
 // run fills and closes the volume, which is marked as unfinished until all of it is durable and has been checked.
 func (l *loader) run(ctx context.Context) error {
-	if err := l.begin(); err != nil {
+	if err := l.begin(ctx); err != nil {
 		return err
 	}
 	err := l.fill(l.engine)
@@ -264,19 +277,18 @@ func (l *loader) trim(ctx context.Context) error {
 }
 
 // begin leaves the volume empty, and marked as unfinished.
-func (l *loader) begin() error {
+func (l *loader) begin(ctx context.Context) error {
 	e := l.engine
-	if err := l.checkFits(e); err != nil { // Someone may have written to it since checkTarget.
+	if err := l.checkFits(ctx, e); err != nil { // Someone may have written to it since checkTarget.
 		return err
 	}
 	if size := e.Stats().Space.Total; l.exceeds(size) {
 		cmp.Or(l.Logger, slog.Default()).Warn("the volume is too small, unless much of the backed-up data had expired or been replaced",
 			"volume", l.path, "size", size, "enough", l.enough())
 	}
-	if e.volumeState() == superblock.Restoring { // It may hold what an interrupted load left.
-		if err := e.DeleteRange(nil, nil); err != nil {
-			return err
-		}
+	// It may hold what an interrupted load left, or expired keys that have not been reclaimed.
+	if err := e.DeleteRange(nil, nil); err != nil {
+		return err
 	}
 	return e.setVolumeState(superblock.Restoring)
 }
