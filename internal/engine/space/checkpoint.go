@@ -87,9 +87,13 @@ type Checkpointed struct {
 	Freed []datazone.Run
 	// Packed says that packing the index's leaves would gain nothing.
 	Packed bool
+	// Settled is the blocks of the values that blind writes had replaced. They wait for the confirmation of journal block SettledSeq.
+	Settled    []datazone.Run
+	SettledSeq uint64
 }
 
-// Checkpointed takes in a checkpoint that both superblock copies now name.
+// Checkpointed takes in a checkpoint that both superblock copies now name. The manager must not get the books that follow
+// from that checkpoint any earlier. It would count the changes as pushed and their blocks as still free, and admit writes into the reserve.
 func (m *Manager) Checkpointed(c *Checkpointed) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -99,6 +103,7 @@ func (m *Manager) Checkpointed(c *Checkpointed) error {
 	m.books, m.checkpointed, m.mapBlocks, m.setAside = c.Books, c.Seq, c.MapBlocks, 0
 	m.leftover, m.optional = c.Index.LeftoverBlocks(), 0
 	m.blocks.PutBack(c.Plot)
+	m.blocks.RetireValues(c.Settled, c.SettledSeq, m.pins.era.Load())
 	m.blocks.RetireIndex(c.Freed, m.pins.era.Load())
 	// The tree has no unsaved change now, if writes have been buffered since this checkpoint began. The old blobs count as
 	// free, since a crash frees them, and the next checkpoint waits for the reads and views that keep them.

@@ -138,5 +138,7 @@ func (s *State) EndCheckpoint(c *Checkpoint) (dirty int64, err error) {
 	return s.Dirty(), s.space.Checkpointed(&space.Checkpointed{
 		Books: s.books.forSpace(), Seq: c.Superblock.JournalSeq - 1,
 		Plot: c.Plot, Written: c.Written, MapBlocks: mapBlocks, Freed: append(freed, c.DroppedMap...), Packed: c.Tree.Packed(),
+		// A later commit may have freed the other values of a shared block, so the blocks wait for that commit's confirmation.
+		Settled: s.books.freed, SettledSeq: s.books.written,
 	})
 }

@@ -164,7 +164,8 @@ func (s *settled) add(zone datazone.Zone, key, entry []byte) (datazone.Pointer, 
 	return p, nil
 }
 
-// releaseSettled takes what a durable checkpoint has settled out of the live state. It needs the lock.
+// releaseSettled takes what a durable checkpoint has settled out of the live state, and lists the blocks
+// that this frees in the books. It needs the lock.
 func (s *State) releaseSettled(done *settled) error {
 	b := &s.books
 	b.totals.Keys -= done.totals.Keys
@@ -181,8 +182,6 @@ func (s *State) releaseSettled(done *settled) error {
 		}
 	}
 	s.publishTotals()
-	// A later commit may have freed the other values of a shared block, so the blocks wait for that commit's confirmation.
-	s.space.Applied(&space.Applied{Books: b.forSpace(), Seq: b.written, Freed: b.freed})
 	return nil
 }
 
