@@ -72,9 +72,16 @@ func (b Bound) PushBlocks(puts, bytes int64) int64 {
 
 	// The blocks of a run are freed when it is pushed. A put may give its leaf another block, but a window
 	// is packed once that gains MinPackGain blocks.
+	padding := paddingOf(bytes, core.MaxKeyBytes) + paddingOf(b.above.putBytes, b.above.putBytes/max(b.above.puts, 1))
 	puts, bytes = puts+b.above.puts, bytes+b.above.putBytes
-	growth := bytes + bytes/8 + puts*tree.EntryOverheadBytes - b.runBytes
+	growth := bytes + padding + puts*tree.EntryOverheadBytes - b.runBytes
 	return step + core.BlocksFor(growth) + min(puts, tree.MinPackGain*b.totals.Bytes/tree.PackWindowBytes)
+}
+
+// paddingOf estimates what entries of one length, and of so many bytes in all, leave unused in their leaves. A leaf has
+// about two blocks of entries or more, and may waste the length of one entry. The result is from an eighth to a half of the bytes.
+func paddingOf(bytes, entryBytes int64) int64 {
+	return max(bytes/8, bytes*min(entryBytes, core.BlockBytes)/(2*core.BlockBytes))
 }
 
 // Flattened estimates what the bound will be once the tiers have been pushed into the

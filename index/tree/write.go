@@ -22,7 +22,8 @@ func (t *Tree) Put(key, loc, buf []byte) (old []byte, replaced bool, err error) 
 		return old, false, fmt.Errorf("the index takes keys of 1 to %d bytes and locations of up to %d, not %d and %d",
 			core.MaxKeyBytes, core.MaxLocBytes, len(key), len(loc))
 	}
-	l, err := t.writable(key)
+	whole, err := t.writable(key)
+	l := whole
 	if err == nil && t.crowded(l) {
 		l, err = t.makeRoom(l, key)
 	}
@@ -59,6 +60,11 @@ func (t *Tree) Put(key, loc, buf []byte) (old []byte, replaced bool, err error) 
 		growth += core.UvarintBytes(s.shared) + core.UvarintBytes(n) + n - 1
 	}
 	t.resize(l, int(l.size)+growth)
+	// Long entries leave many leaves too large, and packing cannot win back the block that each split takes. If the splits were
+	// left to later puts, mere overwrites would grow the index of a full volume. A put still splits at most one leaf.
+	if growth > splitSlackBytes && l.size > t.splitBytes && l == whole {
+		_, _ = t.makeRoom(l, key) // The put is made even if the leaf cannot be split just now.
+	}
 	return old, replaced, nil
 }
 
