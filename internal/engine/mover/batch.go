@@ -96,8 +96,6 @@ func (m *Mover) makeRoomForBatch(moves []survivor, rank space.Rank) (n int, smal
 
 // A batch is the result of [Mover.moveBatch].
 type batch struct {
-	// commit is the ID of the commit that its moves have joined.
-	commit uint64
 	// done is how many of the values have been moved or skipped.
 	done       int
 	movedBytes int64
@@ -105,11 +103,13 @@ type batch struct {
 	unreadable map[int]error
 }
 
-// moveBatch has some values moved in one commit, and does not wait for that commit. It reads the values while the
-// commit of an earlier batch, after, is under way, and then waits for that one. It checks each value against its hash, and
-// skips one that is damaged or that its key has left since the sweep. If more values follow, it may leave the last few
-// for the next batch, so that less of its last block is padding.
-func (m *Mover) moveBatch(moves []survivor, more bool, after uint64) (b batch, err error) {
+// moveBatch moves some values in one commit. It checks each against its hash, and skips one that
+// is damaged or that its key has left since the sweep. If more values follow, it may leave the
+// last few for the next batch, so that less of its last block is padding.
+//
+// If underWay is set, moveBatch does not wait for its own commit, but stores the commit's ID there. It waits for the commit that
+// underWay named before, once it has read the values. So one batch is read while another is written.
+func (m *Mover) moveBatch(moves []survivor, more bool, underWay *uint64) (b batch, err error) {
 	m.batches.RLock()
 	defer m.batches.RUnlock()
 	entries, size := make([]view.Entry, len(moves)), int64(1)
@@ -134,33 +134,38 @@ func (m *Mover) moveBatch(moves []survivor, more bool, after uint64) (b batch, e
 		values = append(values, value...)
 		writes, sources = append(writes, commit.Move(entries[i].Key, entries[i].Pointer, values[len(values)-len(value):], hash)), append(sources, i)
 	})
-	if err == nil {
-		err = m.Intake.Wait(after)
+	if err == nil && underWay != nil {
+		err = m.Intake.Wait(*underWay)
 	}
 	if err != nil {
 		return batch{}, err
 	}
 	m.unsaved.Store(true)
-	n, id, err := m.submit(writes)
+	n, id, err := m.submit(writes, underWay == nil)
+	if err == nil && underWay == nil {
+		err = m.Intake.Wait(id)
+	} else if err == nil {
+		*underWay = id
+	}
 	if err != nil {
 		return batch{}, err
 	}
 	if n < len(writes) {
 		b.done = sources[n]
 	}
-	b.commit, b.movedBytes = id, valueBytes(writes[:n])
+	b.movedBytes = valueBytes(writes[:n])
 	return b, nil
 }
 
 // submit admits the first of some moves, and returns how many. Writers may have taken some of
 // the room since the batch was measured, so it tries fewer, down to what the reserve has room for.
-func (m *Mover) submit(moves []commit.Write) (n int, id uint64, err error) {
-	id, err = m.Intake.Submit(moves, false)
+func (m *Mover) submit(moves []commit.Write, waits bool) (n int, id uint64, err error) {
+	id, err = m.Intake.Submit(moves, waits)
 	switch full := errors.Is(err, fault.ErrFull); {
 	case full && len(moves) > space.MoveEntries:
-		return m.submit(moves[:leastPadded(moves[:max(len(moves)*3/4, space.MoveEntries)], writeSize)])
+		return m.submit(moves[:leastPadded(moves[:max(len(moves)*3/4, space.MoveEntries)], writeSize)], waits)
 	case full && len(moves) > 1 && valueBytes(moves) > smallBatchBytes:
-		return m.submit(moves[:leastPadded(moves[:len(moves)*3/4], writeSize)])
+		return m.submit(moves[:leastPadded(moves[:len(moves)*3/4], writeSize)], waits)
 	}
 	return len(moves), id, err
 }

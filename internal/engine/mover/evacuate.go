@@ -112,12 +112,9 @@ func (e *evacuation) moveSome(moves []survivor) (left []survivor, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := e.moveBatch(moves[:n], n < len(moves), 0)
+	b, err := e.moveBatch(moves[:n], n < len(moves), nil)
 	if errors.Is(err, fault.ErrFull) {
 		return moves, nil // Writers have taken the room meanwhile.
-	}
-	if err == nil {
-		err = e.Intake.Wait(b.commit)
 	}
 	for i := range b.done {
 		e.skipped = cmp.Or(e.skipped, b.unreadable[i])

@@ -155,7 +155,11 @@ func (m *Mover) advance() bool {
 
 // moveNext moves up to limit of the pass's values, and counts what that has gained.
 func (m *Mover) moveNext(ps *pass, limit int) error {
-	b, err := m.moveBatch(ps.moves[:limit], limit < len(ps.moves), ps.lastCommit)
+	underWay := &ps.lastCommit
+	if ps.stream != nil {
+		underWay = nil // Its index is short of memory. Reading on would evict the leaves that the moves are yet to change.
+	}
+	b, err := m.moveBatch(ps.moves[:limit], limit < len(ps.moves), underWay)
 	if err != nil {
 		return err
 	}
@@ -167,7 +171,7 @@ func (m *Mover) moveNext(ps *pass, limit int) error {
 			_, _ = ps.ledger.Release(&p, nil) // A value that died before the ledger was copied frees nothing in it.
 		}
 	}
-	ps.moves, ps.lastCommit = ps.moves[b.done:], b.commit
+	ps.moves = ps.moves[b.done:]
 	ps.gained += before - ps.ledger.Usage().Blocks - datazone.BlocksFor(b.movedBytes)
 	return nil
 }
