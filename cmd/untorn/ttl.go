@@ -12,7 +12,8 @@ import (
 const ttlHelp = `
 
 A time to live is a number with a unit, or several: 90s, 15m, 1h30m, 1.5d, 2w.
-The units are ms, s, m (minutes), h, d (24 hours) and w (7 days).`
+The units are ms, s, m (minutes), h, d (24 hours) and w (7 days). You can
+also spell them out, as in 30min or "7 days".`
 
 // A ttl is how long a key lives. Zero means for ever.
 type ttl time.Duration
@@ -43,7 +44,7 @@ func (t *ttl) String() string {
 }
 
 var (
-	ttlPart = regexp.MustCompile(`(?i)(\d+|\d*\.\d+) ?(ms|[smhdw]) ?`)
+	ttlPart = regexp.MustCompile(`(?i)(\d+|\d*\.\d+) ?(ms|(?:second|sec|minute|min|hr|hour|day|week)s?|[smhdw]) ?`)
 	ttlText = regexp.MustCompile(`^(?:` + ttlPart.String() + `)+$`)
 	// ttlHours has the units that package time lacks.
 	ttlHours = map[string]time.Duration{"d": 24, "w": 7 * 24}
@@ -60,6 +61,9 @@ func (t *ttl) Set(text string) error {
 			return errors.New("a capital M could mean minutes or months: write 30m or 30d")
 		}
 		unit, times := strings.ToLower(part[2]), time.Duration(1)
+		if unit != "ms" {
+			unit = unit[:1]
+		}
 		if hours := ttlHours[unit]; hours != 0 {
 			unit, times = "h", hours
 		}

@@ -14,6 +14,8 @@ func TestTTLAsPeopleTypeIt(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"90s": 90 * time.Second, "1h30m": 90 * time.Minute, " 1h 30m\r\n": 90 * time.Minute, "1.5d": 36 * time.Hour, "2W": 14 * day,
 		"7 d": 7 * day, "7\u00a0d": 7 * day, "24H": day, "250ms": 250 * time.Millisecond, ".5h": 30 * time.Minute, "36500d": maxTTL,
+		"30min": 30 * time.Minute, "30 Minutes": 30 * time.Minute, "1 hour 5 secs": time.Hour + 5*time.Second, "2hrs": 2 * time.Hour,
+		"1 second": time.Second, "7 days": 7 * day, "1week": 7 * day,
 	} {
 		var got ttl
 		if err := got.Set(text); err != nil || time.Duration(got) != want {
@@ -22,6 +24,7 @@ func TestTTLAsPeopleTypeIt(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"": "one of ms", "3600": "one of ms", "0": "one of ms", "-1h": "positive", "1,5h": "such as", "1y": "one of ms", "1mo": "one of ms",
+		"1 month": "one of ms", "5 milliseconds": "one of ms",
 		"0s": "at once", "6M": "minutes or months", "36501d": "100 years", "99999999999999999999w": "100 years", "36500d1s": "100 years",
 	} {
 		if err := new(ttl).Set(text); err == nil {
