@@ -42,6 +42,10 @@ type Load struct {
 	// Least is the shortest zone that holds the values, the index and the whole reserve. It
 	// leaves out the journal, dead bytes, and what views keep.
 	Least int64
+	// UnderWay is the part of Least that is for the values of writes which have yet to be applied.
+	UnderWay int64
+	// LeastStepwise is Least under the stepwise reserve, which a volume takes once that is the smaller and room is short.
+	LeastStepwise int64
 	// Index is what the saved index takes, and Held what only views keep.
 	Index, Held int64
 }
@@ -52,14 +56,21 @@ func (m *Manager) Load() Load {
 	defer m.mu.Unlock()
 	m.reclaim()
 	usage := &m.books.Usage
-	used := usage.Blocks - usage.DeadBytes/blockdev.BlockSize + m.mapBlocks + m.placed + m.promised.Blocks
-	// The reserve grows with the zone, by a small share of it.
-	r := m.room()
+	underWay := m.placed + m.promised.Blocks
+	used, r := usage.Blocks-usage.DeadBytes/blockdev.BlockSize+m.mapBlocks+underWay, m.room()
+	return Load{
+		Live: m.live(), Least: r.leastZone(used), UnderWay: underWay, LeastStepwise: r.as(true).leastZone(used),
+		Index: usage.IndexBlocks, Held: m.blocks.Held(),
+	}
+}
+
+// leastZone is the shortest zone that holds so many blocks and the reserve. The reserve grows with the zone, by a small share of it.
+func (r room) leastZone(used int64) int64 {
 	r.zone.Blocks, r.free, r.setAside, r.optional, r.lean = used, 0, 0, 0, false
 	for short := r.shortfall(Need{}, Ordinary); short > 0; short = r.shortfall(Need{}, Ordinary) {
 		r.zone.Blocks, r.free = r.zone.Blocks+short, r.free+short
 	}
-	return Load{Live: m.live(), Least: r.zone.Blocks, Index: usage.IndexBlocks, Held: m.blocks.Held()}
+	return r.zone.Blocks
 }
 
 func (m *Manager) live() int64 { return m.books.LiveBytes / blockdev.BlockSize }
