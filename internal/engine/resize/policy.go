@@ -60,11 +60,12 @@ func (p Policy) nextWithin(size, short, ceiling int64) (next int64, worthIt bool
 // ceiling is the size up to which a volume grows although it could reclaim dead space, and the size to
 // which it shrinks by itself: half as much again as its live data, and from 8 to 30 MiB.
 // Small keys and values take much more than their bytes. They get an eighth more than they need, and room for the index's tiers.
+// The writes that are under way do not count, since they may be overwrites, and would then take each new block too.
 func (p Policy) ceiling(sb *superblock.Superblock, load space.Load) int64 {
 	if p.OnDemand {
 		return p.Limit
 	}
-	least := p.least(sb, load.Least)
+	least := p.least(sb, load.Least-load.UnderWay)
 	return max(load.Live*3/2+min(8*mib+load.Live/8, 30*mib), least+least/8+load.Index/2)
 }
 

@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"github.com/untorn-kv/untorn"
+	"github.com/untorn-kv/untorn/internal/engine/resize"
+	"github.com/untorn-kv/untorn/internal/engine/space"
+	"github.com/untorn-kv/untorn/internal/engine/store"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
 )
 
@@ -171,4 +174,21 @@ func TestDeletesJustBeforeARestartStillShrinkTheFile(t *testing.T) {
 	enginetest.ShrinkSooner(t, patience)
 	v.Engine = enginetest.Open(t, v.disk.Path(), growing)
 	v.awaitBound()
+}
+
+func TestWritesThatAreUnderWayDoNotRaiseTheBoundOnGrowth(t *testing.T) {
+	v := newVolume(t, growing)
+	v.fill(0, 24, mib)
+	blocks, resizer := enginetest.Part[*store.Store](v.Engine).Space(), enginetest.Part[*resize.Resizer](v.Engine)
+	for range 10 {
+		// Many writers of large values are promised all the room that there is.
+		need := space.Need{Blocks: max(0, blocks.Spare(space.Ordinary))}
+		if blocks.TryReserve(need, space.Ordinary) {
+			resizer.KeepHeadroom()
+			blocks.Cancel(need)
+		}
+	}
+	if size := v.disk.Size(); size > v.live()*3/2+32*mib {
+		t.Errorf("%d bytes of data have grown the file to %d", v.live(), size)
+	}
 }
