@@ -72,19 +72,31 @@ func (r *Resizer) Shrink(ctx context.Context, size int64, report func(done, tota
 		return err
 	}
 	s := &shrink{Resizer: r, ctx: ctx, meter: progress.Meter{Report: report}, asked: true}
-	err := s.run(func(sb *superblock.Superblock, _ space.Load, least int64) (int64, error) {
-		switch blocks := size / blockdev.BlockSize; {
+	// A volume takes the stepwise reserve only when room is short. To a size that needs it, the volume shrinks in two stages.
+	blocks, firstStage, stopsShort := size/blockdev.BlockSize, true, false
+	goal := func(sb *superblock.Superblock, load space.Load, least int64) (int64, error) {
+		lowest := least
+		if load.Least = load.LeastStepwise; firstStage {
+			lowest = min(least, r.Policy.safe(sb, load))
+		}
+		switch {
 		case size == 0:
 			return least, nil
-		case blocks >= least:
-			return blocks, nil
+		case blocks >= lowest:
+			stopsShort = stopsShort || blocks < min(least, sb.Blocks)
+			return max(blocks, least), nil
 		case blocks < sb.LeastBlocks():
 			return 0, fmt.Errorf("the volume cannot have less than %d bytes, four times the journal that it was formatted with: "+
 				"give a larger size, or back it up and restore it into a smaller one", sb.LeastBlocks()*blockdev.BlockSize)
 		}
 		return 0, fmt.Errorf("%w: its data, index, journal and reserve need %d bytes, not %d; delete keys, or give a larger size",
-			fault.ErrFull, least*blockdev.BlockSize, size)
-	})
+			fault.ErrFull, lowest*blockdev.BlockSize, size)
+	}
+	err := s.run(goal)
+	if err == nil && stopsShort && r.size() > blocks {
+		firstStage = false
+		err = s.run(goal)
+	}
 	if size == 0 && (errors.Is(err, errWriters) || errors.Is(err, errNoRoomToMove)) {
 		return nil // The volume is as small as is safe for its writes and its values.
 	}

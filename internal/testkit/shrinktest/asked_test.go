@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -215,5 +216,32 @@ func TestShrinksAndGrowthsRaceBesideWritersAndReaders(t *testing.T) {
 	must(t, err)
 	if total := e.Stats().Space.Total; info.Size() != total {
 		t.Errorf("a file of %d bytes has a volume of %d", info.Size(), total)
+	}
+}
+
+func TestShrinkOfAVolumeThatIsMostlyIndexReachesTheSizeThatItsErrorNames(t *testing.T) {
+	const keys, keyBytes = 8000, 2000
+	disk := simdisk.New(t, simdisk.Config{File: true, Size: 128 * mib})
+	must(t, untorn.Format(t.Context(), disk.Path(), untorn.FormatOptions{Size: 128 * mib, JournalSize: mib}))
+	v := &volume{Engine: enginetest.Open(t, disk.Path(), untorn.Options{}), t: t, disk: disk}
+	for from := 0; from < keys; from += 200 {
+		v.batches(from, from+200, func(b *untorn.Batch, n int) int {
+			b.Put(enginetest.Value(uint64(n), keyBytes), nil)
+			return 0
+		})
+	}
+	err := v.shrink(16 * mib)
+	wantError(t, err, untorn.ErrFull, "reserve need ")
+	var need int64
+	_, figures, _ := strings.Cut(err.Error(), "reserve need ")
+	_, err = fmt.Sscan(figures, &need)
+	must(t, err)
+	// The room for a rewrite of the whole index would double the size.
+	if index := v.Stats().Space.Index; need > index+14*mib {
+		t.Errorf("an index of %d bytes is said to need %d", index, need)
+	}
+	must(t, v.shrink(need))
+	if size := disk.Size(); size != need {
+		t.Errorf("the file has %d bytes, want %d", size, need)
 	}
 }
