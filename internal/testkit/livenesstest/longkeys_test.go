@@ -28,7 +28,7 @@ func TestVolumeFullOfTheDeepestKeysStillOverwritesAndEmpties(t *testing.T) {
 	}
 	for limit := e.Stats().MaxBatchBytes; len(keys) > 0; {
 		var b untorn.Batch
-		for ; len(keys) > 0 && int64(b.Size()+2*untorn.MaxKeySize) < limit; keys = keys[1:] {
+		for ; len(keys) > 0 && b.Size()+2*untorn.MaxKeySize < limit; keys = keys[1:] {
 			b.Delete(keys[0])
 		}
 		must(t, e.Apply(&b))
