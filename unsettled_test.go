@@ -3,7 +3,9 @@ package untorn_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
@@ -42,8 +44,12 @@ func TestOverwritesOfALargeIndexReadNothingAndSettleWhenIdle(t *testing.T) {
 	}
 	enginetest.Verify(t, e)
 
-	enginetest.Eventually(t, "the writes are settled", func() bool { return e.Stats().Unsettled == 0 })
-	if s := e.Stats(); s.Keys != blindKeys || s.ValueBytes != before.ValueBytes || s.Space.Live != before.Space.Live {
+	// The figures must be exact in the very first Stats that has no unsettled write, so this looks without a pause.
+	s := e.Stats()
+	for start := time.Now(); s.Unsettled > 0 && time.Since(start) < time.Minute; s = e.Stats() {
+		runtime.Gosched()
+	}
+	if s.Unsettled > 0 || s.Keys != blindKeys || s.ValueBytes != before.ValueBytes || s.Space.Live != before.Space.Live {
 		t.Errorf("%d keys have %d bytes, in %d; before, they had %d in %d", s.Keys, s.ValueBytes, s.Space.Live, before.ValueBytes, before.Space.Live)
 	}
 	enginetest.Verify(t, e)

@@ -120,6 +120,7 @@ func (s *State) EndCheckpoint(c *Checkpoint) (dirty int64, err error) {
 	_ = s.lockSwept() // The next checkpoint will meet its failure.
 	defer s.unlock()
 	defer s.endDropping()
+	defer s.publishTotals() // Whoever then sees no unsettled write finds the space exact too.
 	for _, item := range c.Tree.Finish() {
 		if _, err := c.settled.add(s.Zone(), item.Key, item.Loc); err != nil {
 			return 0, err

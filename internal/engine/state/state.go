@@ -58,8 +58,9 @@ type State struct {
 	blindCommits atomic.Uint64
 	expiries     Alarm
 	// totals is a copy of those in the books, for callers that must not wait for the lock.
-	totals   superblock.Totals
-	totalsMu sync.Mutex
+	totals    superblock.Totals
+	unsettled int64
+	totalsMu  sync.Mutex
 
 	// locked is full while some goroutine holds the lock, which guards the fields below.
 	locked chan struct{}
@@ -100,16 +101,22 @@ func (s *State) FormatVersion() int { return int(s.version.Load()) }
 
 // Totals returns those of the applied commits.
 func (s *State) Totals() superblock.Totals {
+	totals, _ := s.TotalsAndUnsettled()
+	return totals
+}
+
+// TotalsAndUnsettled also counts the writes whose old values those totals may still include. Both are of one moment.
+func (s *State) TotalsAndUnsettled() (totals superblock.Totals, unsettled int64) {
 	s.totalsMu.Lock()
 	defer s.totalsMu.Unlock()
-	return s.totals
+	return s.totals, s.unsettled
 }
 
 // publishTotals needs the lock.
 func (s *State) publishTotals() {
 	s.totalsMu.Lock()
 	defer s.totalsMu.Unlock()
-	s.totals = s.books.totals
+	s.totals, s.unsettled = s.books.totals, s.tree.Unsettled()
 }
 
 // Ledger returns a copy of the ledger as it is now.

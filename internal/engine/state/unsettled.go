@@ -181,7 +181,6 @@ func (s *State) releaseSettled(done *settled) error {
 			return err
 		}
 	}
-	s.publishTotals()
 	return nil
 }
 

@@ -165,9 +165,10 @@ type Stats struct {
 func (s *Store) Stats() Stats {
 	s.awaitApplier()
 	stats := Stats{
-		FormatVersion: s.FormatVersion(), Totals: s.Totals(), Stats: s.Source.Stats(), Unsettled: s.Index().Unsettled(),
+		FormatVersion: s.FormatVersion(), Stats: s.Source.Stats(),
 		IndexBytes: s.Index().Stats().ResidentBytes, Rereads: s.Reader().Rereads.Load(), Damaged: s.Reader().Damaged.Load(),
 	}
+	stats.Totals, stats.Unsettled = s.TotalsAndUnsettled()
 	if s.cache != nil {
 		stats.Cache = s.cache.Stats()
 	}
