@@ -170,7 +170,7 @@ func (in Intake) weigh(writes []Write) (stored, freed view.Load) {
 			ranges[i].End = append([]byte(nil), w.Arg...)
 		}
 		if w.Kind == journal.Put && !changed.Has(ranges[i].Start) {
-			stored.Add(w.Key, int64(len(w.Value)), w.inlineUpTo(datazone.MaxInlineBytes))
+			stored.Add(w.Key, int64(len(w.Value)), w.inlineUpTo(datazone.MaxInlineBytes), w.Expires)
 		}
 		if i > 0 && w.Kind != journal.Followed {
 			changed.Add(ranges[i])

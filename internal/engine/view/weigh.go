@@ -6,6 +6,7 @@ import (
 	"github.com/untorn-kv/untorn/datazone"
 	"github.com/untorn-kv/untorn/index"
 	"github.com/untorn-kv/untorn/internal/base/keyrange"
+	"github.com/untorn-kv/untorn/internal/base/stamp"
 )
 
 // A Load is what some keys and their values take.
@@ -15,10 +16,12 @@ type Load struct {
 	InlineBytes int64
 }
 
-// Add counts one key, and its value in whole blocks.
-func (l *Load) Add(key []byte, size int64, inline bool) {
+// Add counts one key, and its value in whole blocks. An expiry, which is as in [stamp.Stamp], counts as part of the key.
+func (l *Load) Add(key []byte, size int64, inline bool, expires int64) {
 	l.Keys++
-	l.KeyBytes += int64(len(key))
+	if l.KeyBytes += int64(len(key)); expires != 0 {
+		l.KeyBytes += stamp.ExpiryBytes
+	}
 	l.Blocks += datazone.BlocksFor(size)
 	if inline {
 		l.InlineBytes += size
@@ -44,7 +47,7 @@ func (s *Source) Weigh(r keyrange.Range, load *Load, enough Load, counted map[st
 		for _, item := range items {
 			if p, err := s.state.Zone().Parse(item.Loc); err == nil && !counted[string(item.Key)] {
 				counted[string(item.Key)] = true
-				load.Add(item.Key, p.Size, p.Blocks() == 0)
+				load.Add(item.Key, p.Size, p.Blocks() == 0, stamp.ExpiryOf(item.Loc))
 			}
 		}
 		if load.Covers(enough) {

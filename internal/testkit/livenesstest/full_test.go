@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/untorn-kv/untorn"
 	"github.com/untorn-kv/untorn/internal/testkit/enginetest"
@@ -124,4 +125,15 @@ func TestFullVolumeJudgesABatchByWhatItLeaves(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Otherwise the expiries would use up the reserve, and the volume would refuse all overwrites.
+func TestFullVolumeChangesAnExpiryButAddsNone(t *testing.T) {
+	e, value := enginetest.Open(t, enginetest.SmallJournalVolume(t), untorn.Options{}), enginetest.Value(1, 4096)
+	session, later := []byte("session"), time.Now().Add(time.Hour)
+	must(t, e.PutUntil(session, value, later))
+	enginetest.Fill(t, e, value)
+	enginetest.WantError(t, e.PutUntil(enginetest.Numbered(0), value, later), untorn.ErrFull)
+	must(t, e.PutUntil(session, value, later.Add(time.Hour)))
+	must(t, e.Put(session, value))
 }
