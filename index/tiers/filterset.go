@@ -149,8 +149,11 @@ func (g *sifting) warmLeaves(keys [][]byte, base *tree.Tree) {
 	count := 0
 	for i, key := range keys {
 		if p := g.partitions[i]; p != nil {
+			if g.filterSets[i] == nil {
+				continue
+			}
 			passed := g.filterSets[i].siftAndRemember(g.hashes[i])
-			if g.filterSets[i] == nil || passed == 0 {
+			if passed == 0 {
 				continue
 			}
 			if newest := bits.TrailingZeros32(uint32(passed)); newest < len(p.runs) {

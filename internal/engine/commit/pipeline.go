@@ -196,7 +196,7 @@ func (p *Pipeline) ready() bool {
 		return false
 	}
 	if p.backlog().Blocked {
-		p.wantCheckpoint()
+		p.checkpoint.Raise()
 		return false
 	}
 	return true
@@ -343,7 +343,7 @@ func (p *Pipeline) finish(c *commit) (acknowledged bool) {
 	p.keepNote(c)
 	p.tellObserver(c.ID)
 	if p.cfg.CheckpointDue(p.backlog()) {
-		p.wantCheckpoint()
+		p.checkpoint.Raise()
 	}
 	p.setIdleTimer()
 	return true

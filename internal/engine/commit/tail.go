@@ -79,10 +79,6 @@ func (p *Pipeline) Backlog() Backlog {
 // CheckpointWanted receives when a checkpoint may be due.
 func (p *Pipeline) CheckpointWanted() <-chan struct{} { return p.checkpoint }
 
-func (p *Pipeline) wantCheckpoint() {
-	p.checkpoint.Raise()
-}
-
 // Checkpointed frees the journal up to block seq, which the checkpoint of this epoch covers.
 func (p *Pipeline) Checkpointed(epoch, seq uint64, dirty int64) {
 	p.mu.Lock()

@@ -112,11 +112,11 @@ type batch struct {
 func (m *Mover) moveBatch(moves []survivor, more bool, underWay *uint64) (b batch, err error) {
 	m.batches.RLock()
 	defer m.batches.RUnlock()
-	entries, size := make([]view.Entry, len(moves)), int64(1)
+	entries, size := make([]view.Entry, len(moves)), 0
 	for i := range entries {
-		entries[i], size = moves[i].stored(), size+int64(moves[i].size)
+		entries[i], size = moves[i].stored(), size+int(moves[i].size)
 	}
-	buffer := blockdev.Alloc(int(datazone.BlocksFor(size) * blockdev.BlockSize))
+	buffer := blockdev.Alloc(size)
 	defer blockdev.Free(buffer)
 	values, writes, sources := buffer[:0], make([]commit.Write, 0, len(moves)), make([]int, 0, len(moves))
 	howMany := func(current []datazone.Pointer) int {

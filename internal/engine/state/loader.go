@@ -56,17 +56,19 @@ func (e *unreadableError) Error() string { return "the index cannot be read: " +
 func (e *unreadableError) Unwrap() error { return e.err }
 
 // Load implements [index.Loader].
-func (l *Loader) Load(ref, buf []byte) ([]byte, error) { return l.load(ref, buf, true) }
+func (l *Loader) Load(ref, buf []byte) ([]byte, error) { return l.load(ref, buf, cache.ForIndex) }
 
 // Passing returns a loader that finds blobs in the cache, but adds none to it.
 func (l *Loader) Passing() index.Loader { return passingLoader{l} }
 
 type passingLoader struct{ l *Loader }
 
-func (p passingLoader) Load(ref, buf []byte) ([]byte, error) { return p.l.load(ref, buf, false) }
+func (p passingLoader) Load(ref, buf []byte) ([]byte, error) {
+	return p.l.load(ref, buf, cache.ForRewrite)
+}
 
-func (l *Loader) load(ref, buf []byte, keep bool) ([]byte, error) {
-	blob, err := l.read(ref, buf, keep)
+func (l *Loader) load(ref, buf []byte, use cache.Use) ([]byte, error) {
+	blob, err := l.read(ref, buf, use)
 	if err == nil {
 		return blob, nil
 	}
@@ -81,7 +83,7 @@ func (l *Loader) load(ref, buf []byte, keep bool) ([]byte, error) {
 	return nil, &unreadableError{ref: bytes.Clone(ref), err: err}
 }
 
-func (l *Loader) read(ref, buf []byte, keep bool) ([]byte, error) {
+func (l *Loader) read(ref, buf []byte, use cache.Use) ([]byte, error) {
 	reader := l.reader.Load()
 	p, err := reader.Zone.Parse(ref)
 	switch {
@@ -89,10 +91,8 @@ func (l *Loader) read(ref, buf []byte, keep bool) ([]byte, error) {
 		return nil, err
 	case l.cache == nil || !l.evicting():
 		return reader.Read(&p, buf)
-	case keep:
-		return l.cache.ReadThrough(reader, &p, buf, cache.ForIndex)
 	}
-	return l.cache.ReadThrough(reader, &p, buf, cache.ForRewrite)
+	return l.cache.ReadThrough(reader, &p, buf, use)
 }
 
 func (l *Loader) isCondemned(ref []byte) (condemned bool) {
