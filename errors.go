@@ -16,9 +16,10 @@ var (
 	// or free some disk space, and write again.
 	//
 	// A full volume still takes deletes, and writes that store no more than they replace,
-	// out of a reserve: a 64th of the volume, and at least 256 KiB. If new keys take the
-	// place of others, the index may grow into that reserve, and keys must then be deleted.
-	// An expiry takes room, so a full volume refuses to give one to a key that has none.
+	// out of a reserve: a 64th of the volume, and at least 256 KiB. New keys that take the place of
+	// others can use up that reserve if they share shorter prefixes, or if the volume is mostly
+	// index. Keys must then be deleted. An expiry takes room, so a full volume refuses to give one
+	// to a key that has none.
 	ErrFull = fault.ErrFull
 	// ErrCorrupt means that data in a volume or a backup is damaged or missing.
 	ErrCorrupt = fault.ErrCorrupt

@@ -50,6 +50,12 @@ func (b Bound) MaxBlocks(puts, bytes int64) int64 {
 	return b.totals.MaxBlocks(puts+b.above.puts, bytes+b.above.putBytes)
 }
 
+// LoosenedBlocks estimates the most that MaxBlocks becomes if those puts are made, and keys then only take the place of others.
+func (b Bound) LoosenedBlocks(puts, bytes int64) int64 {
+	growth := tree.Totals{Bytes: bytes + b.above.putBytes + (puts+b.above.puts)*tree.EntryOverheadBytes}
+	return b.totals.Plus(growth).Loosened().MaxBlocks(0, 0)
+}
+
 // LeastBlocks bounds what a checkpoint writes if it saves the whole buffer as its leftover, after further changes
 // of so many [ChangeBytes]. It counts the buffer and those changes together as at least leastBytes.
 func (b Bound) LeastBlocks(changeBytes, leastBytes int64) int64 {

@@ -24,6 +24,10 @@ const (
 	// The most that an entry adds beyond its key and location.
 	EntryOverheadBytes = 7
 
+	// As keys take the place of others, some leaves thin out until they merge, and some swell until they
+	// split. Either raises MaxBlocks, to about what it would be if all leaves were this short.
+	looseLeafBytes = 5 << 10
+
 	topBlobs = 3 // the root and two copies of the top page
 )
 
@@ -56,6 +60,11 @@ func (a Totals) MaxBlocks(puts, bytes int64) int64 {
 	// block, and each blob may waste most of its last block.
 	bytes = a.Bytes + growth + splits*2*(core.MaxKeyBytes+LeafOverheadBytes) + pages*core.MaxKeyBytes
 	return (bytes+bytes/256)/core.BlockBytes + leaves + pages + topBlobs
+}
+
+// Loosened returns the totals of the same entries in leaves of looseLeafBytes.
+func (a Totals) Loosened() Totals {
+	return Totals{Leaves: max(a.Leaves, a.Bytes/looseLeafBytes), Bytes: a.Bytes}
 }
 
 // adjust adds d to the tree's totals. The order, the reverse of MaxBlocks's,

@@ -122,8 +122,8 @@ func (r room) keptForTiers() int64 {
 //
 // A checkpoint is written before the last one is freed. So there must be room for one
 // now and, should that come out larger than the last, again once it has replaced it.
-func (r *room) shortfall(need Need, rank Rank) int64 {
-	need = need.Plus(r.keptFrom(rank))
+func (r *room) shortfall(own Need, rank Rank) int64 {
+	need := own.Plus(r.keptFrom(rank))
 	if r.stepwise {
 		return need.Blocks + r.stepwiseReserve(need, rank) - r.free
 	}
@@ -131,12 +131,23 @@ func (r *room) shortfall(need Need, rank Rank) int64 {
 	if rank < Moving {
 		checkpoint += r.keptForTiers()
 	}
-	if r.lean && rank == Moving {
+	reserve := r.forTwoCheckpoints(checkpoint)
+	switch {
+	case rank == Moving && r.lean:
 		// Nothing was kept for the leaves that these moves may split, and batches of a few values gain
 		// nothing. Few moves split a leaf, so the splits need room only in the first of the two checkpoints.
-		return need.Blocks + max(checkpoint, r.forTwoCheckpoints(r.checkpointBound(r.promised))) - r.free
+		reserve = max(checkpoint, r.forTwoCheckpoints(r.checkpointBound(r.promised)))
+	case rank == Ordinary && !r.canGrow:
+		reserve = max(reserve, r.forReshaping(r.promised.Plus(own)))
 	}
-	return need.Blocks + r.forTwoCheckpoints(checkpoint) - r.free
+	return need.Blocks + reserve - r.free
+}
+
+// forReshaping is the room for checkpoints after writes of this need, once new keys in the place of others have loosened
+// the index's leaves. That may cost the writes that replace others their share of the zone, but not minReplaceBlocks.
+func (r *room) forReshaping(after Need) int64 {
+	bound := r.index.LoosenedBlocks(after.Entries, after.EntryBytes) + r.besidesIndex()
+	return r.forTwoCheckpoints(bound) - (r.replaceBlocks() - minReplaceBlocks)
 }
 
 // forTwoCheckpoints is the room for a checkpoint of this bound, and for the one after it.
@@ -163,7 +174,9 @@ func (r *room) keptFrom(rank Rank) (kept Need) {
 		kept = Need{Blocks: min(max(r.zone.Blocks/256, minMoveBlocks), maxMoveBlocks), Entries: MoveEntries}
 	}
 	if rank < Replacing {
-		kept = kept.Plus(Need{Blocks: max(r.zone.Blocks/64, minReplaceBlocks) + strandedBlocks, Entries: replaceEntries})
+		kept = kept.Plus(Need{Blocks: r.replaceBlocks() + strandedBlocks, Entries: replaceEntries})
 	}
 	return kept
 }
+
+func (r *room) replaceBlocks() int64 { return max(r.zone.Blocks/64, minReplaceBlocks) }
