@@ -20,14 +20,20 @@ func (m *Manager) SetAsideForLog(plot *datazone.Plot, fit func(maxKept, maxWritt
 	r := m.room()
 	r.growsTiered = false
 	maxWritten := max(0, min(-r.shortfall(Need{}, Replacing)/2, m.blocks.Free()-m.promised.Blocks))
-	maxKept := int64(math.MaxInt64)
-	if !m.canGrow {
-		r.index, r.setAside, r.optional = r.index.Flattened(), 0, 0
-		reclaimable := m.books.Usage.DeadBytes/blockdev.BlockSize + m.blocks.Waiting() + m.blocks.Held()
-		maxKept = max(0, m.books.LogBlocks+reclaimable-r.shortfall(Need{}, Ordinary))
-	}
-	if written := fit(maxKept, maxWritten); written > 0 {
+	if written := fit(m.maxLogBlocks(), maxWritten); written > 0 {
 		m.setAside, m.optional = m.setAside+written, m.optional+written
 		plot.Add(m.blocks.SetAside(written))
 	}
+}
+
+// maxLogBlocks is how much the log of deletes may take in all. It needs mu.
+func (m *Manager) maxLogBlocks() int64 {
+	if m.canGrow {
+		return math.MaxInt64
+	}
+	r := m.room()
+	r.index, r.setAside, r.optional = r.index.Flattened(), 0, 0
+	r.canGrow = true // This leaves out [room.forReshaping], in which the log may lie.
+	reclaimable := m.books.Usage.DeadBytes/blockdev.BlockSize + m.blocks.Waiting() + m.blocks.Held()
+	return max(0, r.log+reclaimable-r.shortfall(Need{}, Ordinary))
 }

@@ -67,10 +67,10 @@ type room struct {
 	zone datazone.Zone
 	// free is what no write has been promised, with what the checkpoint under way has set aside.
 	free, setAside int64
-	// saved is what the last checkpoint takes, but for the log of deletes.
-	saved    int64
-	index    index.Bound
-	promised Need
+	// saved is what the last checkpoint takes, but for the log of deletes, which takes log.
+	saved, log int64
+	index      index.Bound
+	promised   Need
 	// waiting is the need of the first write in line.
 	waiting      Need
 	journalBytes int64
@@ -95,7 +95,7 @@ func (m *Manager) figures() room {
 	}
 	return room{
 		zone: m.zone, free: m.blocks.Free() - m.promised.Blocks + m.setAside, setAside: m.setAside,
-		saved: m.savedBlocks(), index: m.books.Index, promised: m.promised, waiting: waiting,
+		saved: m.savedBlocks(), log: m.books.LogBlocks, index: m.books.Index, promised: m.promised, waiting: waiting,
 		journalBytes: m.journalBytes(), stepwise: m.stepwise, optional: m.optional, leftover: min(m.leftover, m.savedBlocks()),
 		canGrow: m.canGrow, growsTiered: m.canGrow && m.books.Tiered, lean: m.lean,
 	}
@@ -145,9 +145,10 @@ func (r *room) shortfall(own Need, rank Rank) int64 {
 
 // forReshaping is the room for checkpoints after writes of this need, once new keys in the place of others have loosened
 // the index's leaves. That may cost the writes that replace others their share of the zone, but not minReplaceBlocks.
+// The log of deletes may lie in that room, since it gives way when the checkpoints' reserve grows.
 func (r *room) forReshaping(after Need) int64 {
 	bound := r.index.LoosenedBlocks(after.Entries, after.EntryBytes) + r.besidesIndex()
-	return r.forTwoCheckpoints(bound) - (r.replaceBlocks() - minReplaceBlocks)
+	return r.forTwoCheckpoints(bound) - (r.replaceBlocks() - minReplaceBlocks) - r.log
 }
 
 // forTwoCheckpoints is the room for a checkpoint of this bound, and for the one after it.

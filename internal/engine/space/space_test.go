@@ -243,3 +243,18 @@ func TestTiersKeepTheirRoomWhileTheVolumeCanGrow(t *testing.T) {
 		r.Cancel(Need{Blocks: 1})
 	})
 }
+
+func TestLogOfDeletesGivesWayOnceItLiesInTheReserve(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.put(r.Spare(Ordinary))
+		r.books.Usage.IndexBlocks, r.books.LogBlocks = 10, 10
+		if r.Pressure().Shrunk {
+			t.Error("a checkpoint is called for while the reserve is whole")
+		}
+		r.TryReserve(Need{Blocks: 4}, Replacing)
+		if helps, kept := r.Pressure().Shrunk, r.maxLogBlocks(); !helps || kept != 6 {
+			t.Errorf("a checkpoint helps: %v, and would keep %d blocks of the log", helps, kept)
+		}
+		r.Cancel(Need{Blocks: 4})
+	})
+}
