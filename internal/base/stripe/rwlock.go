@@ -4,7 +4,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 	"unsafe"
 )
 
@@ -86,14 +85,13 @@ func (m *Mutex) Lock() {
 
 func (m *Mutex) awaitReaders() {
 	// A running reader is done within microseconds. One that takes longer has been preempted.
-	const spins, yields, pause = 200, 100, 20 * time.Microsecond
+	// The writer must not sleep. Others may be waiting for mu, which stops the clock of a test under testing/synctest.
+	const spins = 200
 	m.biased.Store(false)
 	for places := range announced.All() {
 		for i := range places {
 			for tries := 0; places[i].Load() == m.address(); tries++ {
-				if tries > spins+yields {
-					time.Sleep(pause)
-				} else if tries > spins {
+				if tries > spins {
 					runtime.Gosched()
 				}
 			}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 )
 
 func TestGoroutinesSpreadOverTheStripes(t *testing.T) {
@@ -107,4 +108,32 @@ func TestWriterShutsOutBiasedReaders(t *testing.T) {
 	}
 	done.Store(true)
 	wg.Wait()
+}
+
+// A writer that slept would never wake here, because the false clock stands still while the other writer waits for the mutex.
+func TestWriterWaitsForASlowReaderWithoutTheClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := new(Mutex)
+		for range readsToBias {
+			m.RUnlock(m.RLock())
+		}
+		slow := m.RLock()
+		var writers sync.WaitGroup
+		var written atomic.Int32
+		for range 2 {
+			writers.Go(func() {
+				m.Lock()
+				defer m.Unlock()
+				written.Add(1)
+			})
+		}
+		for range 100_000 {
+			runtime.Gosched()
+		}
+		if slow.Alone() || written.Load() != 0 {
+			t.Errorf("the reader is alone: %v, and %d writers have passed it", slow.Alone(), written.Load())
+		}
+		m.RUnlock(slow)
+		writers.Wait()
+	})
 }
