@@ -17,9 +17,9 @@ var (
 	//
 	// A full volume still takes deletes, and writes that store no more than they replace,
 	// out of a reserve: a 64th of the volume, and at least 256 KiB. New keys that take the place of
-	// others can use up that reserve if they share shorter prefixes, or if the volume is mostly
-	// index. Keys must then be deleted. An expiry takes room, so a full volume refuses to give one
-	// to a key that has none.
+	// others can use up that reserve if they share shorter prefixes, if the volume is mostly index,
+	// or if it was filled by an earlier release or while it could still grow. Keys must then be
+	// deleted. An expiry takes room, so a full volume refuses to give one to a key that has none.
 	ErrFull = fault.ErrFull
 	// ErrCorrupt means that data in a volume or a backup is damaged or missing.
 	ErrCorrupt = fault.ErrCorrupt

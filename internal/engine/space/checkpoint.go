@@ -66,9 +66,9 @@ func (r room) forTiers(fromSpare bool) (blocks int64) {
 }
 
 // checkpointHelps says that checkpoints may make room: the index has tiers, or deletes have made it smaller than its saved copy,
-// or its leaves can be packed, or the other kind of reserve is the smaller, or the log of deletes lies in the reserve. It needs mu.
+// or its leaves can be packed, or the other kind of reserve is the smaller, or the log of deletes is in the way. It needs mu.
 func (m *Manager) checkpointHelps(r *room) bool {
-	if r.log > m.maxLogBlocks() {
+	if m.logIsInTheWay(r) {
 		return true
 	}
 	if m.stepwise {

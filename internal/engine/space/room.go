@@ -83,6 +83,8 @@ type room struct {
 	canGrow, growsTiered bool
 	// lean says that the volume lacks part of its reserve: see [room.lacksReserve].
 	lean bool
+	// keepsForReshaping says that ordinary writes leave [room.forReshaping].
+	keepsForReshaping bool
 }
 
 // room is short enough to be inlined, so that its result stays off the heap.
@@ -97,7 +99,7 @@ func (m *Manager) figures() room {
 		zone: m.zone, free: m.blocks.Free() - m.promised.Blocks + m.setAside, setAside: m.setAside,
 		saved: m.savedBlocks(), log: m.books.LogBlocks, index: m.books.Index, promised: m.promised, waiting: waiting,
 		journalBytes: m.journalBytes(), stepwise: m.stepwise, optional: m.optional, leftover: min(m.leftover, m.savedBlocks()),
-		canGrow: m.canGrow, growsTiered: m.canGrow && m.books.Tiered, lean: m.lean,
+		canGrow: m.canGrow, growsTiered: m.canGrow && m.books.Tiered, lean: m.lean, keepsForReshaping: !m.canGrow,
 	}
 }
 
@@ -137,7 +139,7 @@ func (r *room) shortfall(own Need, rank Rank) int64 {
 		// Nothing was kept for the leaves that these moves may split, and batches of a few values gain
 		// nothing. Few moves split a leaf, so the splits need room only in the first of the two checkpoints.
 		reserve = max(checkpoint, r.forTwoCheckpoints(r.checkpointBound(r.promised)))
-	case rank == Ordinary && !r.canGrow:
+	case rank == Ordinary && r.keepsForReshaping:
 		reserve = max(reserve, r.forReshaping(r.promised.Plus(own)))
 	}
 	return need.Blocks + reserve - r.free
@@ -162,7 +164,7 @@ func (r *room) forTwoCheckpoints(bound int64) int64 {
 // less, and so left full volumes in that state. Such a volume is lean until it has room for
 // an ordinary write. Meanwhile, writes that replace others leave only the least that the mover needs.
 func (r room) lacksReserve(deadBlocks int64) bool {
-	r.index = r.index.Flattened()
+	r.index, r.keepsForReshaping = r.index.Flattened(), false
 	return r.shortfall(Need{}, Replacing) > 0 || r.shortfall(Need{}, Ordinary) > deadBlocks
 }
 

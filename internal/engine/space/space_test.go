@@ -244,17 +244,25 @@ func TestTiersKeepTheirRoomWhileTheVolumeCanGrow(t *testing.T) {
 	})
 }
 
-func TestLogOfDeletesGivesWayOnceItLiesInTheReserve(t *testing.T) {
+func TestLogOfDeletesGivesWayOnlyToAWriteThatItWouldLetIn(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.put(r.Spare(Ordinary))
 		r.books.Usage.IndexBlocks, r.books.LogBlocks = 10, 10
-		if r.Pressure().Shrunk {
+		helps := func(over int64, rank Rank) bool {
+			ctx, cancel := context.WithCancel(r.t.Context())
+			defer synctest.Wait()
+			defer cancel()
+			go r.Reserve(ctx, Need{Blocks: r.Spare(rank) + over}, rank) //nolint:errcheck // It is cancelled.
+			synctest.Wait()
+			return r.Pressure().Shrunk
+		}
+		if helps(1, Replacing) {
 			t.Error("a checkpoint is called for while the reserve is whole")
 		}
 		r.TryReserve(Need{Blocks: 4}, Replacing)
-		if helps, kept := r.Pressure().Shrunk, r.maxLogBlocks(); !helps || kept != 6 {
-			t.Errorf("a checkpoint helps: %v, and would keep %d blocks of the log", helps, kept)
+		defer r.Cancel(Need{Blocks: 4})
+		if got := [...]bool{helps(4, Replacing), helps(5, Replacing), helps(5, Ordinary)}; got != [...]bool{true, false, false} {
+			t.Errorf("with 4 blocks of the log in the reserve, a checkpoint helps: %v", got)
 		}
-		r.Cancel(Need{Blocks: 4})
 	})
 }
