@@ -25,6 +25,9 @@ func inHeader(op simdisk.Op) bool {
 	return op.Kind == simdisk.Write && op.Offset < superblock.JournalStart*blockdev.BlockSize
 }
 
+// endsACheckpoint picks one of the chances of [inHeader] for each checkpoint.
+func endsACheckpoint(op simdisk.Op) bool { return inHeader(op) && op.Offset == 0 && op.Done }
+
 // A moveWatcher slows the superblock's updates, so that commits fall between their
 // steps. It counts the commits that went to two journals.
 type moveWatcher struct {

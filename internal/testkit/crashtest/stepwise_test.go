@@ -95,7 +95,6 @@ func cutStepwiseCheckpoints(t *testing.T, r rig, seed uint64) (stopped bool) {
 	}
 
 	states := []model{all}
-	endsACheckpoint := func(op simdisk.Op) bool { return inHeader(op) && op.Offset == 0 && op.Done }
 	cuts, err := cutter{skip: 0.985, keen: endsACheckpoint}.during(disk, seed, func() error {
 		return with(disk, opts, func(e *untorn.Engine) (err error) {
 			if !enginetest.Part[*store.Store](e).Space().Stepwise() {

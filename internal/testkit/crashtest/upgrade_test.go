@@ -133,7 +133,7 @@ func TestCrashWhileOverwritingAVolumeThatAnEarlierReleaseFilled(t *testing.T) {
 		must(t, with(disk, r.options(), held.fillUp))
 		var moves uint64
 		disk.Guard()
-		cuts, err := cutter{skip: 0.99}.during(disk, seed, func() error {
+		cuts, err := cutter{skip: 0.99, keen: endsACheckpoint}.during(disk, seed, func() error {
 			return with(disk, r.options(), func(e *untorn.Engine) (err error) {
 				for n := 0; n < batches && err == nil; n++ {
 					changes := model{}
@@ -149,7 +149,7 @@ func TestCrashWhileOverwritingAVolumeThatAnEarlierReleaseFilled(t *testing.T) {
 				return err
 			})
 		})
-		if moves == 0 || len(cuts) == 0 && !testing.Short() {
+		if moves == 0 || len(cuts) == 0 {
 			t.Errorf("%d moves and %d cuts", moves, len(cuts))
 		}
 		for _, c := range cuts {

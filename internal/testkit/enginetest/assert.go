@@ -81,18 +81,18 @@ func Eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
-// AwaitRest returns once the engine has stopped writing, and fails if it first writes a whole volume's worth.
+// AwaitRest returns once the engine has stopped reading and writing, and fails if it first writes a whole volume's worth.
 func AwaitRest(tb testing.TB, e *untorn.Engine) {
 	tb.Helper()
 	first := e.Stats()
-	for quiet, seen := 0, first.BytesWritten; quiet < 20; quiet++ {
+	for quiet, seen := 0, first; quiet < 20; quiet++ {
 		time.Sleep(10 * time.Millisecond)
 		runtime.Gosched()
-		if now := e.Stats().BytesWritten; now != seen {
+		if now := e.Stats(); now.BytesWritten != seen.BytesWritten || now.BytesRead != seen.BytesRead {
 			quiet, seen = 0, now
 		}
-		if seen-first.BytesWritten > uint64(first.Space.Total) {
-			tb.Fatalf("the engine does not come to rest: it has written %d bytes unasked", seen-first.BytesWritten)
+		if written := seen.BytesWritten - first.BytesWritten; written > uint64(first.Space.Total) {
+			tb.Fatalf("the engine does not come to rest: it has written %d bytes unasked", written)
 		}
 	}
 }

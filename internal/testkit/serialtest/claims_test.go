@@ -67,20 +67,20 @@ func TestEveryHistoryIsSerializableUnderClaimsAndWithoutTheRecentWrites(t *testi
 		tr := newTrial(t, seed+round)
 		tr.call = func(c *client) (err error) {
 			enginetest.Part[*txn.Manager](c.e).Resize(0)
-			o := op{start: c.now()}
-			switch n := c.rand.IntN(12); {
+			o, n := op{start: c.now()}, c.rand.IntN(12)
+			switch {
 			case n < 4:
 				err = c.contested(&o, &claimed)
 			case n < 5:
 				err = c.outlasting(&o)
 			default:
-				return c.call()
+				err = c.call() // It adds its own operation.
 			}
-			if o.end = c.now(); err == nil {
+			if o.end = c.now(); err == nil && n < 5 {
 				c.add(o)
 			}
 			if errors.Is(err, untorn.ErrStalled) {
-				return nil // It has had no effect.
+				return nil // On a busy machine, any transaction can outlast so short a lease. It has had no effect.
 			}
 			return err
 		}

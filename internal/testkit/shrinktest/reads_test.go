@@ -39,18 +39,27 @@ func moverReads(tb testing.TB, path string, keys int, indexBytes int64) float64 
 	})
 	must(tb, e.Close())
 
-	opts.IndexBytes = indexBytes
+	// The mover starts before Open returns, so only a read-only engine can say what Open itself reads.
+	opts.IndexBytes, opts.ReadOnly = indexBytes, true
+	e, err = untorn.Open(path, opts)
+	must(tb, err)
+	opened := e.Stats().BytesRead
+	must(tb, e.Close())
+
+	opts.ReadOnly = false
 	e, err = untorn.Open(path, opts)
 	must(tb, err)
 	defer func() { must(tb, e.Close()) }()
-	opened := e.Stats().BytesRead
 	var s untorn.Stats
-	for start, last := time.Now(), s; s.Moves == 0 || s.BytesRead != last.BytesRead || s.BytesWritten != last.BytesWritten; {
+	for start, quiet := time.Now(), 0; quiet < 4; quiet++ {
 		if s.Moves == 0 && time.Since(start) > time.Minute {
 			tb.Fatal("the mover moves nothing")
 		}
-		time.Sleep(200 * time.Millisecond)
-		last, s = s, e.Stats()
+		time.Sleep(100 * time.Millisecond)
+		last := s
+		if s = e.Stats(); s.Moves == 0 || s.BytesRead != last.BytesRead || s.BytesWritten != last.BytesWritten {
+			quiet = -1
+		}
 	}
 	return float64(s.BytesRead-opened) / float64(s.Moves*valueBytes)
 }
