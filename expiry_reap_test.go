@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/untorn-kv/untorn"
@@ -127,21 +128,24 @@ func TestTheTrustedTimeSurvivesACrash(t *testing.T) {
 }
 
 func TestAClockThatGoesBackShowsOnlyKeysThatAreStillStored(t *testing.T) {
-	e := openTimed(t, untorn.Options{})
-	want := expiries{"hidden": e.clock.In(2 * time.Hour)}
-	e.putFor("deleted", time.Hour)
-	e.putFor("hidden", 2*time.Hour)
-	e.clock.Pass(time.Hour)
-	e.wantStored(1)
-	e.clock.Pass(time.Hour)
-	e.clock.Jump(-aYear)
-	want.check(t, e, "deleted", "hidden")
-	e.putFor("new", time.Hour) // By the trusted time it expired long ago.
-	e.wantStored(2)
-	e.reopen(0)
-	e.wantStored(2)
-	e.clock.Pass(time.Hour)
-	e.wantStored(1)
+	synctest.Test(t, func(t *testing.T) {
+		e := openTimedAt(t, simulatedVolume(t, 0).Path(), untorn.Options{})
+		want := expiries{"hidden": e.clock.In(2 * time.Hour)}
+		e.putFor("deleted", time.Hour)
+		e.putFor("hidden", 2*time.Hour)
+		e.clock.Pass(time.Hour)
+		e.wantStored(1)
+		enginetest.AwaitReaperAsleep(e.Engine)
+		e.clock.Pass(time.Hour)
+		e.clock.Jump(-aYear)
+		want.check(t, e, "deleted", "hidden")
+		e.putFor("new", time.Hour) // By the trusted time it expired long ago.
+		e.wantStored(2)
+		e.reopen(0)
+		e.wantStored(2)
+		e.clock.Pass(time.Hour)
+		e.wantStored(1)
+	})
 }
 
 func TestAVolumeThatWasClosedForAMonthGetsItsSpaceBack(t *testing.T) {

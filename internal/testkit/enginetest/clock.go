@@ -3,6 +3,7 @@ package enginetest
 import (
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/untorn-kv/untorn"
@@ -67,3 +68,10 @@ func Reap(e *untorn.Engine) {
 
 // WakeReaper does what the reaper's timer would do once its time had passed.
 func WakeReaper(e *untorn.Engine) { Part[*expire.Reaper](e).Wake() }
+
+// AwaitReaperAsleep returns once the reaper has seen every write and has set its timer, so that keys
+// which [Clock.Pass] then expires stay stored until [Reap]. The engine must run inside [synctest.Test].
+func AwaitReaperAsleep(e *untorn.Engine) {
+	e.Stats() // It waits until the index has every write.
+	synctest.Wait()
+}

@@ -3,6 +3,7 @@ package watchtest
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/untorn-kv/untorn"
@@ -22,25 +23,28 @@ func TestPutsCarryTheirExpiry(t *testing.T) {
 }
 
 func TestExpiredValueReplacesTheOneThatAMirrorHas(t *testing.T) {
-	path := enginetest.Path(t)
-	clock := enginetest.SimulateClock(t, path)
-	e := enginetest.Open(t, path, fast)
-	put(t, e, "a", "for ever")
-	before := positionOf(t, e)
-	must(t, e.PutUntil([]byte("a"), []byte("secret"), clock.In(time.Hour)))
-	put(t, e, "b", "1")
-	live := watch(t, e, "", positionOf(t, e))
-	live.want("")
+	synctest.Test(t, func(t *testing.T) {
+		path := enginetest.SimulatedVolume(t, 0).Path()
+		clock := enginetest.SimulateClock(t, path)
+		e := enginetest.Open(t, path, fast)
+		put(t, e, "a", "for ever")
+		before := positionOf(t, e)
+		must(t, e.PutUntil([]byte("a"), []byte("secret"), clock.In(time.Hour)))
+		put(t, e, "b", "1")
+		live := watch(t, e, "", positionOf(t, e))
+		live.want("")
 
-	clock.Pass(2 * time.Hour)
-	watch(t, e, "", before).want("-a, b=1")
-	watch(t, e, "", untorn.Position{}).want("b=1")
-	if keys := e.Stats().Keys; keys != 2 {
-		t.Errorf("%d keys are in the index, so the expired one was not met there", keys)
-	}
-	enginetest.Reap(e)
-	live.want("-a")
-	watch(t, e, "", before).want("-a, b=1")
+		enginetest.AwaitReaperAsleep(e)
+		clock.Pass(2 * time.Hour)
+		watch(t, e, "", before).want("-a, b=1")
+		watch(t, e, "", untorn.Position{}).want("b=1")
+		if keys := e.Stats().Keys; keys != 2 {
+			t.Errorf("%d keys are in the index, so the expired one was not met there", keys)
+		}
+		enginetest.Reap(e)
+		live.want("-a")
+		watch(t, e, "", before).want("-a, b=1")
+	})
 }
 
 func TestShrinkKeepsPositionsAndMovesNoKeyForAWatcher(t *testing.T) {
