@@ -72,6 +72,9 @@ func TestQEMU(t *testing.T) {
 	dir := t.TempDir()
 	args := []string{
 		"-accel", "tcg", "-m", "1024", "-nographic", "-nic", "none", "-no-reboot",
+		// If the machine can have only one processor, QEMU 7.2 leaves out the guest's memory barriers. The NVMe
+		// controller runs on another thread, and then sometimes misses a request and never takes another.
+		"-smp", "1,maxcpus=2",
 		"-kernel", filepath.Join(kernel, "vmlinuz"), "-initrd", buildInitrd(t, dir, kernel),
 		"-append", "console=ttyS0 loglevel=1 panic=-1",
 	}
